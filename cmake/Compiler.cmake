@@ -1,0 +1,44 @@
+# Compiler settings for octet's own targets.
+
+function(octet_configure_target target)
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON
+    POSITION_INDEPENDENT_CODE ON)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  # Contraction into FMA would make rounding differ between instruction sets.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
+  # g++ 12 reports overlaps that cannot happen inside std::string (GCC bug 105329).
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+  if(OCTET_WARNINGS_AS_ERRORS)
+    target_compile_options(${target} PRIVATE -Werror)
+  endif()
+endfunction()
+
+# A source file named *_<isa>.cpp holds kernels for that instruction set, and only it may use them.
+set(OCTET_X86_ISAS avx2 avxvnni avx512 avx512vnni)
+set(OCTET_FLAGS_portable "")
+set(OCTET_FLAGS_avx2 -mavx2 -mfma)
+set(OCTET_FLAGS_avxvnni ${OCTET_FLAGS_avx2} -mavxvnni)
+set(OCTET_FLAGS_avx512 ${OCTET_FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+set(OCTET_FLAGS_avx512vnni ${OCTET_FLAGS_avx512} -mavx512vnni)
+
+# Gives each kernel file in the list variable its flags, and drops the x86 ones on other CPUs.
+function(octet_apply_isa_flags list_name)
+  set(sources ${${list_name}})
+  foreach(isa portable ${OCTET_X86_ISAS})
+    set(kernels ${sources})
+    list(FILTER kernels INCLUDE REGEX "_${isa}\\.cpp$")
+    if(isa STREQUAL "portable" OR CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+      # g++ 12 warns about the deliberately undefined vectors in its own intrinsics.
+      set(flags ${OCTET_FLAGS_${isa}} -O3
+        "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>"
+        "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
+      set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${flags}")
+    else()
+      list(FILTER sources EXCLUDE REGEX "_${isa}\\.cpp$")
+    endif()
+  endforeach()
+  set(${list_name} ${sources} PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,22 @@
+# The library: every source file in these folders.
+set(OCTET_LAYERS runtime ops quant providers session vision)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(xsimd REQUIRED)
+
+list(TRANSFORM OCTET_LAYERS APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+octet_apply_isa_flags(sources)
+
+add_library(octet_library STATIC ${sources})
+add_library(octet::octet ALIAS octet_library)
+octet_configure_target(octet_library)
+set_target_properties(octet_library PROPERTIES OUTPUT_NAME octet)
+target_include_directories(octet_library
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  PRIVATE ${PROJECT_SOURCE_DIR})
+# Debian's xsimd target names xtl without finding it; octet needs only the headers.
+target_include_directories(octet_library SYSTEM PRIVATE ${xsimd_INCLUDE_DIRS})
+target_link_libraries(octet_library PRIVATE Threads::Threads fmt::fmt nlohmann_json::nlohmann_json)

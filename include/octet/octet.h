@@ -1,0 +1,10 @@
+#pragma once
+
+// The whole public API.
+
+#include <octet/error.h>
+#include <octet/isa.h>
+#include <octet/observer.h>
+#include <octet/session.h>
+#include <octet/shape.h>
+#include <octet/tensor.h>

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <octet/export.h>
+#include <octet/isa.h>
+#include <octet/observer.h>
+#include <octet/tensor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace octet {
+
+struct SessionOptions {
+  /// Threads for one run, the caller's included. 0 takes every CPU that the process may use.
+  int threads = 0;
+  /// The instruction set to use; by default the best that the CPU has.
+  std::optional<Isa> isa = std::nullopt;
+  /// False runs the graph as written, node by node, on the reference provider.
+  bool optimize = true;
+  /// Must outlive the session.
+  Observer* observer = nullptr;
+};
+
+/// An input or output as the model declares it.
+struct TensorSpec {
+  std::string name;
+  DataType type = DataType::Undefined;
+  /// -1 marks a dynamic dimension. Absent if the model does not even declare the rank.
+  std::optional<Shape> shape;
+  /// One for each dimension: its symbolic name, such as "batch", or empty.
+  std::vector<std::string> dim_names;
+};
+
+/// One step of a plan: a kernel and the ONNX nodes that it stands for.
+struct StepInfo {
+  std::string name;      ///< The main node's name, or its output's.
+  std::string provider;  ///< "int8", "fp32" or "reference".
+  std::string kernel;
+  std::vector<std::string> ops;       ///< The operator types covered.
+  std::string reason;                 ///< Why the int8 provider declined, if it did.
+  std::optional<Shape> output_shape;  ///< Absent if it depends on the data.
+  int64_t multiply_adds = 0;
+  double milliseconds = 0;  ///< The median over the runs of `Session::profile`; otherwise 0.
+};
+
+/// A loaded ONNX model. Any number of threads may call its const members at once.
+///
+///     octet::Session session("model.onnx");
+///     auto outputs = session.run({{"input", octet::Tensor::view(pixels, {1, 3, 224, 224})}});
+///     std::span<float> logits = outputs[0].values<float>();
+class OCTET_API Session {
+ public:
+  explicit Session(const std::filesystem::path& model, const SessionOptions& options = {});
+  /// From a serialized model without external data. The bytes are not needed afterwards.
+  explicit Session(std::span<const std::byte> model, const SessionOptions& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  const std::vector<TensorSpec>& inputs() const;
+  const std::vector<TensorSpec>& outputs() const;
+  /// The model's `metadata_props`.
+  const std::map<std::string, std::string>& metadata() const;
+  int threads() const;
+  Isa isa() const;
+
+  /// Runs the model, reading the inputs in place. Results come in the order of `outputs()`.
+  std::vector<Tensor> run(const Feeds& feeds) const;
+
+  /// Writes into each tensor of `results` that already has the right type and shape, and replaces
+  /// the others. Passing the same vector again makes a warm run that allocates nothing.
+  void run(const Feeds& feeds, std::vector<Tensor>& results) const;
+
+  /// The plan for inputs of the feeds' shapes, without running it.
+  std::vector<StepInfo> steps(const Feeds& feeds) const;
+
+  /// The plan, with each step timed over `runs` runs.
+  std::vector<StepInfo> profile(const Feeds& feeds, int runs) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace octet

@@ -1,0 +1,99 @@
+#pragma once
+
+// What an operator is: a name, an opset range, shape inference and a reference kernel.
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/graph.h"
+
+namespace octet {
+
+/// A value's type and concrete shape. `type` is `Undefined` for an omitted or unknown one.
+struct TensorInfo {
+  DataType type = DataType::Undefined;
+  Shape shape = {};
+  const Tensor* data = nullptr;  ///< The elements, where they are known.
+};
+
+/// What `OpDef::infer` sees. Every input that is present has a known type and shape.
+struct InferContext {
+  const Node& node;
+  std::span<const TensorInfo> inputs;
+  std::span<TensorInfo> outputs;
+
+  bool has_input(size_t i) const {
+    return i < inputs.size() && inputs[i].type != DataType::Undefined;
+  }
+  /// Throws if the input is missing.
+  const TensorInfo& input(size_t i) const;
+  /// Does nothing if the node omits that output.
+  void set_output(size_t i, DataType type, const Shape& shape) const;
+};
+
+/// Runs the bodies of If, Loop and Scan. A session's runner uses the fast providers.
+class SubgraphRunner {
+ public:
+  virtual ~SubgraphRunner() = default;
+  /// `inputs` match `graph.inputs`, captures included. The results own their memory.
+  virtual std::vector<Tensor> run(const Graph& graph, std::span<const Tensor> inputs) = 0;
+};
+
+/// What `OpDef::reference` sees. An omitted input or output is an undefined tensor.
+struct OpCall {
+  const Node& node;
+  std::span<const Tensor> inputs;
+  /// Those that `infer` described are allocated but hold garbage, and must be written in place.
+  /// The kernel assigns the others itself.
+  std::span<Tensor> outputs;
+  SubgraphRunner* subgraphs = nullptr;
+
+  bool has_input(size_t i) const { return i < inputs.size() && inputs[i].defined(); }
+  bool has_output(size_t i) const { return node.output(i) != ValueId::None; }
+};
+
+enum class OpKind {
+  Compute,
+  View,       ///< With one output, that is input 0's bytes under another shape.
+  ShapeOnly,  ///< Reads only its input's shape; the input may have null data.
+  Random,     ///< Never folded into a constant.
+};
+
+struct OpDef {
+  std::string_view name;
+  int first_opset;
+  /// Checks the inputs and attributes, throwing `Error` so that no kernel has to, and describes
+  /// the outputs. If that takes elements which are not known yet, it describes none and is called
+  /// again at run time with all of them. Callers add the node's name to errors.
+  void (*infer)(const InferContext&);
+  /// The plain implementation: fallback, constant folder, table builder and test oracle.
+  /// It throws only for bad elements, such as an index out of range, and allocates nothing where
+  /// `Shape` can hold its temporaries.
+  void (*reference)(const OpCall&);
+  OpKind kind = OpKind::Compute;
+  std::string_view domain = {};
+};
+
+/// The newest standard opset whose changes the operators follow.
+constexpr int kLatestOpset = 27;
+
+/// The definition with the highest `first_opset` not above the node's, or null.
+const OpDef* find_op(const Node& node);
+
+/// Every definition, sorted by domain, name and opset.
+std::span<const OpDef> all_ops();
+
+/// Throws one `Unsupported` error that lists every operator, in subgraphs too, without a
+/// definition.
+void require_supported(const Graph& graph);
+
+/// Infers, allocates and runs one node on the reference kernel. Without a runner, subgraphs are
+/// evaluated node by node.
+std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs,
+                             SubgraphRunner* subgraphs = nullptr);
+
+/// Runs a whole graph with `evaluate`.
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs);
+
+}  // namespace octet

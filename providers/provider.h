@@ -1,0 +1,149 @@
+#pragma once
+
+// The contract between the partitioner and the providers.
+
+#include <octet/isa.h>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runtime/graph.h"
+#include "runtime/thread_pool.h"
+#include "runtime/uses.h"
+
+namespace octet {
+
+/// How a value of shape [N, C, spatial...] lies in memory.
+enum class Layout {
+  Plain,         ///< As ONNX has it.
+  ChannelsLast,  ///< [N, spatial..., C]; for rank 3 and above.
+};
+
+/// A value that a step reads or writes. The planner converts where neighbours disagree.
+struct Operand {
+  ValueId value = ValueId::None;
+  Layout layout = Layout::Plain;
+  /// The kernel honours `Buffer::pixel_stride`, so a `ChannelsLast` value may be a range of
+  /// channels inside a wider one.
+  bool strided = false;
+};
+
+/// An operand's memory during a run, aligned to its element only. A kernel must not touch
+/// anything outside the operand's own elements. Outputs never overlap inputs.
+struct Buffer {
+  void* data = nullptr;
+  /// Elements from one pixel to the next under `ChannelsLast`: C, unless the operand is `strided`.
+  int64_t pixel_stride = 0;
+
+  template <typename T>
+  T* as() const {
+    return static_cast<T*>(data);
+  }
+};
+
+struct KernelArgs {
+  std::span<const Buffer> inputs;
+  std::span<const Buffer> outputs;
+  ThreadPool& pool;
+  /// `Claim::shared_scratch` bytes of garbage, 64-byte aligned.
+  std::byte* shared_scratch;
+  std::byte* thread_scratch_base;
+  size_t thread_scratch_stride;
+
+  /// `Claim::thread_scratch` bytes of garbage for one thread of the pool, 64-byte aligned.
+  std::byte* thread_scratch(int thread) const {
+    return thread_scratch_base + thread * thread_scratch_stride;
+  }
+};
+
+/// Code bound to shapes and weights. Concurrent runs share it, so `run` changes nothing in it,
+/// and allocates nothing. Results must not depend on the number of threads.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual void run(const KernelArgs& args) const = 0;
+};
+
+/// A provider's offer to compute some nodes in one step.
+struct Claim {
+  /// The offered node first. Later nodes are fused into the step, and must be unclaimed. Earlier
+  /// ones are looked through: the step reads their inputs instead of their outputs, and their own
+  /// steps are dropped if nothing else needs them. The step runs in the place of its last node.
+  std::vector<NodeId> nodes;
+  /// What the kernel is handed, in order. Constants may be listed, in either layout.
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  /// Null if output 0 is the very bytes of input 0, as after a Reshape.
+  std::unique_ptr<const Kernel> kernel;
+  /// For reports, such as "conv_6x64_avx512vnni".
+  std::string kernel_name;
+  int64_t multiply_adds = 0;
+  size_t shared_scratch = 0;
+  size_t thread_scratch = 0;
+
+  /// For a channel Concat: the channel of output 0 where each input starts, or -1 for an input
+  /// that is not a plain copy. The planner may have producers write there. The kernel skips an
+  /// input whose address shows that it is in place; if all are, the step is dropped.
+  std::vector<int64_t> input_channel_starts;
+  /// Likewise for a channel Split: the channel of input 0 where each output starts.
+  std::vector<int64_t> output_channel_starts;
+};
+
+/// Why a provider turned a node down, for `inspect`: a clause such as "its input is not quantized".
+struct Declined {
+  std::string reason;
+};
+
+using Offer = std::variant<Claim, Declined>;
+
+/// What a provider may ask while a plan is made. The graph is specialized; an offered node's
+/// inputs and outputs have known types and shapes, passed its `infer`, and are not empty.
+/// Kernels must not keep references into the context or its graph.
+class ClaimContext {
+ public:
+  virtual ~ClaimContext() = default;
+
+  virtual const Graph& graph() const = 0;
+  virtual const Uses& uses() const = 0;
+  virtual Isa isa() const = 0;
+  virtual int threads() const = 0;
+
+  /// The value's elements if they are fixed, else null; `ValueId::None` is allowed. Dequantized
+  /// weights count, and are computed on the first request.
+  virtual const Tensor* constant(ValueId value) = 0;
+  /// The layout that the value's producer chose; `Plain` if that is not decided yet.
+  virtual Layout layout(ValueId value) const = 0;
+  /// The node that is the value's only use, if it could be offered and is unclaimed; else `None`.
+  virtual NodeId fusable_consumer(ValueId value) const = 0;
+  /// Whether a node could be offered and is unclaimed.
+  virtual bool available(NodeId node) const = 0;
+
+  /// Packs weights once for all the plans of a session. `recipe` must spell out everything but
+  /// `source` that the result depends on, its type included.
+  template <typename T, typename Pack>
+  std::shared_ptr<const T> packed(const Tensor& source, const std::string& recipe, Pack pack) {
+    return std::static_pointer_cast<const T>(
+        find_or_pack(source, recipe, [&] { return std::make_shared<const T>(pack()); }));
+  }
+
+  const Shape& shape(ValueId value) const { return *graph()[value].shape; }
+  DataType type(ValueId value) const { return graph()[value].type; }
+
+ private:
+  virtual std::shared_ptr<const void> find_or_pack(
+      const Tensor& source, const std::string& recipe,
+      const std::function<std::shared_ptr<const void>()>& pack) = 0;
+};
+
+/// A provider is a function. Each unclaimed node is offered to int8, then fp32, then reference.
+Offer offer_to_int8(ClaimContext& context, NodeId node);
+Offer offer_to_fp32(ClaimContext& context, NodeId node);
+/// Takes any node, empty tensors included, so it returns the claim itself.
+Claim claim_for_reference(ClaimContext& context, NodeId node);
+
+}  // namespace octet

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <octet/session.h>
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/graph.h"
+
+namespace octet {
+
+class Executor;
+struct Environment;
+
+/// A graph made ready to run: a `Session` without the file and the input names.
+/// Any number of threads may call it at once.
+class Engine {
+ public:
+  /// Applies the load-time passes. Throws if an operator or an option is not supported.
+  Engine(Graph graph, const SessionOptions& options);
+  ~Engine();
+
+  int threads() const;
+  Isa isa() const;
+
+  /// `inputs` are in the graph's order; their shapes need not be the declared ones.
+  /// `results` is reused as in `Session::run`.
+  void run(std::span<const Tensor> inputs, std::vector<Tensor>& results) const;
+  std::vector<Tensor> run(std::span<const Tensor> inputs) const;
+
+  /// The plan for such inputs, timed over `timed_runs` runs if that is not 0.
+  std::vector<StepInfo> steps(std::span<const Tensor> inputs, int timed_runs = 0) const;
+
+ private:
+  std::unique_ptr<Environment> environment_;
+  std::unique_ptr<Executor> executor_;
+};
+
+}  // namespace octet
