@@ -2,9 +2,12 @@
 
 // The whole public API.
 
+#include <octet/compare.h>
 #include <octet/error.h>
 #include <octet/isa.h>
 #include <octet/observer.h>
+#include <octet/quantize.h>
+#include <octet/samples.h>
 #include <octet/session.h>
 #include <octet/shape.h>
 #include <octet/tensor.h>
