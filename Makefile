@@ -1,0 +1,67 @@
+# The everyday commands. Each installs what it lacks, and says so.
+#
+#   make build         the program, at build/release/octet
+#   make test          the C++ and Python tests; ARGS go to pytest
+#   make test-models   real exporters' models, checked against PyTorch (slow the first time)
+#   make lint          clang-format, clang-tidy, ruff and mypy
+#   make format        rewrites the sources as `make lint` wants them
+#   make bench         races ONNX Runtime and OpenVINO; see ARGS=--help
+
+BUILD := build/release
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/octet
+VENV := $(CACHE)/venv
+TORCH_VENV := $(CACHE)/venv-bench
+JOBS ?= $(shell nproc)
+CMAKE_ARGS ?=
+ARGS ?=
+
+CXX_FOLDERS := include runtime ops quant providers session vision cli python examples bench test
+CXX_FILES = $(shell find $(wildcard $(CXX_FOLDERS)) -name '*.cpp' -o -name '*.h' -o -name '*.c')
+
+.PHONY: build build-all configure venv torch-venv test test-models lint format bench clean
+.NOTPARALLEL:
+
+build: configure
+	cmake --build $(BUILD) --parallel $(JOBS) --target octet
+
+build-all: configure
+	cmake --build $(BUILD) --parallel $(JOBS)
+
+configure:
+	@tools/install-packages.sh build
+	@CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) \
+	  cmake --preset release --log-level=WARNING $(CMAKE_ARGS) >/dev/null
+
+venv:
+	@tools/python-env.sh "$(VENV)" tools/requirements.txt
+
+torch-venv:
+	@tools/python-env.sh "$(TORCH_VENV)" tools/requirements-torch.txt
+
+test: build-all venv
+	ctest --preset release --parallel $(JOBS)
+	"$(VENV)/bin/python" -m pytest test/python $(ARGS)
+
+test-models: build torch-venv
+	"$(TORCH_VENV)/bin/python" -m pytest test/models $(ARGS)
+
+lint: build-all venv
+	@tools/install-packages.sh lint
+	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
+	"$(VENV)/bin/ruff" check
+	"$(VENV)/bin/ruff" format --check
+	"$(VENV)/bin/mypy"
+	"$(VENV)/bin/python" tools/tidy.py --build $(BUILD) --cache "$(CACHE)/tidy" --jobs $(JOBS)
+
+format: venv
+	@tools/install-packages.sh lint
+	@clang-format -i $(CXX_FILES)
+	"$(VENV)/bin/ruff" check --select I --fix
+	"$(VENV)/bin/ruff" format
+
+bench: build torch-venv
+	cmake --build $(BUILD) --parallel $(JOBS) --target bench_worker bench_peak
+	"$(TORCH_VENV)/bin/python" -m bench $(ARGS)
+
+clean:
+	rm -rf build

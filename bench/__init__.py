@@ -1,0 +1,1 @@
+"""Races octet against ONNX Runtime and OpenVINO; see docs/performance.md."""

@@ -1,0 +1,38 @@
+#!/bin/sh
+# Usage: install-packages.sh build|python|lint
+# Installs the Debian or Ubuntu packages of that group that are missing. Where it cannot, it names
+# them and carries on, since they may have come from elsewhere, such as conda-forge.
+set -eu
+
+case "${1:-}" in
+  build)
+    packages="g++ make cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev
+      libonnx-dev libxsimd-dev libfmt-dev libcli11-dev nlohmann-json3-dev libstb-dev libwebp-dev
+      doctest-dev" ;;
+  python) packages="python3 python3-venv ca-certificates" ;;
+  lint) packages="clang-format clang-tidy" ;;
+  *) echo "usage: $0 build|python|lint" >&2; exit 2 ;;
+esac
+
+command -v apt-get >/dev/null || exit 0
+
+missing=""
+for package in $packages; do
+  dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null |
+    grep -qx installed || missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+
+if [ "$(id -u)" = 0 ]; then
+  as_root=""
+elif command -v sudo >/dev/null && { sudo -n true 2>/dev/null || sudo -v; }; then
+  as_root="sudo"
+else
+  echo "Missing packages. If the next step fails, run as root: apt-get install$missing" >&2
+  exit 0
+fi
+
+echo "Installing missing packages:$missing"
+# One unreachable source fails the update, though the others may have all that is needed.
+$as_root apt-get update -qq || true
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing

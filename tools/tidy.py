@@ -1,0 +1,128 @@
+"""Runs clang-tidy on every source file of a finished build, at a fraction of the usual cost.
+
+Most of clang-tidy's time goes to the standard headers, so files of one folder with the same flags
+are checked as one translation unit. Files that fail there, perhaps only because their private
+names clash, are checked again apart: a finding is reported only from a file checked alone. A file
+is skipped if it passed before with the same flags, configuration and contents, headers included.
+"""
+
+import argparse
+import functools
+import hashlib
+import json
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+GROUP_SIZE = 12
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    flags: tuple[str, ...]
+    # Exists once the file has passed in its present state. None if the build left the file out,
+    # so that its headers are unknown.
+    stamp: Path | None
+
+
+@functools.cache
+def digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def files_read(build: Path) -> dict[str, list[Path]]:
+    """For each object file, what the compiler read to make it, from Ninja's log."""
+    log = subprocess.check_output(["ninja", "-t", "deps"], cwd=build, text=True)
+    records = [record.splitlines() for record in log.split("\n\n") if record.strip()]
+    return {
+        target.split(": #deps")[0]: [build / line.strip() for line in lines]
+        for target, *lines in records
+    }
+
+
+def find_sources(root: Path, build: Path, cache: Path) -> list[Source]:
+    version = subprocess.check_output(["clang-tidy", "--version"], text=True)
+    settings = [version, digest(root / ".clang-tidy"), digest(Path(__file__))]
+    inputs = files_read(build)
+    sources = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        path = Path(entry["file"])
+        words = shlex.split(entry["command"])
+        output = words.index("-o")
+        flags, target = words[1:output], words[output + 1]
+        if path.is_relative_to(build):
+            continue  # Generated code.
+        stamp = None
+        if target in inputs:
+            state = json.dumps([settings, flags, [digest(file) for file in inputs[target]]])
+            stamp = cache / hashlib.sha256(state.encode()).hexdigest()
+        sources[path] = Source(path, tuple(flags), stamp)
+    return list(sources.values())
+
+
+def make_groups(sources: list[Source]) -> list[list[Source]]:
+    alike = defaultdict(list)
+    for source in sources:
+        alike[source.path.parent, source.flags].append(source)
+    groups = []
+    for files in alike.values():
+        count = -(-len(files) // GROUP_SIZE)
+        groups += [files[start::count] for start in range(count)]
+    return sorted(groups, key=len, reverse=True)
+
+
+def run_tidy(root: Path, group: list[Source]) -> subprocess.CompletedProcess[str]:
+    folders = "|".join(re.escape(p.name) for p in root.iterdir() if p.name != "build")
+    with tempfile.NamedTemporaryFile("w", suffix=group[0].path.suffix) as unit:
+        unit.writelines(f'#include "{source.path}"\n' for source in group)
+        unit.flush()
+        command = ["clang-tidy", "--quiet", f"--config-file={root / '.clang-tidy'}"]
+        command += [f"--header-filter=^{re.escape(str(root))}/({folders})/", unit.name]
+        command += ["--", *group[0].flags]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def check(root: Path, group: list[Source]) -> bool:
+    result = run_tidy(root, group)
+    if result.returncode == 0:
+        for source in group:
+            if source.stamp:
+                source.stamp.touch()
+        return True
+    if len(group) == 1:
+        print(f"{group[0].path} fails clang-tidy:\n{result.stdout or result.stderr}", flush=True)
+        return False
+    blamed = re.findall(r"^(.+?):\d+:\d+: error:", result.stdout, re.MULTILINE)
+    apart = [source for source in group if str(source.path) in blamed]
+    if len(apart) in (0, len(group)):
+        apart = group[::2]
+    rest = [source for source in group if source not in apart]
+    return check(root, apart) & check(root, rest)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help="a finished Ninja build")
+    parser.add_argument("--cache", type=Path, required=True, help="where passes are remembered")
+    parser.add_argument("--jobs", type=int, default=2)
+    arguments = parser.parse_args()
+    root = Path.cwd()
+    arguments.cache.mkdir(parents=True, exist_ok=True)
+
+    sources = find_sources(root, arguments.build.resolve(), arguments.cache)
+    changed = [source for source in sources if not (source.stamp and source.stamp.exists())]
+    print(f"clang-tidy: {len(changed)} of {len(sources)} files to check", flush=True)
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        passed = list(pool.map(functools.partial(check, root), make_groups(changed)))
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
