@@ -1,0 +1,1 @@
+"""Models for the benchmark and the model tests, exported on demand and cached."""

@@ -1,0 +1,19 @@
+"""Seeded stand-ins for photographs."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def images(count: int, size: int, seed: int) -> NDArray[np.float32]:
+    """NCHW images with detail at every scale, differing in colour and contrast.
+
+    White noise would not do: a network's pooled features are the same for every such image.
+    """
+    random = np.random.default_rng(seed)
+    result = np.zeros((count, 3, size, size))
+    for cell in (size, 64, 16, 4, 1):
+        cells = -(-size // cell)
+        detail = random.normal(size=(count, 3, cells, cells))
+        detail *= random.uniform(0.1, 0.7, size=(count, 1, 1, 1))
+        result += detail.repeat(cell, axis=2).repeat(cell, axis=3)[:, :, :size, :size]
+    return result.clip(-2.1, 2.6).astype(np.float32)
