@@ -20,3 +20,6 @@ target_include_directories(octet_library
 # Debian's xsimd target names xtl without finding it; octet needs only the headers.
 target_include_directories(octet_library SYSTEM PRIVATE ${xsimd_INCLUDE_DIRS})
 target_link_libraries(octet_library PRIVATE Threads::Threads fmt::fmt nlohmann_json::nlohmann_json)
+
+include(${CMAKE_CURRENT_LIST_DIR}/OnnxProto.cmake)
+octet_add_onnx_proto(octet_library)

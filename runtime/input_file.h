@@ -1,0 +1,37 @@
+#pragma once
+
+#include <octet/tensor.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+namespace octet {
+
+/// A regular file, open for reading. It is read and not mapped, because a mapped file that shrinks
+/// kills the process. Failures throw `ErrorCode::Io`.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  int descriptor() const { return descriptor_; }
+  uint64_t size() const { return size_; }
+
+  /// Both check the range against the file's size before they allocate.
+  std::string read(uint64_t offset, uint64_t length) const;
+  Tensor read_tensor(uint64_t offset, DataType type, const Shape& shape) const;
+
+ private:
+  void require_range(uint64_t offset, uint64_t length) const;
+  void read_into(char* destination, uint64_t offset, uint64_t length) const;
+  [[noreturn]] void fail_because(const std::string& cause) const;
+
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+  uint64_t size_ = 0;
+};
+
+}  // namespace octet
