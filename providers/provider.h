@@ -71,8 +71,8 @@ class Kernel {
 
 /// A provider's offer to compute some nodes in one step.
 struct Claim {
-  /// The offered node first. Later nodes are fused into the step, and must be unclaimed. Earlier
-  /// ones are looked through: the step reads their inputs instead of their outputs, and their own
+  /// The offered node first. Nodes downstream of it are fused into the step, and must be unclaimed.
+  /// Others are looked through: the step reads their inputs instead of their outputs, and their own
   /// steps are dropped if nothing else needs them. The step runs in the place of its last node.
   std::vector<NodeId> nodes;
   /// What the kernel is handed, in order. Constants may be listed, in either layout.
@@ -122,6 +122,8 @@ class ClaimContext {
   virtual NodeId fusable_consumer(ValueId value) const = 0;
   /// Whether a node could be offered and is unclaimed.
   virtual bool available(NodeId node) const = 0;
+  /// Whether an earlier claim keeps the value to itself, so that no other step can read it.
+  virtual bool fused_away(ValueId value) const = 0;
 
   /// Packs weights once for all the plans of a session. `recipe` must spell out everything but
   /// `source` that the result depends on, its type included.

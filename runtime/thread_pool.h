@@ -1,7 +1,7 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
-#include <memory>
 
 namespace octet {
 
@@ -9,6 +9,8 @@ namespace octet {
 /// then sleep. Workers flush denormals to zero.
 class ThreadPool {
  public:
+  static constexpr int kMaxThreads = 1024;
+
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -42,11 +44,12 @@ class ThreadPool {
   using Call = void (*)(const void* body, int64_t task, int thread);
   class Crew;
 
+  Crew& crew();
   void run(int64_t tasks, const void* body, Call call);
   int64_t piece_count(int64_t count, int64_t grain) const;
 
   int threads_;
-  std::unique_ptr<Crew> crew_;
+  std::atomic<Crew*> crew_;  ///< Owned; replaced in the child of a fork.
 };
 
 }  // namespace octet

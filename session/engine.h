@@ -26,7 +26,8 @@ class Engine {
 
   /// `inputs` are in the graph's order; their shapes need not be the declared ones.
   /// `results` is reused as in `Session::run`.
-  void run(std::span<const Tensor> inputs, std::vector<Tensor>& results) const;
+  void run(std::span<const Tensor> inputs, std::vector<Tensor>& results,
+           const RunOptions& options = {}) const;
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;
 
   /// The plan for such inputs, timed over `timed_runs` runs if that is not 0.

@@ -13,6 +13,7 @@ enum class ErrorCode {
   Unsupported,      ///< The model is valid, but uses something that octet lacks.
   InvalidArgument,  ///< A tensor, option, image or other input from the caller is wrong.
   LimitExceeded,    ///< The work would pass a documented limit.
+  Cancelled,        ///< The caller asked to stop.
 };
 
 /// The one exception type that octet throws. The message names the file, node or input at fault.

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -16,6 +17,12 @@
 #include <vector>
 
 namespace octet {
+
+class ThreadPool;
+
+/// Workers for several sessions to share; `threads` is as in `SessionOptions`. While one run has
+/// the workers, the others go on with their callers' threads alone.
+OCTET_API std::shared_ptr<ThreadPool> make_thread_pool(int threads = 0);
 
 struct SessionOptions {
   /// Threads for one run, the caller's included. 0 takes every CPU that the process may use.
@@ -26,6 +33,15 @@ struct SessionOptions {
   bool optimize = true;
   /// Must outlive the session.
   Observer* observer = nullptr;
+  /// If set, replaces the session's own workers, and `threads` is ignored.
+  std::shared_ptr<ThreadPool> thread_pool = nullptr;
+  /// A run whose intermediate values and outputs need more bytes is refused before it allocates.
+  size_t max_run_memory = size_t{16} << 30;
+};
+
+struct RunOptions {
+  /// Polled between steps on the thread that called `run`. True ends the run with `Cancelled`.
+  std::function<bool()> should_stop = nullptr;
 };
 
 /// An input or output as the model declares it.
@@ -72,11 +88,11 @@ class OCTET_API Session {
   Isa isa() const;
 
   /// Runs the model, reading the inputs in place. Results come in the order of `outputs()`.
-  std::vector<Tensor> run(const Feeds& feeds) const;
+  std::vector<Tensor> run(const Feeds& feeds, const RunOptions& options = {}) const;
 
   /// Writes into each tensor of `results` that already has the right type and shape, and replaces
   /// the others. Passing the same vector again makes a warm run that allocates nothing.
-  void run(const Feeds& feeds, std::vector<Tensor>& results) const;
+  void run(const Feeds& feeds, std::vector<Tensor>& results, const RunOptions& options = {}) const;
 
   /// The plan for inputs of the feeds' shapes, without running it.
   std::vector<StepInfo> steps(const Feeds& feeds) const;

@@ -1,0 +1,131 @@
+#include <algorithm>
+#include <cstring>
+
+#include "providers/layout_conversion.h"
+#include "runtime/aligned.h"
+
+namespace octet {
+namespace {
+
+/// Transposes a square of 16 bytes a side. Each round interleaves row i with row i + n/2, which
+/// the compiler turns into the baseline's unpack instructions.
+template <typename T>
+void transpose_square(const T* source, int64_t source_stride, T* target, int64_t target_stride) {
+  constexpr int kSide = 16 / sizeof(T);
+  T rows[kSide][kSide];
+  T mixed[kSide][kSide];
+  for (int i = 0; i < kSide; ++i) std::memcpy(rows[i], source + i * source_stride, 16);
+  for (int round = 1; round < kSide; round *= 2) {
+    const T* first = &rows[0][0];
+    T* both = &mixed[0][0];
+    for (int i = 0; i < kSide * kSide / 2; ++i) {
+      both[2 * i] = first[i];
+      both[2 * i + 1] = first[i + kSide * kSide / 2];
+    }
+    std::memcpy(rows, mixed, sizeof rows);
+  }
+  for (int i = 0; i < kSide; ++i) std::memcpy(target + i * target_stride, rows[i], 16);
+}
+
+template <typename T>
+void transpose(int64_t rows, int64_t columns, const void* from, int64_t source_stride, void* to,
+               int64_t target_stride) {
+  constexpr int64_t kSide = 16 / sizeof(T);
+  // A cache line a side, so that every line is used whole while it is in the cache.
+  constexpr int64_t kBlock = 4 * kSide;
+  const auto* source = static_cast<const T*>(from);
+  auto* target = static_cast<T*>(to);
+  const int64_t whole_rows = rows / kSide * kSide;
+  const int64_t whole_columns = columns / kSide * kSide;
+  for (int64_t block = 0; block < whole_rows; block += kBlock) {
+    for (int64_t column = 0; column < whole_columns; column += kSide) {
+      for (int64_t row = block; row < std::min(block + kBlock, whole_rows); row += kSide) {
+        transpose_square(source + row * source_stride + column, source_stride,
+                         target + column * target_stride + row, target_stride);
+      }
+    }
+  }
+  for (int64_t column = whole_columns; column < columns; ++column) {
+    for (int64_t row = 0; row < whole_rows; ++row) {
+      target[column * target_stride + row] = source[row * source_stride + column];
+    }
+  }
+  for (int64_t row = whole_rows; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      target[column * target_stride + row] = source[row * source_stride + column];
+    }
+  }
+}
+
+class LayoutConversion final : public Kernel {
+ public:
+  LayoutConversion(DataType type, const Shape& shape, Layout target)
+      : element_(static_cast<int64_t>(element_size(type))),
+        batch_(shape[0]),
+        channels_(shape[1]),
+        pixels_(shape.elements() / (batch_ * channels_)),
+        target_(target) {}
+
+  void run(const KernelArgs& args) const override {
+    const int64_t block = round_up(divide_up(kBlockBytes, channels_ * element_), 64);
+    const int64_t blocks = divide_up(pixels_, block);
+    const bool to_plain = target_ == Layout::Plain;
+    const Buffer& plain = to_plain ? args.outputs[0] : args.inputs[0];
+    const Buffer& last = to_plain ? args.inputs[0] : args.outputs[0];
+    args.pool.parallel_for(batch_ * blocks, [&](int64_t task, int /*thread*/) {
+      const int64_t image = task / blocks;
+      const int64_t first = task % blocks * block;
+      const int64_t count = std::min(block, pixels_ - first);
+      auto* planes = plain.as<std::byte>() + (image * channels_ * pixels_ + first) * element_;
+      auto* pixels =
+          last.as<std::byte>() + (image * pixels_ + first) * last.pixel_stride * element_;
+      if (to_plain) {
+        transpose_matrix(element_, count, channels_, pixels, last.pixel_stride, planes, pixels_);
+      } else {
+        transpose_matrix(element_, channels_, count, planes, pixels_, pixels, last.pixel_stride);
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t kBlockBytes = 16 << 10;
+
+  int64_t element_;
+  int64_t batch_;
+  int64_t channels_;
+  int64_t pixels_;
+  Layout target_;
+};
+
+}  // namespace
+
+void transpose_matrix(size_t element_bytes, int64_t rows, int64_t columns, const void* source,
+                      int64_t source_stride, void* target, int64_t target_stride) {
+  const auto function = element_bytes == 1   ? transpose<uint8_t>
+                        : element_bytes == 2 ? transpose<uint16_t>
+                        : element_bytes == 4 ? transpose<uint32_t>
+                                             : transpose<uint64_t>;
+  function(rows, columns, source, source_stride, target, target_stride);
+}
+
+Claim claim_layout_conversion(const Graph& graph, ValueId value, Layout layout) {
+  Claim claim;
+  claim.kernel = std::make_unique<LayoutConversion>(graph[value].type, *graph[value].shape, layout);
+  claim.kernel_name = layout == Layout::Plain ? "to_channels_first" : "to_channels_last";
+  return claim;
+}
+
+Tensor to_channels_last(const Tensor& tensor) {
+  const Shape& shape = tensor.shape();
+  Tensor result(tensor.type(), shape);
+  const size_t image_bytes = tensor.size_bytes() / shape[0];
+  const int64_t pixels = shape.elements() / (shape[0] * shape[1]);
+  for (int64_t image = 0; image < shape[0]; ++image) {
+    transpose_matrix(element_size(tensor.type()), shape[1], pixels,
+                     static_cast<const std::byte*>(tensor.data()) + image * image_bytes, pixels,
+                     static_cast<std::byte*>(result.data()) + image * image_bytes, shape[1]);
+  }
+  return result;
+}
+
+}  // namespace octet

@@ -1,0 +1,92 @@
+#include "session/dynamic_shapes.h"
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/uses.h"
+
+namespace octet {
+namespace {
+
+constexpr std::array<std::string_view, 8> kHeavyOperators = {
+    "Conv", "ConvTranspose", "ConvInteger", "Gemm", "MatMul", "MatMulInteger", "LSTM", "GRU"};
+
+bool has_subgraph(const Node& node) {
+  const auto& entries = node.attributes.entries();
+  return std::any_of(entries.begin(), entries.end(), [](const Attributes::Entry& entry) {
+    return std::holds_alternative<std::shared_ptr<const Graph>>(entry.second);
+  });
+}
+
+bool is_heavy(const Node& node) {
+  return std::find(kHeavyOperators.begin(), kHeavyOperators.end(), node.op_type) !=
+         kHeavyOperators.end();
+}
+
+}  // namespace
+
+std::vector<Binding> classify_bindings(const Graph& graph) {
+  std::vector<Binding> bindings;
+  std::vector<bool> late(graph.values.size());
+  const auto is_late = [&](ValueId value) {
+    return value != ValueId::None && late[index_of(value)];
+  };
+  const auto lacks_shape = [&](ValueId value) {
+    return value != ValueId::None && !graph[value].shape;
+  };
+  for (const Node& node : graph.nodes) {
+    Binding binding = Binding::Static;
+    if (std::any_of(node.inputs.begin(), node.inputs.end(), is_late)) {
+      binding = Binding::Downstream;
+    } else if (has_subgraph(node) ||
+               std::any_of(node.outputs.begin(), node.outputs.end(), lacks_shape)) {
+      binding = Binding::Dynamic;
+    }
+    for (const ValueId output : node.outputs) {
+      if (output != ValueId::None) late[index_of(output)] = binding != Binding::Static;
+    }
+    bindings.push_back(binding);
+  }
+  return bindings;
+}
+
+std::optional<Graph> extract_heavy_tail(const Graph& graph, const std::vector<Binding>& bindings) {
+  const auto downstream = [&](NodeId node) {
+    return node != NodeId::None && bindings[index_of(node)] == Binding::Downstream;
+  };
+  bool heavy = false;
+  for (size_t i = 0; i < bindings.size(); ++i) {
+    heavy |= bindings[i] == Binding::Downstream && is_heavy(graph.nodes[i]);
+  }
+  if (!heavy) return std::nullopt;
+
+  const Uses uses(graph);
+  Graph tail{graph.name, graph.values, {}, {}, {}};
+  std::vector<bool> imported(graph.values.size());
+  const auto import = [&](const auto& self, ValueId value) -> void {
+    const NodeId producer = uses.producer(value);
+    if (value == ValueId::None || graph.constant(value) || downstream(producer) ||
+        imported[index_of(value)]) {
+      return;
+    }
+    imported[index_of(value)] = true;
+    // Dequantization is repeated inside, so that the int8 provider sees what is quantized.
+    if (producer != NodeId::None && graph[producer].is("DequantizeLinear")) {
+      for (const ValueId input : graph[producer].inputs) self(self, input);
+      tail.nodes.push_back(graph[producer]);
+    } else {
+      tail.inputs.push_back(value);
+    }
+  };
+  for (size_t i = 0; i < bindings.size(); ++i) {
+    if (bindings[i] != Binding::Downstream) continue;
+    for (const ValueId input : graph.nodes[i].inputs) import(import, input);
+    tail.nodes.push_back(graph.nodes[i]);
+  }
+  for (const ValueId output : graph.outputs) {
+    if (downstream(uses.producer(output))) tail.outputs.push_back(output);
+  }
+  return tail;
+}
+
+}  // namespace octet

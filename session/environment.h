@@ -1,0 +1,16 @@
+#pragma once
+
+#include <octet/session.h>
+
+#include "runtime/thread_pool.h"
+#include "session/weight_cache.h"
+
+namespace octet {
+
+/// What all the graphs and plans of one session share.
+struct Environment {
+  SessionOptions options;  ///< With `isa` and `thread_pool` filled in.
+  WeightCache weights;
+};
+
+}  // namespace octet

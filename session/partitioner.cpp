@@ -1,0 +1,312 @@
+#include "session/partitioner.h"
+
+#include <algorithm>
+
+#include "ops/op.h"
+#include "runtime/fail.h"
+#include "session/dynamic_shapes.h"
+
+namespace octet {
+namespace {
+
+std::vector<Operand> plain_operands(const std::vector<ValueId>& values) {
+  std::vector<Operand> operands;
+  for (const ValueId value : values) operands.push_back({value});
+  return operands;
+}
+
+class Partitioner final : public ClaimContext {
+ public:
+  Partitioner(Graph& graph, Environment& environment)
+      : graph_(graph),
+        environment_(environment),
+        uses_(graph),
+        bindings_(classify_bindings(graph)),
+        values_(graph.values.size()),
+        claimed_(graph.nodes.size()),
+        scheduled_(graph.nodes.size()) {}
+
+  std::vector<Step> run(bool may_defer, bool observe_inputs) {
+    std::optional<Graph> tail;
+    if (may_defer && optimizing()) tail = extract_heavy_tail(graph_, bindings_);
+    const auto deferred = [&](size_t i) { return tail && bindings_[i] == Binding::Downstream; };
+
+    if (observe_inputs) {
+      for (const ValueId input : graph_.inputs) ask_observer(input);
+    }
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      if (deferred(i) || mark_if_derived(static_cast<NodeId>(i))) continue;
+      for (const ValueId output : graph_.nodes[i].outputs) ask_observer(output);
+    }
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      if (!claimed_[i] && !deferred(i)) schedule(make_step(static_cast<NodeId>(i)));
+    }
+
+    std::vector<Step> steps = in_running_order();
+    if (tail) steps.push_back(tail_step(std::move(*tail)));
+    drop_unneeded(steps);
+    // What is read but computed by no step must be a constant.
+    for (const Step& step : steps) {
+      for (const Operand& input : step.claim.inputs) constant(input.value);
+    }
+    for (const ValueId output : graph_.outputs) constant(output);
+    return steps;
+  }
+
+  const Graph& graph() const override { return graph_; }
+  const Uses& uses() const override { return uses_; }
+  Isa isa() const override { return *environment_.options.isa; }
+  int threads() const override { return environment_.options.thread_pool->threads(); }
+  Layout layout(ValueId value) const override { return values_[index_of(value)].layout; }
+  bool fused_away(ValueId value) const override { return values_[index_of(value)].fused_away; }
+
+  const Tensor* constant(ValueId value) override {
+    if (value != ValueId::None && values_[index_of(value)].derived && !graph_.constant(value)) {
+      derive(graph_[uses_.producer(value)]);
+    }
+    return graph_.constant(value);
+  }
+
+  NodeId fusable_consumer(ValueId value) const override {
+    const NodeId consumer = uses_.sole_consumer(value);
+    return consumer != NodeId::None && available(consumer) ? consumer : NodeId::None;
+  }
+
+  bool available(NodeId id) const override {
+    if (claimed_[index_of(id)] || bindings_[index_of(id)] != Binding::Static) return false;
+    // Empty constants are how exporters omit an input, as with Resize's `roi`.
+    const bool resize = graph_[id].is("Resize");
+    const auto empty = [&](ValueId value) {
+      return value != ValueId::None && shape(value).elements() == 0 &&
+             !(resize && graph_.constant(value) && value != graph_[id].input(0));
+    };
+    const Node& node = graph_[id];
+    return std::none_of(node.inputs.begin(), node.inputs.end(), empty) &&
+           std::none_of(node.outputs.begin(), node.outputs.end(), empty);
+  }
+
+ private:
+  struct ValueState {
+    Layout layout = Layout::Plain;
+    bool derived = false;  ///< Follows from constants, but is computed only if it is needed.
+    bool observed = false;
+    bool fused_away = false;
+  };
+
+  bool optimizing() const { return environment_.options.optimize; }
+
+  std::shared_ptr<const void> find_or_pack(const Tensor& source, const std::string& recipe,
+                                           const WeightCache::Make& pack) override {
+    return environment_.weights.find_or_make({source}, recipe, pack);
+  }
+
+  void ask_observer(ValueId value) {
+    Observer* observer = environment_.options.observer;
+    if (observer && value != ValueId::None && observer->wants(graph_[value].name)) {
+      values_[index_of(value)].observed = true;
+      uses_.expose(value);
+    }
+  }
+
+  bool mark_if_derived(NodeId id) {
+    const Node& node = graph_[id];
+    const auto fixed = [&](ValueId value) {
+      return value == ValueId::None || graph_.constant(value) || values_[index_of(value)].derived;
+    };
+    if (bindings_[index_of(id)] != Binding::Static || find_op(node)->kind == OpKind::Random ||
+        !std::all_of(node.inputs.begin(), node.inputs.end(), fixed)) {
+      return false;
+    }
+    // Anything but dequantized weights and their rearrangements was left unfolded for its size.
+    if (!node.is("DequantizeLinear") && !node.is("Transpose") && !node.is("Cast") &&
+        find_op(node)->kind != OpKind::View) {
+      return false;
+    }
+    for (const ValueId output : node.outputs) {
+      if (output != ValueId::None) values_[index_of(output)].derived = true;
+    }
+    return claimed_[index_of(id)] = true;
+  }
+
+  void derive(const Node& node) {
+    using Tensors = std::vector<Tensor>;
+    Tensors inputs;
+    for (const ValueId input : node.inputs) {
+      inputs.push_back(input == ValueId::None ? Tensor() : *constant(input));
+    }
+    const auto results = std::static_pointer_cast<const Tensors>(environment_.weights.find_or_make(
+        inputs, fmt::format("{} {}", describe(graph_, node), index_of(node.output())),
+        [&] { return std::make_shared<const Tensors>(evaluate(node, inputs)); }));
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i] == ValueId::None) continue;
+      const Tensor& result = (*results)[i];
+      graph_[node.outputs[i]].constant =
+          Tensor::view(result.type(), result.shape(), result.data(), results);
+    }
+  }
+
+  Step make_step(NodeId id) {
+    const Node& node = graph_[id];
+    Step step;
+    step.info.provider = "reference";
+    if (bindings_[index_of(id)] != Binding::Static) {
+      step.kind = Step::Kind::Dynamic;
+      step.node = node;
+      step.node.name = label(graph_, node);
+      step.claim.nodes = {id};
+      step.claim.inputs = plain_operands(node.inputs);
+      step.claim.outputs = plain_operands(node.outputs);
+      step.claim.kernel_name = "dynamic";
+      step.info.reason = "its shapes are known only at run time";
+      return step;
+    }
+    try {
+      if (!optimizing() || !available(id) ||
+          !(try_provider("int8", offer_to_int8, id, step) ||
+            try_provider("fp32", offer_to_fp32, id, step))) {
+        step.claim = claim_for_reference(*this, id);
+      }
+    } catch (const Error& error) {
+      fail_within(describe(graph_, node), error);
+    }
+    return step;
+  }
+
+  bool try_provider(const char* name, Offer (*provider)(ClaimContext&, NodeId), NodeId id,
+                    Step& step) {
+    Offer offer = provider(*this, id);
+    if (auto* declined = std::get_if<Declined>(&offer)) {
+      if (provider == offer_to_int8) step.info.reason = std::move(declined->reason);
+      return false;
+    }
+    step.claim = std::move(std::get<Claim>(offer));
+    step.info.provider = name;
+    return true;
+  }
+
+  /// Records the step's claim, and gives it the place of its last node.
+  void schedule(Step step) {
+    const Claim& claim = step.claim;
+    const NodeId offered = claim.nodes.front();
+    std::vector<NodeId> nodes = claim.nodes;
+    std::sort(nodes.begin(), nodes.end());
+    std::vector<NodeId> owned;
+    const auto made_here = [&](ValueId value) {
+      return std::find(owned.begin(), owned.end(), uses_.producer(value)) != owned.end();
+    };
+    for (const NodeId id : nodes) {
+      const Node& node = graph_[id];
+      if (id != offered && std::none_of(node.inputs.begin(), node.inputs.end(), made_here)) {
+        continue;
+      }
+      owned.push_back(id);
+      claimed_[index_of(id)] = true;
+      for (const ValueId output : node.outputs) {
+        if (output != ValueId::None) values_[index_of(output)].fused_away = true;
+      }
+    }
+    for (const Operand& output : claim.outputs) {
+      if (output.value == ValueId::None) continue;
+      values_[index_of(output.value)].layout = output.layout;
+      values_[index_of(output.value)].fused_away = false;
+    }
+    // A value that this step reads past its consumer must survive later claims.
+    for (const Operand& input : claim.inputs) {
+      const NodeId producer = uses_.producer(input.value);
+      if (producer != NodeId::None && !claimed_[index_of(producer)]) uses_.expose(input.value);
+    }
+    fill_info(step, nodes);
+    scheduled_[index_of(owned.back())] = std::make_unique<Step>(std::move(step));
+  }
+
+  void fill_info(Step& step, const std::vector<NodeId>& nodes) const {
+    StepInfo& info = step.info;
+    info.name = label(graph_, graph_[step.claim.nodes.front()]);
+    info.kernel = step.claim.kernel_name;
+    info.multiply_adds = step.claim.multiply_adds;
+    if (!step.claim.outputs.empty() && step.claim.outputs[0].value != ValueId::None) {
+      info.output_shape = graph_[step.claim.outputs[0].value].shape;
+    }
+    for (const NodeId id : nodes) {
+      const std::string& type = graph_[id].origin.empty() ? graph_[id].op_type : graph_[id].origin;
+      if (std::find(info.ops.begin(), info.ops.end(), type) == info.ops.end()) {
+        info.ops.push_back(type);
+      }
+    }
+  }
+
+  std::vector<Step> in_running_order() {
+    std::vector<Step> steps;
+    const auto observe = [&](ValueId value) {
+      if (value == ValueId::None || !values_[index_of(value)].observed) return;
+      Step& step = steps.emplace_back();
+      step.kind = Step::Kind::Observe;
+      step.claim.inputs = {{value}};
+      step.info.name = graph_[value].name;
+    };
+    for (const ValueId input : graph_.inputs) observe(input);
+    for (std::unique_ptr<Step>& step : scheduled_) {
+      if (!step) continue;
+      const std::vector<Operand> outputs = step->claim.outputs;
+      steps.push_back(std::move(*step));
+      for (const Operand& output : outputs) observe(output.value);
+    }
+    return steps;
+  }
+
+  static Step tail_step(Graph tail) {
+    Step step;
+    step.kind = Step::Kind::Tail;
+    step.claim.inputs = plain_operands(tail.inputs);
+    step.claim.outputs = plain_operands(tail.outputs);
+    step.info.name = label(tail, tail.nodes.front());
+    step.info.provider = "reference";
+    step.info.kernel = "planned_at_run_time";
+    step.info.reason = "its shapes are known only at run time";
+    for (const Node& node : tail.nodes) step.info.ops.push_back(node.op_type);
+    std::sort(step.info.ops.begin(), step.info.ops.end());
+    step.info.ops.erase(std::unique(step.info.ops.begin(), step.info.ops.end()),
+                        step.info.ops.end());
+    step.tail = std::make_shared<const Graph>(std::move(tail));
+    return step;
+  }
+
+  /// Drops the steps of nodes that every consumer looked through.
+  void drop_unneeded(std::vector<Step>& steps) const {
+    std::vector<bool> needed(graph_.values.size());
+    for (const ValueId output : graph_.outputs) needed[index_of(output)] = true;
+    const auto is_needed = [&](const Operand& output) {
+      return output.value != ValueId::None && needed[index_of(output.value)];
+    };
+    std::vector<Step> kept;
+    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+      const auto& outputs = step->claim.outputs;
+      if (step->kind != Step::Kind::Observe &&
+          std::none_of(outputs.begin(), outputs.end(), is_needed)) {
+        continue;
+      }
+      for (const Operand& input : step->claim.inputs) {
+        if (input.value != ValueId::None) needed[index_of(input.value)] = true;
+      }
+      kept.push_back(std::move(*step));
+    }
+    std::reverse(kept.begin(), kept.end());
+    steps = std::move(kept);
+  }
+
+  Graph& graph_;
+  Environment& environment_;
+  Uses uses_;
+  std::vector<Binding> bindings_;
+  std::vector<ValueState> values_;
+  std::vector<bool> claimed_;
+  std::vector<std::unique_ptr<Step>> scheduled_;  ///< By the node whose place each takes.
+};
+
+}  // namespace
+
+std::vector<Step> partition(Graph& graph, Environment& environment, Nesting nesting) {
+  return Partitioner(graph, environment).run(nesting.tails < kMaxTails, nesting.observe_inputs);
+}
+
+}  // namespace octet

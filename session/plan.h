@@ -1,0 +1,63 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ops/op.h"
+#include "runtime/arena.h"
+#include "session/memory_plan.h"
+#include "session/partitioner.h"
+
+namespace octet {
+
+class Executor;
+
+/// The memory of one run at a time. It fits itself to whichever plan uses it.
+struct RunState {
+  Arena arena;
+  std::vector<Buffer> buffers;  ///< By slot.
+  std::vector<Buffer> operands;
+  std::vector<Tensor> dynamic;
+};
+
+/// One call of a graph.
+struct Run {
+  std::span<const Tensor> inputs;
+  std::vector<Tensor>& results;
+  const RunOptions& options;
+  /// If not empty, receives the milliseconds of each step.
+  std::span<double> timings = {};
+};
+
+/// The steps and memory layout for one set of input shapes. Immutable, so runs can share it.
+class Plan {
+ public:
+  Plan(const Graph& graph, std::span<const Tensor> inputs, Environment& environment,
+       Nesting nesting);
+  ~Plan();
+
+  bool fits(std::span<const Tensor> inputs) const;
+  const std::vector<Step>& steps() const { return steps_; }
+  void execute(const Run& run, RunState& state, SubgraphRunner& subgraphs) const;
+
+ private:
+  size_t working_bytes() const;
+  void check_memory_limit() const;
+  void prepare_results(const Run& run) const;
+  void bind_slots(const Run& run, RunState& state, std::byte* arena) const;
+  Tensor tensor_in(size_t slot, const RunState& state) const;
+  void run_kernel(const Step& step, RunState& state, std::byte* scratch) const;
+  void run_dynamic(const Step& step, const Run& run, RunState& state,
+                   SubgraphRunner& subgraphs) const;
+  void collect_results(const Run& run, RunState& state) const;
+
+  const SessionOptions& options_;
+  std::vector<TensorInfo> inputs_;
+  std::vector<Step> steps_;
+  MemoryPlan memory_;
+  size_t shared_scratch_ = 0;
+  size_t thread_scratch_ = 0;
+  std::unique_ptr<Executor> tail_;
+};
+
+}  // namespace octet
