@@ -11,7 +11,8 @@ namespace octet {
 
 /// Rewrites the operators that have no `OpDef` of their own into ones that do: each QOperator node
 /// (QLinearConv, QGemm and so on) becomes DequantizeLinear, the float operator and QuantizeLinear.
-/// The new nodes carry the old type as their `origin`.
+/// The new nodes carry the old type as their `origin`. Float16 arithmetic becomes float32, and a
+/// constant scale that is not positive and finite is an error. The result is for running only.
 void expand_operators(Graph& graph);
 
 /// Folds constants and BatchNormalization, and removes identities and dead nodes. It needs no
@@ -20,7 +21,7 @@ void expand_operators(Graph& graph);
 void simplify(Graph& graph);
 
 /// Rewrites every quantized dialect into the one form that the int8 provider matches, described
-/// in docs/architecture.md. The result is for running only.
+/// in docs/dialects.md. The result is for running only.
 void normalize_quantization(Graph& graph);
 
 /// A copy of the graph for inputs of the given types and shapes, with the same value ids. Every

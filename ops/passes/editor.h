@@ -1,0 +1,104 @@
+#pragma once
+
+// What the passes share: a sweep over a graph that keeps track of producers and readers.
+
+#include <deque>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "runtime/graph.h"
+
+namespace octet {
+
+/// The opset of the nodes that a pass adds to a graph that is only run.
+constexpr int kRewriteOpset = 21;
+
+/// A graph during `rewrite`. Each change takes time in proportion to what it touches. References
+/// to nodes stay valid, but their inputs and outputs must be changed through the editor.
+class Editor {
+ public:
+  /// Values, inputs and outputs; its nodes are with the editor.
+  Graph& graph() { return graph_; }
+
+  /// Undefined unless the value is a constant. A handle, since adding values moves them.
+  Tensor constant(ValueId value) const;
+  /// The element type where it follows without shapes; otherwise `Undefined`.
+  DataType type(ValueId value) const;
+  void set_type(ValueId value, DataType type) { links(value).type = type; }
+  bool is_output(ValueId value) const { return links_[index_of(value)].is_output; }
+  /// Whether a node reads the value or the graph puts it out; `ValueId::None` is allowed.
+  bool is_used(ValueId value) const;
+
+  /// Null for an input, a constant or `ValueId::None`.
+  Node* producer(ValueId value) const;
+  /// Null unless the producer is the standard operator `op_type`.
+  Node* producer(ValueId value, std::string_view op_type) const;
+  /// Whether one input of one node is the value's only use.
+  bool is_used_once(ValueId value) const;
+
+  struct Reader {
+    Node* node;
+    size_t input;
+  };
+  std::vector<Reader> readers(ValueId value) const;
+
+  /// A new value named after another.
+  ValueId add_value(ValueId after, std::string_view suffix);
+  ValueId add_value(std::string name);
+  ValueId add_constant(ValueId after, std::string_view suffix, Tensor tensor);
+  /// Makes a node's output a constant; the node goes once it has no other output in use.
+  void set_constant(ValueId value, Tensor tensor);
+
+  /// The node takes its outputs from whichever nodes made them so far.
+  Node& add(Node node);
+  /// Adds a standard operator with one new output, which it returns.
+  ValueId add(const std::string& op_type, std::vector<ValueId> inputs, Attributes attributes = {});
+
+  void set_input(Node& node, size_t i, ValueId value);
+  void set_inputs(Node& node, const std::vector<ValueId>& values);
+  /// Takes `value` from whichever node made it so far.
+  void set_output(Node& node, size_t i, ValueId value);
+  /// Makes the nodes that read `from` read `to`. A graph output keeps its value.
+  void redirect(ValueId from, ValueId to);
+
+ private:
+  friend void rewrite(Graph&, const std::function<void(Editor&, Node&)>&);
+
+  struct Links {
+    Node* producer = nullptr;
+    size_t output = 0;  // Which of the producer's outputs.
+    // May hold nodes that have since stopped reading the value; `reads` is exact.
+    std::vector<Reader> readers;
+    size_t reads = 0;
+    bool is_output = false;
+    DataType type = DataType::Undefined;
+  };
+
+  explicit Editor(Graph& graph);
+  Links& links(ValueId value) { return links_[index_of(value)]; }
+  void detach(ValueId value);
+  void infer_types(const Node& node);
+  void collect_garbage();
+  void finish();
+
+  Graph& graph_;
+  std::deque<Node> nodes_;  // A removed node has no outputs.
+  std::vector<Links> links_;
+  std::vector<Node*> maybe_dead_;
+  std::vector<ValueId> maybe_unused_;
+};
+
+/// Calls `rule` on each node in order, and on the nodes that a call adds straight after it. Between
+/// calls, whatever lost its last use is removed. Subgraphs are left to the rule.
+void rewrite(Graph& graph, const std::function<void(Editor&, Node&)>& rule);
+
+bool has_subgraphs(const Node& node);
+
+/// Replaces each subgraph of the node with a copy that `pass` has changed.
+void rewrite_subgraphs(Node& node, const std::function<void(Graph&)>& pass);
+
+/// Whether the node is one of these standard operators.
+bool is_any(const Node& node, std::initializer_list<std::string_view> op_types);
+
+}  // namespace octet

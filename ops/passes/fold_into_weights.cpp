@@ -1,0 +1,202 @@
+#include "ops/passes/fold_into_weights.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/tensor_values.h"
+
+namespace octet {
+namespace {
+
+// A layer's weights as [rows, columns, rest], and how those map to its output channels.
+struct Layer {
+  Tensor weights;
+  size_t output_rank = 0;
+  int64_t channels = 0;
+  // Unless a row is an output channel, each column of each group of rows is.
+  bool channel_is_row = true;
+  int64_t rows_per_group = 1;
+  std::vector<double> bias;
+};
+
+struct Affine {
+  std::vector<double> scale;
+  std::vector<double> shift;
+};
+
+// The float32 constant, once for each channel, if it broadcasts along axis 1 of `rank` axes only.
+std::optional<std::vector<double>> per_channel(const Tensor& tensor, size_t rank,
+                                               int64_t channels) {
+  const Shape& shape = tensor.shape();
+  if (tensor.type() != DataType::Float32 || shape.size() > rank) return std::nullopt;
+  const auto values = tensor.values<float>();
+  if (values.size() == 1) return std::vector<double>(channels, values[0]);
+  if (shape.size() + 1 < rank || std::ssize(values) != channels ||
+      shape[shape.size() + 1 - rank] != channels) {
+    return std::nullopt;
+  }
+  return std::vector<double>(values.begin(), values.end());
+}
+
+std::optional<std::vector<double>> channel_list(const Tensor& tensor, int64_t channels) {
+  return tensor.shape() == Shape{channels} ? per_channel(tensor, 2, channels) : std::nullopt;
+}
+
+std::optional<Layer> read_layer(const Editor& editor, const Node& node) {
+  if (!is_any(node, {"Conv", "ConvTranspose", "Gemm"})) return std::nullopt;
+  Layer layer;
+  layer.weights = editor.constant(node.input(1));
+  const Shape& shape = layer.weights.shape();
+  if (layer.weights.type() != DataType::Float32 || shape.size() < 2 || layer.weights.size() == 0) {
+    return std::nullopt;
+  }
+  const int64_t groups = node.is("ConvTranspose") ? node.attributes.integer("group", 1) : 1;
+  if (groups < 1 || shape[0] % groups != 0) return std::nullopt;
+  layer.output_rank = shape.size();
+  layer.channel_is_row =
+      node.is("Conv") || (node.is("Gemm") && node.attributes.integer("transB", 0));
+  layer.rows_per_group = shape[0] / groups;
+  layer.channels = layer.channel_is_row ? shape[0] : shape[1] * groups;
+  layer.bias.resize(layer.channels);
+  if (node.input(2) == ValueId::None) return layer;
+
+  const Tensor bias = editor.constant(node.input(2));
+  const auto values =
+      node.is("Gemm") ? per_channel(bias, 2, layer.channels) : channel_list(bias, layer.channels);
+  if (!values) return std::nullopt;
+  const double beta = node.attributes.real("beta", 1);
+  for (int64_t c = 0; c < layer.channels; ++c) layer.bias[c] = (*values)[c] * beta;
+  return layer;
+}
+
+std::optional<Affine> read_batch_norm(const Editor& editor, const Node& node, int64_t channels) {
+  if (node.outputs.size() != 1 || node.attributes.integer("training_mode", 0)) return std::nullopt;
+  const auto list = [&](size_t i) {
+    return channel_list(editor.constant(node.input(i)), channels);
+  };
+  const auto scale = list(1), shift = list(2), mean = list(3), variance = list(4);
+  if (!scale || !shift || !mean || !variance) return std::nullopt;
+  const double epsilon = node.attributes.real("epsilon", 1e-5F);
+  Affine affine{*scale, *shift};
+  for (int64_t c = 0; c < channels; ++c) {
+    affine.scale[c] /= std::sqrt((*variance)[c] + epsilon);
+    affine.shift[c] -= (*mean)[c] * affine.scale[c];
+  }
+  return affine;
+}
+
+// What the node does to its input `data`.
+std::optional<Affine> read_affine(const Editor& editor, const Node& node, size_t data,
+                                  const Layer& layer) {
+  if (node.is("BatchNormalization")) {
+    return data == 0 ? read_batch_norm(editor, node, layer.channels) : std::nullopt;
+  }
+  const auto operand =
+      per_channel(editor.constant(node.input(1 - data)), layer.output_rank, layer.channels);
+  // Before opset 7, attributes decided how operands broadcast.
+  if (!operand || node.opset < 7 || (node.is("Div") && data == 1)) return std::nullopt;
+  Affine affine{std::vector<double>(layer.channels, 1), std::vector<double>(layer.channels, 0)};
+  for (int64_t c = 0; c < layer.channels; ++c) {
+    const double value = (*operand)[c];
+    if (node.is("Mul")) affine.scale[c] = value;
+    if (node.is("Div")) affine.scale[c] = 1 / value;
+    if (node.is("Add")) affine.shift[c] = value;
+    if (node.is("Sub")) {
+      affine.scale[c] = data == 0 ? 1 : -1;
+      affine.shift[c] = data == 0 ? -value : value;
+    }
+  }
+  return affine;
+}
+
+Tensor scale_weights(const Layer& layer, const std::vector<double>& scale) {
+  const Shape& shape = layer.weights.shape();
+  Tensor result(DataType::Float32, shape);
+  const float* from = layer.weights.values<float>().data();
+  float* to = result.values<float>().data();
+  const int64_t columns = layer.channel_is_row ? 1 : shape[1];
+  const int64_t run = shape.elements() / (shape[0] * columns);
+  for (int64_t row = 0; row < shape[0]; ++row) {
+    const int64_t first = layer.channel_is_row ? row : row / layer.rows_per_group * columns;
+    for (int64_t column = 0; column < columns; ++column, from += run, to += run) {
+      const auto factor = static_cast<float>(scale[first + column]);
+      for (int64_t i = 0; i < run; ++i) to[i] = from[i] * factor;
+    }
+  }
+  return result;
+}
+
+// The Pad's amounts for every axis, beginnings first; empty unless they are constant.
+std::vector<int64_t> pad_amounts(const Editor& editor, const Node& pad) {
+  std::span<const int64_t> amounts = pad.attributes.integers("pads");
+  const Tensor input = editor.constant(pad.input(1));
+  if (input.type() == DataType::Int64 && pad.input(3) == ValueId::None) {
+    amounts = input.values<int64_t>();
+  }
+  return {amounts.begin(), amounts.end()};
+}
+
+}  // namespace
+
+bool fold_channel_affine(Editor& editor, Node& node) {
+  if (!is_any(node, {"BatchNormalization", "Mul", "Div", "Add", "Sub"})) return false;
+  const size_t data = editor.producer(node.input(0)) ? 0 : 1;
+  Node* producer = editor.producer(node.input(data));
+  if (!producer || !editor.is_used_once(node.input(data))) return false;
+  const std::optional<Layer> layer = read_layer(editor, *producer);
+  const auto affine = layer ? read_affine(editor, node, data, *layer) : std::nullopt;
+  if (!affine) return false;
+
+  std::vector<float> bias(layer->channels);
+  for (size_t c = 0; c < bias.size(); ++c) {
+    bias[c] = static_cast<float>(layer->bias[c] * affine->scale[c] + affine->shift[c]);
+    if (!std::isfinite(bias[c]) || !std::isfinite(static_cast<float>(affine->scale[c])))
+      return false;
+  }
+  const ValueId weights = producer->input(1);
+  editor.set_input(*producer, 2,
+                   editor.add_constant(weights, "bias", make_tensor({layer->channels}, bias)));
+  if (std::any_of(affine->scale.begin(), affine->scale.end(), [](double s) { return s != 1; })) {
+    editor.set_input(*producer, 1,
+                     editor.add_constant(weights, "scaled", scale_weights(*layer, affine->scale)));
+  }
+  producer->attributes.erase("beta");
+  editor.set_output(*producer, 0, node.output());
+  return true;
+}
+
+bool is_zero_pad(const Editor& editor, const Node& node) {
+  if (!node.is("Pad") || node.attributes.text("mode", "constant") != "constant") return false;
+  if (node.input(2) == ValueId::None) return node.attributes.real("value", 0) == 0;
+  const Tensor value = editor.constant(node.input(2));
+  return value.size() == 1 && number_at(value) == 0;
+}
+
+void fold_pad(Editor& editor, Node& conv) {
+  const Node* pad = conv.is("Conv") ? editor.producer(conv.input(0)) : nullptr;
+  if (!pad || !is_zero_pad(editor, *pad)) return;
+  const std::string_view auto_pad = conv.attributes.text("auto_pad", "NOTSET");
+  const std::vector<int64_t> amounts = pad_amounts(editor, *pad);
+  const size_t rank = amounts.size() / 2;
+  if (rank < 3 || amounts.size() % 2 != 0 || (auto_pad != "NOTSET" && auto_pad != "VALID")) return;
+  const auto own =
+      auto_pad == "VALID" ? std::span<const int64_t>() : conv.attributes.integers("pads");
+  if (!own.empty() && own.size() != 2 * (rank - 2)) return;
+
+  const auto in_range = [](int64_t amount) { return amount >= 0 && amount <= INT32_MAX; };
+  std::vector<int64_t> pads;
+  for (size_t i = 0; i < amounts.size(); ++i) {
+    if (i % rank < 2) {
+      if (amounts[i] != 0) return;
+      continue;
+    }
+    const int64_t before = own.empty() ? 0 : own[pads.size()];
+    if (!in_range(amounts[i]) || !in_range(before)) return;
+    pads.push_back(before + amounts[i]);
+  }
+  conv.attributes.erase("auto_pad");
+  conv.attributes.set("pads", pads);
+  editor.set_input(conv, 0, pad->input(0));
+}
+
+}  // namespace octet

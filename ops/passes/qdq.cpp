@@ -1,0 +1,88 @@
+#include "ops/passes/qdq.h"
+
+#include <cmath>
+
+#include "runtime/fail.h"
+#include "runtime/tensor_values.h"
+
+namespace octet {
+namespace {
+
+// Within these, 255 steps neither overflow nor fall among the denormals.
+constexpr float kSmallestScale = 1e-30F;
+constexpr float kLargestScale = 1e30F;
+
+ValueId add_conversion(Editor& editor, const std::string& op_type, ValueId input, const Grid& grid,
+                       ValueId output) {
+  const Tensor zero_point = grid.type == DataType::UInt8
+                                ? make_scalar(static_cast<uint8_t>(grid.zero_point))
+                                : make_scalar(static_cast<int8_t>(grid.zero_point));
+  if (output == ValueId::None) output = editor.add_value(input, op_type);
+  editor.add({op_type,
+              {input, editor.add_constant(input, "scale", make_scalar(grid.scale)),
+               editor.add_constant(input, "zero_point", zero_point)},
+              {output},
+              {},
+              kRewriteOpset});
+  return output;
+}
+
+}  // namespace
+
+bool is_8_bit(DataType type) { return type == DataType::UInt8 || type == DataType::Int8; }
+
+bool is_q_or_dq(const Node& node) { return is_any(node, {"QuantizeLinear", "DequantizeLinear"}); }
+
+std::optional<Grid> grid_of(const Editor& editor, const Node* node) {
+  // The attributes that remain on a canonical node ask for something unusual.
+  if (!node || !is_q_or_dq(*node) || !node->attributes.entries().empty()) return std::nullopt;
+  const Tensor scale = editor.constant(node->input(1));
+  const Tensor zero_point = editor.constant(node->input(2));
+  if (scale.type() != DataType::Float32 || !is_8_bit(zero_point.type()) || scale.size() != 1 ||
+      zero_point.size() != 1 || node->input(0) == ValueId::None || node->outputs.size() != 1) {
+    return std::nullopt;
+  }
+  const DataType input = editor.type(node->input(0));
+  const DataType expected = node->is("QuantizeLinear") ? DataType::Float32 : zero_point.type();
+  const Grid grid{scale.values<float>()[0], static_cast<int>(number_at(zero_point)),
+                  zero_point.type()};
+  const bool lossless = grid.scale >= kSmallestScale && grid.scale <= kLargestScale;
+  if (!lossless || (input != DataType::Undefined && input != expected)) return std::nullopt;
+  return grid;
+}
+
+std::optional<Grid> dequantized_grid(const Editor& editor, ValueId value) {
+  return grid_of(editor, editor.producer(value, "DequantizeLinear"));
+}
+
+Node* dequantized_constant(const Editor& editor, ValueId value) {
+  Node* node = editor.producer(value, "DequantizeLinear");
+  return node && editor.constant(node->input(0)).defined() ? node : nullptr;
+}
+
+ValueId add_quantize(Editor& editor, ValueId input, const Grid& grid, ValueId output) {
+  return add_conversion(editor, "QuantizeLinear", input, grid, output);
+}
+
+ValueId add_dequantize(Editor& editor, ValueId input, const Grid& grid, ValueId output) {
+  return add_conversion(editor, "DequantizeLinear", input, grid, output);
+}
+
+void require_valid_scale(const Editor& editor, const Node& node) {
+  if (!is_q_or_dq(node)) return;
+  // A bias's scale is a product that may underflow, and 4-bit weights use the scale's sign to
+  // reach their sixteenth level.
+  const DataType data = editor.type(node.input(0));
+  const bool any_sign =
+      node.is("DequantizeLinear") &&
+      (data == DataType::Int32 || data == DataType::Int4 || data == DataType::UInt4);
+  const Tensor scales = editor.constant(node.input(1));
+  for (size_t i = 0; i < scales.size(); ++i) {
+    const double scale = number_at(scales, i);
+    if (!std::isfinite(scale) || (scale <= 0 && !any_sign)) {
+      fail(ErrorCode::InvalidModel, "its scale is {}, but must be positive and finite", scale);
+    }
+  }
+}
+
+}  // namespace octet

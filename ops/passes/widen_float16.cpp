@@ -1,0 +1,128 @@
+#include "ops/passes/widen_float16.h"
+
+#include <algorithm>
+
+#include "ops/passes/editor.h"
+#include "runtime/half.h"
+#include "runtime/sort_nodes.h"
+#include "runtime/uses.h"
+
+namespace octet {
+namespace {
+
+constexpr auto kHalf = static_cast<int64_t>(DataType::Float16);
+constexpr auto kSingle = static_cast<int64_t>(DataType::Float32);
+
+bool is_half_attribute(const Attributes::Entry& entry) {
+  const auto& [name, value] = entry;
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return tensor->type() == DataType::Float16;
+  const auto* code = std::get_if<int64_t>(&value);
+  return code && *code == kHalf &&
+         (name == "to" || name == "dtype" || name == "output_dtype" || name == "output_datatype");
+}
+
+// Whether `test` holds for the graph or one nested in it.
+bool any_graph(const Graph& graph, bool (*test)(const Graph&)) {
+  for (const Node& node : graph.nodes) {
+    for (const auto& [name, value] : node.attributes.entries()) {
+      const auto* subgraph = std::get_if<std::shared_ptr<const Graph>>(&value);
+      if (subgraph && any_graph(**subgraph, test)) return true;
+    }
+  }
+  return test(graph);
+}
+
+bool mentions_half(const Graph& graph) {
+  const auto has_attribute = [](const Node& node) {
+    const auto& entries = node.attributes.entries();
+    return std::any_of(entries.begin(), entries.end(), is_half_attribute);
+  };
+  return std::any_of(graph.values.begin(), graph.values.end(),
+                     [](const Value& value) { return value.type == DataType::Float16; }) ||
+         std::any_of(graph.nodes.begin(), graph.nodes.end(), has_attribute);
+}
+
+bool reinterprets_bits(const Graph& graph) {
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(),
+                     [](const Node& node) { return node.is("BitCast"); });
+}
+
+Tensor widened(const Tensor& tensor) {
+  Tensor result(DataType::Float32, tensor.shape());
+  const auto from = tensor.values<Float16>();
+  std::transform(from.begin(), from.end(), result.values<float>().begin(),
+                 [](Float16 value) { return static_cast<float>(value); });
+  return result;
+}
+
+bool only_rounds(const Graph& graph, const Uses& uses, const Node& node) {
+  if (!node.is("Cast") || node.output() == ValueId::None) return false;
+  const auto readers = uses.consumers(node.output());
+  return !uses.exposed(node.output()) &&
+         std::all_of(readers.begin(), readers.end(),
+                     [&](NodeId id) { return graph[id].is("Cast"); });
+}
+
+// Widens everything, the graph's own inputs and outputs included.
+void widen_all(Graph& graph) {
+  for (Value& value : graph.values) {
+    if (value.type != DataType::Float16) continue;
+    value.type = DataType::Float32;
+    if (value.constant.defined()) value.constant = widened(value.constant);
+  }
+  const Uses uses(graph);
+  for (Node& node : graph.nodes) {
+    rewrite_subgraphs(node, widen_all);
+    if (only_rounds(graph, uses, node)) continue;
+    for (const Attributes::Entry& entry : node.attributes.entries()) {
+      if (!is_half_attribute(entry)) continue;
+      const auto* tensor = std::get_if<Tensor>(&entry.second);
+      node.attributes.set(entry.first, tensor ? Attribute(widened(*tensor)) : Attribute(kSingle));
+    }
+  }
+}
+
+}  // namespace
+
+void widen_float16(Graph& graph) {
+  const auto is_untyped = [&](ValueId id) { return graph[id].type == DataType::Undefined; };
+  if (!any_graph(graph, mentions_half) || any_graph(graph, reinterprets_bits) ||
+      std::any_of(graph.outputs.begin(), graph.outputs.end(), is_untyped)) {
+    return;
+  }
+
+  // The nodes get a float32 twin of each float16 input and output.
+  std::map<ValueId, ValueId> twins;
+  std::vector<Node> casts;
+  const auto add_twin = [&](ValueId edge, bool is_input) {
+    if (graph[edge].type != DataType::Float16 || twins.contains(edge)) return;
+    const std::string name = graph[edge].name + "#float32";
+    const ValueId twin = graph.constant(edge)
+                             ? graph.add_constant(name, std::exchange(graph[edge].constant, {}))
+                             : graph.add_value(name);
+    twins[edge] = twin;
+    casts.push_back(is_input ? Node{"Cast", {edge}, {twin}, {{"to", kSingle}}, kRewriteOpset}
+                             : Node{"Cast", {twin}, {edge}, {{"to", kHalf}}, kRewriteOpset});
+  };
+  for (const ValueId input : graph.inputs) add_twin(input, true);
+  for (const ValueId output : graph.outputs) add_twin(output, false);
+  for (Node& node : graph.nodes) {
+    for (std::vector<ValueId>* list : {&node.inputs, &node.outputs}) {
+      for (ValueId& id : *list) {
+        if (const auto twin = twins.find(id); twin != twins.end()) id = twin->second;
+      }
+    }
+  }
+
+  // Exposing the twins keeps a Cast that makes one from passing for mere rounding.
+  const size_t outputs = graph.outputs.size();
+  for (const auto& [edge, twin] : twins) graph.outputs.push_back(twin);
+  widen_all(graph);
+  graph.outputs.resize(outputs);
+
+  for (const auto& [edge, twin] : twins) graph[edge].type = DataType::Float16;
+  graph.nodes.insert(graph.nodes.end(), casts.begin(), casts.end());
+  sort_nodes(graph);
+}
+
+}  // namespace octet
