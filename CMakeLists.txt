@@ -7,6 +7,7 @@ option(OCTET_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 include(cmake/Compiler.cmake)
 include(cmake/Library.cmake)
+add_subdirectory(cli)
 
 if(OCTET_BUILD_TESTS)
   enable_testing()

@@ -5,15 +5,19 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(xsimd REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/Images.cmake)
 
 list(TRANSFORM OCTET_LAYERS APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 octet_apply_isa_flags(sources)
+set_source_files_properties(session/system.cpp PROPERTIES
+  COMPILE_DEFINITIONS OCTET_VERSION="${PROJECT_VERSION}")
 
 add_library(octet_library STATIC ${sources})
 add_library(octet::octet ALIAS octet_library)
 octet_configure_target(octet_library)
 set_target_properties(octet_library PROPERTIES OUTPUT_NAME octet)
+octet_add_image_decoders(octet_library)
 target_include_directories(octet_library
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   PRIVATE ${PROJECT_SOURCE_DIR})

@@ -10,4 +10,7 @@
 #include <octet/samples.h>
 #include <octet/session.h>
 #include <octet/shape.h>
+#include <octet/system.h>
 #include <octet/tensor.h>
+#include <octet/trace.h>
+#include <octet/vision.h>

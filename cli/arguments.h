@@ -1,0 +1,30 @@
+#pragma once
+
+// The values of flags. A malformed one throws `UsageError`.
+
+#include <octet/session.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace octet::cli {
+
+/// Dimensions such as "1x3x224x224" or "1,3,224,224".
+Shape parse_dimensions(std::string_view flag, std::string_view text);
+
+/// Numbers separated by commas.
+std::vector<float> parse_numbers(std::string_view flag, std::string_view text);
+
+/// A flag's "NAME=VALUE", where NAME is one of the model's inputs.
+struct InputArgument {
+  const TensorSpec& input;
+  std::string value;
+};
+
+/// "NAME=" may be left out if the model has one input. An unknown name throws `Error`.
+std::vector<InputArgument> parse_input_arguments(std::string_view flag,
+                                                 const std::vector<std::string>& arguments,
+                                                 const Session& session);
+
+}  // namespace octet::cli

@@ -1,0 +1,165 @@
+#include <fmt/core.h>
+#include <octet/trace.h>
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+
+#include "commands.h"
+#include "console.h"
+#include "describe.h"
+#include "feeds.h"
+
+namespace octet::cli {
+namespace {
+
+class Stopwatch {
+ public:
+  double milliseconds() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+struct Timings {
+  double load = 0;
+  double first_run = 0;      ///< Includes making the plan.
+  std::vector<double> runs;  ///< Sorted.
+
+  double median() const { return (runs[runs.size() / 2] + runs[(runs.size() - 1) / 2]) / 2; }
+  double p90() const { return runs[runs.size() * 9 / 10]; }
+};
+
+/// Without a count, takes as many runs as fill about a second.
+void time_runs(const Session& session, const Feeds& feeds, int count, Timings& timings) {
+  std::vector<Tensor> results;
+  const auto run = [&] {
+    const Stopwatch stopwatch;
+    session.run(feeds, results);
+    return stopwatch.milliseconds();
+  };
+  timings.first_run = run();
+  const double warm = run();
+  const auto runs = static_cast<size_t>(count > 0 ? count : std::clamp(1000 / warm, 5.0, 10000.0));
+  ProgressBar bar;
+  while (timings.runs.size() < runs) {
+    bar.update("Running", timings.runs.size(), runs);
+    timings.runs.push_back(run());
+  }
+  std::sort(timings.runs.begin(), timings.runs.end());
+}
+
+/// Time and work, of one step or of several.
+struct Cost {
+  double milliseconds = 0;
+  double multiply_adds = 0;
+
+  Cost& operator+=(const StepInfo& step) {
+    milliseconds += step.milliseconds;
+    multiply_adds += static_cast<double>(step.multiply_adds);
+    return *this;
+  }
+  double gmacs() const { return milliseconds > 0 ? multiply_adds / milliseconds / 1e6 : 0; }
+
+  /// A table row: time, share and rate, and then `rest`.
+  std::vector<std::string> row(const Cost& total, std::vector<std::string> rest) const {
+    rest.insert(rest.begin(),
+                {fmt::format("{:.3f}", milliseconds),
+                 fmt::format("{:.1f}%", 100 * milliseconds / std::max(total.milliseconds, 1e-9)),
+                 multiply_adds > 0 ? fmt::format("{:.1f}", gmacs()) : ""});
+    return rest;
+  }
+};
+
+void print_profile(const std::vector<StepInfo>& steps) {
+  Cost total;
+  std::map<std::pair<std::string, std::string>, Cost> by_kernel;
+  for (const StepInfo& step : steps) {
+    total += step;
+    by_kernel[{step.provider, step.kernel}] += step;
+  }
+
+  Table table(">>><<<<<");
+  table.add({"ms", "share", "GMAC/s", "provider", "kernel", "operators", "output", "name"});
+  for (const StepInfo& step : steps) {
+    table.add((Cost() += step)
+                  .row(total, {step.provider, step.kernel, describe_ops(step),
+                               describe_output(step), step.name}));
+  }
+  fmt::print("Steps\n");
+  table.print();
+
+  std::multimap<double, std::vector<std::string>, std::greater<>> slowest_first;
+  for (const auto& [key, cost] : by_kernel) {
+    slowest_first.emplace(cost.milliseconds, cost.row(total, {key.first, key.second}));
+  }
+  Table kernels(">>><<");
+  for (const auto& [milliseconds, row] : slowest_first) kernels.add(row);
+  kernels.add(total.row(total, {"all"}));
+  fmt::print("Kernels\n");
+  kernels.print();
+}
+
+void print_summary(const Session& session, const Feeds& feeds, const Timings& timings) {
+  std::vector<std::string> inputs;
+  for (const auto& [name, tensor] : feeds) inputs.push_back(name + "=" + to_string(tensor.shape()));
+  fmt::print("{} runs on {}, {} thread{}, {}\n", timings.runs.size(), to_string(session.isa()),
+             session.threads(), session.threads() == 1 ? "" : "s", printable(join(inputs, " ")));
+  Table table("<>");
+  for (const auto& [name, milliseconds] : {std::pair{"median", timings.median()},
+                                           {"fastest", timings.runs.front()},
+                                           {"90th percentile", timings.p90()},
+                                           {"load", timings.load},
+                                           {"first run", timings.first_run}}) {
+    table.add({name, fmt::format("{:.3f} ms", milliseconds)});
+  }
+  table.print();
+}
+
+Json profile_to_json(const std::vector<StepInfo>& steps) {
+  Json list = Json::list();
+  for (const StepInfo& step : steps) {
+    Json entry = to_json(step);
+    entry.set("median_ms", step.milliseconds);
+    entry.set("gmac_per_s", (Cost() += step).gmacs());
+    list.append(entry);
+  }
+  return list;
+}
+
+}  // namespace
+
+void execute(const BenchCommand& command, const CommonOptions& common) {
+  const Stopwatch loading;
+  const Session session(command.model, common.session_options());
+  Timings timings;
+  timings.load = loading.milliseconds();
+  const Feeds feeds = complete_feeds(session, command.shapes, load_feeds(session, command.inputs));
+  time_runs(session, feeds, command.runs, timings);
+
+  std::vector<StepInfo> steps;
+  if (command.profile || !command.trace.empty()) {
+    steps = session.profile(feeds, static_cast<int>(timings.runs.size()));
+  }
+  if (!command.trace.empty()) save_chrome_trace(command.trace, steps);
+
+  if (!common.json) {
+    if (command.profile) print_profile(steps);
+    return print_summary(session, feeds, timings);
+  }
+  Json json = Json::object({{"median_ms", timings.median()},
+                            {"min_ms", timings.runs.front()},
+                            {"p90_ms", timings.p90()},
+                            {"load_ms", timings.load},
+                            {"first_run_ms", timings.first_run},
+                            {"runs", timings.runs.size()},
+                            {"threads", session.threads()},
+                            {"isa", to_string(session.isa())}});
+  if (command.profile) json.set("steps", profile_to_json(steps));
+  json.print();
+}
+
+}  // namespace octet::cli

@@ -1,0 +1,90 @@
+#include <fmt/core.h>
+
+#include <map>
+
+#include "commands.h"
+#include "console.h"
+#include "describe.h"
+#include "feeds.h"
+
+namespace octet::cli {
+namespace {
+
+Json list_to_json(const auto& items) {
+  Json list = Json::list();
+  for (const auto& item : items) list.append(to_json(item));
+  return list;
+}
+
+void print_json(const Session& session, const std::vector<StepInfo>& steps) {
+  Json metadata = Json::object();
+  for (const auto& [key, value] : session.metadata()) metadata.set(key, value);
+  Json::object({{"inputs", list_to_json(session.inputs())},
+                {"outputs", list_to_json(session.outputs())},
+                {"metadata", metadata},
+                {"isa", to_string(session.isa())},
+                {"steps", list_to_json(steps)}})
+      .print();
+}
+
+void print_specs(std::string_view title, const std::vector<TensorSpec>& specs) {
+  fmt::print("{}\n", title);
+  Table table("<<<");
+  for (const TensorSpec& spec : specs) {
+    table.add({spec.name, to_string(spec.type), describe_shape(spec)});
+  }
+  table.print();
+}
+
+void print_metadata(const Session& session) {
+  constexpr size_t kLongest = 300;
+  if (session.metadata().empty()) return;
+  fmt::print("Metadata\n");
+  Table table("<<");
+  for (const auto& [key, value] : session.metadata()) {
+    const size_t shown = std::min(value.find('\n'), kLongest);
+    table.add({key, value.substr(0, shown) + (value.size() > shown ? "..." : "")});
+  }
+  table.print();
+}
+
+void print_steps(const std::vector<StepInfo>& steps, Isa isa) {
+  fmt::print("Steps on {}\n", to_string(isa));
+  Table table("><<<<<");
+  table.add({"", "provider", "kernel", "operators", "output", "name"});
+  std::map<std::string, std::pair<int, double>> providers;
+  double multiply_adds = 0;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const StepInfo& step = steps[i];
+    const std::string note = step.reason.empty() ? "" : "  (not int8: " + step.reason + ")";
+    table.add({std::to_string(i), step.provider, step.kernel, describe_ops(step),
+               describe_output(step), step.name + note});
+    providers[step.provider].first += 1;
+    providers[step.provider].second += static_cast<double>(step.multiply_adds);
+    multiply_adds += static_cast<double>(step.multiply_adds);
+  }
+  table.print();
+
+  fmt::print("{:.1f} million multiply-adds\n", multiply_adds / 1e6);
+  Table totals("<>>");
+  for (const auto& [provider, total] : providers) {
+    totals.add({provider, fmt::format("{} of {} steps", total.first, steps.size()),
+                fmt::format("{:.1f}%", 100 * total.second / std::max(multiply_adds, 1.0))});
+  }
+  totals.print();
+}
+
+}  // namespace
+
+void execute(const InspectCommand& command, const CommonOptions& common) {
+  const Session session(command.model, common.session_options());
+  if (common.json)
+    return print_json(session, session.steps(complete_feeds(session, command.shapes)));
+  // These come first because they help in choosing --shape, should it be needed.
+  print_specs("Inputs", session.inputs());
+  print_specs("Outputs", session.outputs());
+  print_metadata(session);
+  print_steps(session.steps(complete_feeds(session, command.shapes)), session.isa());
+}
+
+}  // namespace octet::cli

@@ -1,0 +1,230 @@
+// The command line: every flag and its help. Only this file includes CLI11.
+
+#include <fmt/core.h>
+#include <octet/system.h>
+
+#include <CLI/CLI.hpp>
+#include <climits>
+#include <cstring>
+
+#include "commands.h"
+#include "console.h"
+
+namespace octet::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kUsage = 2;
+
+/// A flag whose value is one of some names, in any letter case.
+template <typename Value>
+CLI::Option* add_choice(CLI::App& app, const std::string& flag, auto& target,
+                        const std::vector<std::pair<const char*, Value>>& choices,
+                        const std::string& help) {
+  std::vector<std::string> names;
+  for (const auto& choice : choices) names.push_back(choice.first);
+  const std::function<void(const std::string&)> choose = [=, &target](const std::string& text) {
+    const auto name = std::find(names.begin(), names.end(), CLI::detail::to_lower(text));
+    if (name == names.end()) {
+      throw UsageError(fmt::format("{} takes {}, not '{}'", flag, join(names, ", "), text));
+    }
+    target = choices[name - names.begin()].second;
+  };
+  return app.add_option_function(flag, choose, help + ": " + join(names, ", "))->type_name("NAME");
+}
+
+CLI::Option* add_count(CLI::App& app, const std::string& flag, int& target, int least, int most,
+                       const std::string& help) {
+  return app.add_option(flag, target, help)
+      ->type_name("N")
+      ->check(CLI::Range(least, most).description(""));
+}
+
+CLI::Option* add_text(CLI::App& app, const std::string& flag, std::string& target,
+                      const std::string& placeholder, const std::string& help) {
+  return app.add_option(flag, target, help)->type_name(placeholder);
+}
+
+void add_model(CLI::App& app, std::string& model) {
+  add_text(app, "MODEL", model, "FILE", "An ONNX model")->required();
+}
+
+void add_shapes(CLI::App& app, std::vector<std::string>& shapes) {
+  app.add_option("--shape", shapes, "An input's shape, such as input=1x3x224x224")
+      ->type_name("NAME=DIMS");
+}
+
+void add_preprocessing(CLI::App& app, PreprocessingOptions& options) {
+  const std::vector<CLI::Option*> flags = {
+      add_text(app, "--preprocessing", options.config, "FILE",
+               "A Hugging Face preprocessor_config.json, timm's config.json or an octet recipe"),
+      add_text(app, "--resize", options.resize, "SIZE", "The short side (256), or HEIGHTxWIDTH"),
+      add_choice<ResizeMode>(app, "--resize-mode", options.resize_mode,
+                             {{"cover", ResizeMode::Cover},
+                              {"fit", ResizeMode::Fit},
+                              {"stretch", ResizeMode::Stretch}},
+                             "How the image meets that size"),
+      add_choice<ResizeFilter>(app, "--filter", options.filter,
+                               {{"bilinear", ResizeFilter::Bilinear},
+                                {"bicubic", ResizeFilter::Bicubic},
+                                {"lanczos", ResizeFilter::Lanczos},
+                                {"nearest", ResizeFilter::Nearest}},
+                               "The resampling filter"),
+      add_text(app, "--crop", options.crop, "SIZE", "The centre crop (the input's size, or 224)"),
+      add_text(app, "--fill", options.fill, "R,G,B", "The colour of any padding (0)"),
+      app.add_option("--divisor", options.divisor, "What pixels are first divided by (255)")
+          ->type_name("X"),
+      add_text(app, "--mean", options.mean, "A,B,C", "Then subtracted (0.485,0.456,0.406)"),
+      add_text(app, "--std", options.std, "A,B,C", "Then divided by (0.229,0.224,0.225)"),
+      add_choice<ImageChannels>(
+          app, "--channels", options.channels,
+          {{"rgb", ImageChannels::Rgb}, {"bgr", ImageChannels::Bgr}, {"gray", ImageChannels::Gray}},
+          "The input's channels"),
+      add_choice<ImageLayout>(app, "--layout", options.layout,
+                              {{"nchw", ImageLayout::Nchw}, {"nhwc", ImageLayout::Nhwc}},
+                              "The input's layout, if its shape does not tell"),
+      app.add_flag("--exif,!--no-exif", options.exif, "Apply EXIF orientation (on)"),
+      app.add_option("--max-pixels", options.max_pixels, "Refuse larger images (268435456)")
+          ->type_name("N"),
+  };
+  for (CLI::Option* flag : flags)
+    flag->group("Preprocessing (over any recipe stored in the model)");
+}
+
+void add_flags(CLI::App& app, ClassifyCommand& command) {
+  add_model(app, command.model);
+  app.add_option("IMAGE", command.images, "Image files, or folders of them")
+      ->type_name("PATH")
+      ->required();
+  add_text(app, "--labels", command.labels, "FILE", "Class names, one a line or as JSON");
+  add_count(app, "--top", command.top, 1, INT_MAX, "How many classes to show (5)");
+  add_preprocessing(app, command.preprocessing);
+}
+
+void add_flags(CLI::App& app, EvalCommand& command) {
+  add_model(app, command.model);
+  add_text(app, "--data", command.data, "DIR", "A folder for each class, named by wnid or name")
+      ->required();
+  add_text(app, "--labels", command.labels, "FILE", "Class names, one a line or as JSON")
+      ->required();
+  add_preprocessing(app, command.preprocessing);
+}
+
+void add_flags(CLI::App& app, PreprocessCommand& command) {
+  add_model(app, command.model);
+  add_text(app, "IMAGE", command.image, "FILE", "An image")->required();
+  add_text(app, "-o,--output", command.output, "F.npy", "Where the tensor goes")->required();
+  add_preprocessing(app, command.preprocessing);
+}
+
+void add_flags(CLI::App& app, RunCommand& command) {
+  add_model(app, command.model);
+  app.add_option("--input", command.inputs, "An input's tensor")->type_name("NAME=F.npy");
+  add_text(app, "--output-dir", command.output_dir, "DIR", "Where output_0.npy and the rest go")
+      ->required();
+  app.add_flag("--reference", command.reference, "Run each node as written, on reference kernels");
+}
+
+void add_flags(CLI::App& app, BenchCommand& command) {
+  add_model(app, command.model);
+  add_shapes(app, command.shapes);
+  app.add_option("--input", command.inputs, "An input's tensor, in place of made-up values")
+      ->type_name("NAME=F.npy");
+  add_count(app, "--runs", command.runs, 1, INT_MAX, "Timed runs (enough for a second)");
+  app.add_flag("--profile", command.profile, "Show each step's time and GMAC/s");
+  add_text(app, "--trace", command.trace, "FILE", "Write the profile in Chrome's trace format");
+}
+
+void add_flags(CLI::App& app, InspectCommand& command) {
+  add_model(app, command.model);
+  add_shapes(app, command.shapes);
+}
+
+void add_common_flags(CLI::App& app, CommonOptions& common) {
+  add_count(app, "--threads", common.threads, 0, 1024, "Threads to use (every available CPU)");
+  const std::function<void(const std::string&)> choose_isa = [&common](const std::string& name) {
+    try {
+      common.isa = parse_isa(name);
+    } catch (const Error& error) {
+      throw UsageError(fmt::format("--isa: {}", error.what()));
+    }
+  };
+  app.add_option_function("--isa", choose_isa,
+                          "portable, avx2, avxvnni, avx512 or avx512vnni (the CPU's best)")
+      ->type_name("NAME");
+  app.add_flag("--json", common.json, "Print the result as JSON");
+}
+
+template <typename Command>
+void add_command(CLI::App& program, const std::string& name, const std::string& summary,
+                 const std::string& example) {
+  const auto options = std::make_shared<std::pair<Command, CommonOptions>>();
+  CLI::App& app = *program.add_subcommand(name, summary)->group("Commands");
+  app.footer(fmt::format("Example:\n  octet {} {}", name, example));
+  add_flags(app, options->first);
+  add_common_flags(app, options->second);
+  app.callback([options] { execute(options->first, options->second); });
+}
+
+void add_commands(CLI::App& program) {
+  add_command<ClassifyCommand>(program, "classify", "Show the likeliest classes of images",
+                               "model.onnx cat.jpg --labels labels.txt --top 3");
+  add_command<EvalCommand>(program, "eval", "Measure accuracy on folders of labelled images",
+                           "model.onnx --data validation/ --labels labels.txt");
+  add_command<PreprocessCommand>(program, "preprocess", "Write an image as a model's input tensor",
+                                 "model.onnx cat.jpg -o cat.npy");
+  add_command<RunCommand>(program, "run", "Run a model on .npy files",
+                          "model.onnx --input input=x.npy --output-dir out/");
+  add_command<BenchCommand>(program, "bench", "Measure latency",
+                            "model.onnx --shape input=1x3x224x224 --threads 1 --profile");
+  add_command<InspectCommand>(program, "inspect", "Show inputs, outputs and each step's kernel",
+                              "model.int8.onnx");
+}
+
+int report(int status, std::string_view message) {
+  std::fflush(stdout);
+  std::fputs(fmt::format("octet: {}\n", printable(message)).c_str(), stderr);
+  return status;
+}
+
+int report_usage(const CLI::App& program, std::string_view message) {
+  const auto chosen = program.get_subcommands();
+  return report(kUsage, fmt::format("{}\nSee 'octet {}--help'.", message,
+                                    chosen.empty() ? "" : chosen.front()->get_name() + " "));
+}
+
+int run_program(int argc, char** argv) {
+  CLI::App program("Runs ONNX models on the CPU, and quantizes them to int8.", "octet");
+  program.set_version_flag("--version", fmt::format("octet {}", version()));
+  program.require_subcommand(0, 1);
+  program.footer(
+      "Example:\n  octet quantize model.onnx --calibration photos/ -o model.int8.onnx\n"
+      "  octet classify model.int8.onnx cat.jpg\n\nEach command has its own --help.");
+  add_commands(program);
+  try {
+    program.parse(argc, argv);
+    if (program.get_subcommands().empty()) {
+      std::fputs(program.help().c_str(), stderr);
+      return kUsage;
+    }
+  } catch (const CLI::Success& request) {
+    return program.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return report_usage(program, error.what());
+  } catch (const UsageError& error) {
+    return report_usage(program, error.what());
+  } catch (const std::bad_alloc&) {
+    return report(kFailure, "out of memory");
+  } catch (const std::exception& error) {
+    return report(kFailure, error.what());
+  }
+  if (std::fflush(stdout) != 0) {
+    return report(kFailure, fmt::format("cannot write the result: {}", std::strerror(errno)));
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace octet::cli
+
+int main(int argc, char** argv) { return octet::cli::run_program(argc, argv); }

@@ -1,0 +1,54 @@
+#pragma once
+
+// Options that several commands share. main.cpp fills them in from the command line.
+
+#include <octet/session.h>
+#include <octet/vision.h>
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace octet::cli {
+
+/// A mistake on the command line, which exits with 2. Any other exception exits with 1.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The flags of every command.
+struct CommonOptions {
+  int threads = 0;
+  std::optional<Isa> isa;
+  bool json = false;
+
+  SessionOptions session_options() const {
+    SessionOptions options;
+    options.threads = threads;
+    options.isa = isa;
+    return options;
+  }
+};
+
+/// The flags that change a part of the preprocessing recipe, as typed. Empty means not given.
+struct PreprocessingOptions {
+  std::string config;
+  std::string resize;
+  std::string crop;
+  std::string mean;
+  std::string std;
+  std::string fill;
+  std::optional<float> divisor;
+  std::optional<ResizeMode> resize_mode;
+  std::optional<ResizeFilter> filter;
+  std::optional<ImageChannels> channels;
+  std::optional<ImageLayout> layout;
+  std::optional<bool> exif;
+  std::optional<int64_t> max_pixels;
+
+  bool operator==(const PreprocessingOptions&) const = default;
+};
+
+}  // namespace octet::cli

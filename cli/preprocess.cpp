@@ -1,0 +1,13 @@
+#include "commands.h"
+#include "data.h"
+#include "describe.h"
+
+namespace octet::cli {
+
+void execute(const PreprocessCommand& command, const CommonOptions& common) {
+  const Session session(command.model, common.session_options());
+  const Tensor input = preprocess(command.image, resolve_recipe(session, command.preprocessing));
+  save_and_report("inputs", {{session.inputs()[0].name, input, command.output}}, common.json);
+}
+
+}  // namespace octet::cli

@@ -1,0 +1,11 @@
+#include <octet/system.h>
+
+#include "runtime/cpu_count.h"
+
+namespace octet {
+
+const char* version() { return OCTET_VERSION; }
+
+int default_threads() { return usable_cpus(); }
+
+}  // namespace octet

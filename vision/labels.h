@@ -1,0 +1,16 @@
+#pragma once
+
+#include <octet/vision.h>
+
+#include <string_view>
+#include <vector>
+
+namespace octet::vision {
+
+/// As `load_labels`, from memory.
+std::vector<Label> parse_labels(std::string_view text);
+
+/// Separates a leading WordNet id from the name after it.
+Label split_label(std::string_view text);
+
+}  // namespace octet::vision
