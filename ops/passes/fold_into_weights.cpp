@@ -138,20 +138,19 @@ std::vector<int64_t> pad_amounts(const Editor& editor, const Node& pad) {
 
 }  // namespace
 
-bool fold_channel_affine(Editor& editor, Node& node) {
-  if (!is_any(node, {"BatchNormalization", "Mul", "Div", "Add", "Sub"})) return false;
+void fold_channel_affine(Editor& editor, Node& node) {
+  if (!is_any(node, {"BatchNormalization", "Mul", "Div", "Add", "Sub"})) return;
   const size_t data = editor.producer(node.input(0)) ? 0 : 1;
   Node* producer = editor.producer(node.input(data));
-  if (!producer || !editor.is_used_once(node.input(data))) return false;
+  if (!producer || !editor.is_used_once(node.input(data))) return;
   const std::optional<Layer> layer = read_layer(editor, *producer);
   const auto affine = layer ? read_affine(editor, node, data, *layer) : std::nullopt;
-  if (!affine) return false;
+  if (!affine) return;
 
   std::vector<float> bias(layer->channels);
   for (size_t c = 0; c < bias.size(); ++c) {
     bias[c] = static_cast<float>(layer->bias[c] * affine->scale[c] + affine->shift[c]);
-    if (!std::isfinite(bias[c]) || !std::isfinite(static_cast<float>(affine->scale[c])))
-      return false;
+    if (!std::isfinite(bias[c]) || !std::isfinite(static_cast<float>(affine->scale[c]))) return;
   }
   const ValueId weights = producer->input(1);
   editor.set_input(*producer, 2,
@@ -162,7 +161,6 @@ bool fold_channel_affine(Editor& editor, Node& node) {
   }
   producer->attributes.erase("beta");
   editor.set_output(*producer, 0, node.output());
-  return true;
 }
 
 bool is_zero_pad(const Editor& editor, const Node& node) {

@@ -7,8 +7,8 @@
 namespace octet {
 
 /// Folds a per-channel Mul, Div, Add, Sub or BatchNormalization into the float32 Conv,
-/// ConvTranspose or Gemm before it. Returns whether it did.
-bool fold_channel_affine(Editor& editor, Node& node);
+/// ConvTranspose or Gemm before it.
+void fold_channel_affine(Editor& editor, Node& node);
 
 /// Whether the node is a Pad that fills with zeros.
 bool is_zero_pad(const Editor& editor, const Node& node);

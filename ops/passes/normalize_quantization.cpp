@@ -9,6 +9,7 @@
 #include "ops/passes/qdq.h"
 #include "ops/passes/quantized_movement.h"
 #include "ops/passes/quantized_weights.h"
+#include "ops/passes/sink_transposes.h"
 
 namespace octet {
 namespace {
@@ -151,6 +152,9 @@ void normalize_quantization(Graph& graph) {
     canonicalize(editor, node);
     fold_quantized_constant(editor, node);
     fold_through_dequantize(editor, node);
+    sink_transpose(editor, node);
+  });
+  rewrite(graph, [](Editor& editor, Node& node) {
     fold_input_channel_scales(editor, node);
     wrap_integer_operator(editor, node);
   });

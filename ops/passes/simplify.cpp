@@ -4,6 +4,7 @@
 #include "ops/passes/fold_into_weights.h"
 #include "ops/passes/folding.h"
 #include "ops/passes/passes.h"
+#include "ops/passes/sink_transposes.h"
 #include "runtime/fail.h"
 #include "runtime/tensor_values.h"
 #include "runtime/uses.h"
@@ -156,8 +157,10 @@ void simplify(Graph& graph) {
     resolve_cast_like(editor, node);
     if (is_identity(editor, node)) {
       bypass(editor, node);
-    } else if (!fold_constants(editor, node, folder) && !fold_channel_affine(editor, node)) {
+    } else if (!fold_constants(editor, node, folder)) {
+      sink_transpose(editor, node);
       fold_pad(editor, node);
+      fold_channel_affine(editor, node);
     }
   });
   remove_dead_nodes(graph);
