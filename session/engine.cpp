@@ -40,6 +40,7 @@ std::shared_ptr<ThreadPool> make_thread_pool(int threads) {
 Engine::Engine(Graph graph, const SessionOptions& options)
     : environment_(std::make_unique<Environment>()) {
   SessionOptions& settled = environment_->options = options;
+  if (settled.max_memory == 0) settled.max_memory = size_t{16} << 30;
   settled.isa = choose_isa(options.isa);
   if (!settled.thread_pool) settled.thread_pool = make_thread_pool(options.threads);
 

@@ -38,7 +38,7 @@ void require_values_within(const Graph& graph, size_t limit) {
       const size_t bytes = graph[output].shape->elements() * element_size(graph[output].type);
       if (bytes > limit) {
         fail(ErrorCode::LimitExceeded,
-             "{}: its {} output needs {} bytes, more than the limit of {} (max_run_memory)",
+             "{}: its {} output needs {} bytes, more than the limit of {} (max_memory)",
              describe(graph, node), to_string(*graph[output].shape), bytes, limit);
       }
     }
@@ -54,7 +54,7 @@ Plan::Plan(const Graph& graph, std::span<const Tensor> inputs, Environment& envi
     : options_(environment.options) {
   for (const Tensor& input : inputs) inputs_.push_back({input.type(), input.shape()});
   Graph specialized = specialize(graph, inputs_);
-  require_values_within(specialized, options_.max_run_memory);
+  require_values_within(specialized, options_.max_memory);
   steps_ = partition(specialized, environment, nesting);
   memory_ = plan_memory(specialized, steps_);
   for (const Step& step : steps_) {
@@ -79,10 +79,9 @@ void Plan::check_memory_limit() const {
     const Slot& slot = memory_.slots[output];
     bytes += slot.shape.elements() * element_size(slot.type);
   }
-  if (bytes > options_.max_run_memory) {
-    fail(ErrorCode::LimitExceeded,
-         "a run needs {} bytes, more than the limit of {} (max_run_memory)", bytes,
-         options_.max_run_memory);
+  if (bytes > options_.max_memory) {
+    fail(ErrorCode::LimitExceeded, "a run needs {} bytes, more than the limit of {} (max_memory)",
+         bytes, options_.max_memory);
   }
 }
 

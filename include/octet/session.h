@@ -35,8 +35,16 @@ struct SessionOptions {
   Observer* observer = nullptr;
   /// If set, replaces the session's own workers, and `threads` is ignored.
   std::shared_ptr<ThreadPool> thread_pool = nullptr;
-  /// A run whose intermediate values and outputs need more bytes is refused before it allocates.
-  size_t max_run_memory = size_t{16} << 30;
+
+  // Work past one of these limits is refused with `LimitExceeded` before it is begun.
+
+  /// Bytes for the weights and for the values of all runs in progress. 0 takes 16 GiB, or three
+  /// quarters of the memory that the machine and the process's cgroup allow if that is less.
+  size_t max_memory = 0;
+  /// Subgraphs and function calls inside one another.
+  int max_nesting = 30;
+  /// Iterations of all the Loop and Scan nodes of one run together.
+  int64_t max_loop_iterations = 500'000;
 };
 
 struct RunOptions {
