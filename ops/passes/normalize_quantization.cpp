@@ -3,6 +3,7 @@
 #include <map>
 #include <tuple>
 
+#include "ops/passes/channel_scales.h"
 #include "ops/passes/editor.h"
 #include "ops/passes/fold_into_weights.h"
 #include "ops/passes/passes.h"

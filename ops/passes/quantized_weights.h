@@ -12,7 +12,4 @@ void fold_quantized_constant(Editor& editor, Node& node);
 /// Turns a Transpose or reshape of a dequantized constant into a DQ of the rearranged constant.
 void fold_through_dequantize(Editor& editor, Node& node);
 
-/// Moves the per-channel scales on a depthwise Conv's input into its weights' scales.
-void fold_input_channel_scales(Editor& editor, Node& conv);
-
 }  // namespace octet
