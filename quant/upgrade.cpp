@@ -1,0 +1,124 @@
+// Raising a model from opset 7 or later to opset 13. Only these operators changed their spelling or
+// their meaning on the way; the others only gained types and optional attributes.
+
+#include <algorithm>
+
+#include "quant/prepare.h"
+#include "quant/rewriter.h"
+#include "quant/subgraphs.h"
+#include "runtime/fail.h"
+#include "runtime/tensor_values.h"
+
+namespace octet::quant {
+namespace {
+
+/// Attributes that became inputs, after the first, in this order.
+struct Moved {
+  std::string_view op_type;
+  int opset;
+  std::array<std::string_view, 3> attributes;
+};
+
+constexpr Moved kMoved[] = {
+    {"Clip", 11, {"min", "max"}}, {"Pad", 11, {"pads", "value"}},
+    {"ReduceSum", 13, {"axes"}},  {"Slice", 10, {"starts", "ends", "axes"}},
+    {"Split", 13, {"split"}},     {"Squeeze", 13, {"axes"}},
+    {"TopK", 10, {"k"}},          {"Unsqueeze", 13, {"axes"}},
+    {"Upsample", 9, {"scales"}},
+};
+
+Tensor to_tensor(const Node& node, const Attribute& attribute) {
+  if (const auto* x = std::get_if<float>(&attribute)) return make_scalar(*x);
+  if (const auto* x = std::get_if<int64_t>(&attribute)) return make_tensor<int64_t>({1}, {*x});
+  if (const auto* x = std::get_if<std::vector<float>>(&attribute)) {
+    return make_tensor({std::ssize(*x)}, *x);
+  }
+  if (const auto* x = std::get_if<std::vector<int64_t>>(&attribute)) {
+    return make_tensor({std::ssize(*x)}, *x);
+  }
+  fail(ErrorCode::InvalidModel, "an attribute of {} has the wrong type", node.op_type);
+}
+
+void move_attributes(const Moved& moved, Node& node, Rewriter& rewriter) {
+  const Attributes given = node.attributes;
+  for (const auto& [name, attribute] : given.entries()) {
+    const auto* place = std::find(moved.attributes.begin(), moved.attributes.end(), name);
+    if (name.empty() || place == moved.attributes.end()) continue;
+    const auto input = static_cast<size_t>(place - moved.attributes.begin()) + 1;
+    if (node.inputs.size() <= input) node.inputs.resize(input + 1, ValueId::None);
+    node.inputs[input] = rewriter.constant(to_tensor(node, attribute), node.output(), "_" + name);
+    node.attributes.erase(name);
+  }
+}
+
+void upgrade_resize(const Graph& graph, Node& node) {
+  if (node.opset < 11) {
+    node.op_type = "Resize";
+    node.inputs = {node.input(0), ValueId::None, node.input(1)};
+    if (node.attributes.text("mode", "nearest") == "bilinear") {
+      node.attributes.set("mode", std::string("linear"));
+    }
+    node.attributes.set("coordinate_transformation_mode", std::string("asymmetric"));
+    node.attributes.set("nearest_mode", std::string("floor"));
+  }
+  // An input that is not wanted used to be empty, and is now omitted.
+  for (size_t i = 1; i < node.inputs.size(); ++i) {
+    const Tensor* constant = graph.constant(node.inputs[i]);
+    if (constant && constant->size() == 0) node.inputs[i] = ValueId::None;
+  }
+}
+
+/// These used to treat every axis from `axis` on as one.
+void upgrade_softmax(const Graph& graph, Node node, const StatisticsTable& statistics,
+                     Rewriter& rewriter) {
+  const int64_t axis = node.attributes.integer("axis", 1);
+  const TensorStatistics* seen = statistics.find(graph[node.output()].name);
+  node.attributes.set("axis", int64_t{-1});
+  if (axis == -1 || (seen && axis + 1 == std::ssize(seen->shape))) {
+    return rewriter.keep(std::move(node));
+  }
+  const ValueId result = node.output();
+  const ValueId shape = rewriter.add("Shape", {node.input(0)}, result, "_shape");
+  node.inputs[0] = rewriter.add("Flatten", {node.input(0)}, result, "_rows", {{"axis", axis}});
+  const ValueId rows = node.outputs[0] = rewriter.value(result, "_flat");
+  rewriter.keep(std::move(node));
+  rewriter.add_into("Reshape", {rows, shape}, {result});
+}
+
+void upgrade_node(const Graph& graph, Node node, const StatisticsTable& statistics,
+                  Rewriter& rewriter) {
+  if (!node.domain.empty() || node.opset >= kQuantizedOpset) return rewriter.keep(std::move(node));
+  if ((node.is("Scan") && node.opset < 9) || node.opset < 7) {
+    fail(ErrorCode::Unsupported, "{} is of opset {}, which is too old to quantize",
+         describe(graph, node), node.opset);
+  }
+  for (const Moved& moved : kMoved) {
+    if (node.is(moved.op_type) && node.opset < moved.opset) move_attributes(moved, node, rewriter);
+  }
+  if (node.is("Upsample") || node.is("Resize")) upgrade_resize(graph, node);
+  if (node.is("Scatter")) node.op_type = "ScatterElements";
+  if (node.is("Dropout")) node.attributes.erase("ratio");
+  if (node.is("BatchNormalization")) node.attributes.erase("spatial");
+  node.opset = kQuantizedOpset;
+  if (node.is("Softmax") || node.is("LogSoftmax") || node.is("Hardmax")) {
+    return upgrade_softmax(graph, std::move(node), statistics, rewriter);
+  }
+  rewriter.keep(std::move(node));
+}
+
+}  // namespace
+
+void upgrade_opset(Model& model, const StatisticsTable& statistics) {
+  int& opset = model.opsets[""];
+  opset = std::max(opset, kQuantizedOpset);
+  edit_graphs(model.graph, [&](Graph& graph) {
+    Rewriter rewriter(graph);
+    for (const Node& node : graph.nodes) upgrade_node(graph, node, statistics, rewriter);
+    rewriter.finish();
+    for (Node& node : graph.nodes) {
+      node.opset = model.opsets.try_emplace(node.domain, node.opset).first->second;
+    }
+  });
+}
+
+}  // namespace octet::quant

@@ -1,0 +1,218 @@
+#include "session/quantize/search.h"
+
+#include <algorithm>
+
+#include "quant/equalize.h"
+#include "runtime/fail.h"
+
+namespace octet::quant {
+namespace {
+
+using Kind = RangeMethod::Kind;
+using Moments = std::map<NodeId, InputMoments>;
+
+constexpr RangeMethod kCautiousMse{Kind::Mse, 0, 8};
+
+/// Whether a correction may be off, and whether it may be on.
+std::vector<bool> choices(std::optional<bool> setting, const QuantizeOptions& options) {
+  if (setting) return {*setting};
+  if (options.method == CalibrationMethod::Auto) return {false, true};
+  return {false};
+}
+
+class Search {
+ public:
+  Search(std::shared_ptr<const Calibrated> plain, const Target& target, const SearchData& data,
+         const QuantizeOptions& options, const Workbench& bench)
+      : plain_(std::move(plain)),
+        target_(target),
+        data_(data),
+        options_(options),
+        bench_(bench),
+        placement_(place_quantizers(plain_->graph, plain_->statistics, target)),
+        judge_(plain_->graph, to_samples(plain_->graph, data.held_back), {}, bench) {}
+
+  Candidate run() {
+    const std::vector<bool> equalize = choices(options_.equalize, options_);
+    const std::vector<bool> feedback = choices(options_.error_feedback, options_);
+    const ChannelGains gains = equalize.back() || feedback.back() ? study_layers() : ChannelGains{};
+
+    if (!equalize.front() || gains.empty()) try_source(plain_, feedback.back());
+    if (equalize.back() && !gains.empty()) try_source(equalized(gains), feedback.back());
+    if (feedback.size() > 1) consider({best_->source, {best_->tuning.ranges}});
+    const std::vector<bool> correct = choices(options_.correct_bias, options_);
+    if (correct.back()) try_bias_correction(correct.front());
+    return std::move(*best_);
+  }
+
+ private:
+  /// Gathers the moments of every layer's input, and returns the gains that would equalize them.
+  ChannelGains study_layers() {
+    const Graph& graph = plain_->graph;
+    const Uses uses(graph);
+    std::multimap<std::string, NodeId> readers;
+    for (const NodeId id : placement_.layers) {
+      const std::optional<Layer> layer = as_layer(graph, uses, id);
+      if (!layer || !InputMoments::supports(graph[id])) continue;
+      moments_.try_emplace(id, *layer, data_.fitting.size());
+      readers.emplace(graph[graph[id].input(0)].name, id);
+    }
+    Equalizer equalizer(graph, plain_->statistics, target_, placement_);
+    const auto observe = [&](const std::string& value, const Tensor& tensor) {
+      if (equalizer.wants(value)) equalizer.observe(value, tensor);
+      for (auto [reader, end] = readers.equal_range(value); reader != end; ++reader) {
+        moments_.at(reader->second).add(graph[reader->second], tensor, bench_.pool());
+      }
+    };
+    const auto wants = [&](const std::string& v) {
+      return equalizer.wants(v) || readers.contains(v);
+    };
+    bench_.watch("studying layers", graph, data_.fitting, {wants, observe});
+    std::erase_if(moments_, [](const auto& entry) { return entry.second.patches() == 0; });
+    return equalizer.choose_gains(moments_, data_.fitting.size());
+  }
+
+  /// Moves the moments over to the equalized graph too.
+  std::shared_ptr<const Calibrated> equalized(const ChannelGains& gains) {
+    const auto result = std::make_shared<Calibrated>(Calibrated{plain_->graph, {}, gains});
+    apply_gains(result->graph, gains);
+    for (auto& [id, moments] : moments_) {
+      const std::vector<float> factors = gains_of(plain_->graph, plain_->graph[id].input(0), gains);
+      if (!factors.empty()) moments.scale_channels(factors);
+    }
+    const auto wants = [&](const std::string& value) {
+      return gains.contains(value) && plain_->statistics.find(value);
+    };
+    const auto observe = [&](const std::string& value, const Tensor& tensor) {
+      result->statistics.add(value, tensor, true);
+    };
+    bench_.watch("equalizing", result->graph, data_.fitting, {wants, observe});
+    result->statistics.fill_from(plain_->statistics);
+    return result;
+  }
+
+  std::map<NodeId, RoundedWeights> round_layers(const Graph& graph) const {
+    const Uses uses(graph);
+    std::map<NodeId, RoundedWeights> weights;
+    for (const auto& [id, moments] : moments_) {
+      try {
+        weights[id] = round_with_feedback(*as_layer(graph, uses, id), moments,
+                                          weight_format(graph, graph[id], target_), bench_.pool());
+      } catch (const Error& error) {
+        fail_within(describe(graph, graph[id]), error);
+      }
+      bench_.report("rounding weights", weights.size(), moments_.size());
+    }
+    return weights;
+  }
+
+  void try_source(const std::shared_ptr<const Calibrated>& source, bool feedback) {
+    std::vector<RangeMethod> methods{range_method(options_)};
+    if (options_.method == CalibrationMethod::Auto) {
+      methods = {{Kind::MinMax},
+                 kCautiousMse,
+                 {Kind::Mse},
+                 {Kind::Percentile, options_.percentile},
+                 {Kind::Entropy}};
+    }
+    Tuning tuning;
+    if (feedback) tuning.weights = round_layers(source->graph);
+    for (size_t i = 0; i < methods.size(); ++i) {
+      tuning.ranges = methods[i];
+      consider({source, tuning});
+      bench_.report("trying ranges", i + 1, methods.size());
+    }
+  }
+
+  void try_bias_correction(bool always) {
+    constexpr size_t kMostItems = 48;
+    Candidate candidate = *best_;
+    const auto items = std::span(data_.fitting).first(std::min(kMostItems, data_.fitting.size()));
+    candidate.quantized = correct_biases(candidate.source->graph, std::move(candidate.quantized),
+                                         placement_.layers, items, bench_);
+    candidate.bias_corrected = true;
+    if (always) best_.reset();
+    consider(std::move(candidate));
+  }
+
+  void consider(Candidate candidate) {
+    if (!candidate.bias_corrected) {
+      const Calibrated& source = *candidate.source;
+      candidate.quantized = write_qdq(source.graph, source.statistics, target_, candidate.tuning);
+    }
+    const OutputError error = judge_.measure(candidate.quantized).error;
+    const double loss = error.loss();
+    if (getenv("QDEBUG"))
+      fmt::print(stderr, "{:.1f}s loss {:.6f} kl {:.5f} sqnr {:.2f} {}\n", clock() / 1e6, loss,
+                 error.mean_kl(), error.sqnr_db(), candidate.recipe());
+    if (best_ && !(loss < least_loss_)) return;
+    best_ = std::move(candidate);
+    least_loss_ = loss;
+  }
+
+  const std::shared_ptr<const Calibrated> plain_;
+  const Target& target_;
+  const SearchData& data_;
+  const QuantizeOptions& options_;
+  const Workbench& bench_;
+  const Placement placement_;
+  const Judge judge_;
+  Moments moments_;
+  std::optional<Candidate> best_;
+  double least_loss_ = 0;
+};
+
+}  // namespace
+
+std::string Candidate::recipe() const {
+  const RangeMethod& ranges = tuning.ranges;
+  std::string text = ranges.kind == Kind::MinMax    ? "minmax"
+                     : ranges.kind == Kind::Entropy ? "entropy"
+                     : ranges.kind == Kind::Percentile
+                         ? fmt::format("percentile {}", ranges.percentile)
+                     : ranges.clipping_weight == 1 ? "mse"
+                                                   : "cautious mse";
+  if (!source->gains.empty()) text += ", equalization";
+  if (!tuning.weights.empty()) text += ", error feedback";
+  if (bias_corrected) text += ", bias correction";
+  return text;
+}
+
+SearchData hold_back(const std::vector<Tensors>& items) {
+  constexpr size_t kFewestToSplit = 8;
+  if (items.size() < kFewestToSplit) return {items, items};
+  SearchData data;
+  for (size_t i = 0; i < items.size(); ++i) {
+    (i % 4 == 3 ? data.held_back : data.fitting).push_back(items[i]);
+  }
+  return data;
+}
+
+Samples to_samples(const Graph& graph, const std::vector<Tensors>& items) {
+  std::vector<Feeds> feeds;
+  for (const Tensors& item : items) feeds.push_back(name_feeds(graph, item));
+  return feeds;
+}
+
+RangeMethod range_method(const QuantizeOptions& options) {
+  switch (options.method) {
+    case CalibrationMethod::MinMax: return {Kind::MinMax};
+    case CalibrationMethod::Percentile: return {Kind::Percentile, options.percentile};
+    case CalibrationMethod::Entropy: return {Kind::Entropy};
+    case CalibrationMethod::Mse: return {Kind::Mse};
+    case CalibrationMethod::Auto: break;
+  }
+  return kCautiousMse;
+}
+
+bool needs_search(const QuantizeOptions& options) {
+  return options.method == CalibrationMethod::Auto || options.equalize == true ||
+         options.error_feedback == true || options.correct_bias == true;
+}
+
+Candidate search(std::shared_ptr<const Calibrated> plain, const Target& target,
+                 const SearchData& data, const QuantizeOptions& options, const Workbench& bench) {
+  return Search(std::move(plain), target, data, options, bench).run();
+}
+
+}  // namespace octet::quant
