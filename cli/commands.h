@@ -3,6 +3,8 @@
 // Each command is a struct of its options and a function, in a file of its own.
 // A command reports failure by throwing.
 
+#include <octet/quantize.h>
+
 #include <string>
 #include <vector>
 
@@ -58,5 +60,46 @@ struct InspectCommand {
   std::vector<std::string> shapes;
 };
 void execute(const InspectCommand& command, const CommonOptions& common);
+
+struct QuantizeCommand {
+  std::string model;
+  std::string output;
+  std::string calibration;
+  std::vector<std::string> statistics;
+  bool dynamic = false;
+  std::string validation;
+  std::string labels;
+  std::string config;
+  QuantizeOptions options;
+  PreprocessingOptions preprocessing;
+};
+void execute(const QuantizeCommand& command, const CommonOptions& common);
+
+struct CalibrateCommand {
+  std::string model;
+  std::string output;
+  std::string calibration;
+  std::vector<std::string> statistics;
+  PreprocessingOptions preprocessing;
+};
+void execute(const CalibrateCommand& command, const CommonOptions& common);
+
+struct UnquantizeCommand {
+  std::string model;
+  std::string output;
+  std::vector<NodeSelector> nodes;
+};
+void execute(const UnquantizeCommand& command, const CommonOptions& common);
+
+struct CompareCommand {
+  std::string reference;
+  std::string quantized;
+  std::string data;
+  std::string labels;
+  std::string report;
+  int layer_samples = 8;
+  PreprocessingOptions preprocessing;
+};
+void execute(const CompareCommand& command, const CommonOptions& common);
 
 }  // namespace octet::cli

@@ -9,6 +9,7 @@
 
 #include "commands.h"
 #include "console.h"
+#include "quantize_config.h"
 
 namespace octet::cli {
 namespace {
@@ -140,6 +141,91 @@ void add_flags(CLI::App& app, InspectCommand& command) {
   add_shapes(app, command.shapes);
 }
 
+/// `flag` picks a node by name, and the same with "-regex" or "-op" by pattern or type.
+void add_selectors(CLI::App& app, const std::string& flag, std::vector<NodeSelector>& selectors,
+                   const std::string& help) {
+  const auto add = [&](const std::string& suffix, const char* placeholder, const std::string& text,
+                       NodeSelector (*parse)(const std::string&)) {
+    const std::function<void(const std::vector<std::string>&)> append =
+        [&selectors, parse](const std::vector<std::string>& arguments) {
+          for (const std::string& argument : arguments) selectors.push_back(parse(argument));
+        };
+    app.add_option_function(flag + suffix, append, text)->type_name(placeholder);
+  };
+  add("", "NAME", help, [](const std::string& name) { return NodeSelector{.name = name}; });
+  add("-regex", "PATTERN", "The same for names that contain a match",
+      [](const std::string& pattern) { return NodeSelector{.pattern = pattern}; });
+  add("-op", "TYPE", "The same by type, as in Add or Conv:output_channels=1280",
+      parse_operator_rule);
+}
+
+void add_calibration(CLI::App& app, std::string& folder, std::vector<std::string>& statistics) {
+  add_text(app, "--calibration", folder, "DIR", "Typical inputs: images, .npy or .npz files");
+  app.add_option("--statistics", statistics, "What `octet calibrate` saved; several are merged")
+      ->type_name("FILE");
+}
+
+void add_flags(CLI::App& app, QuantizeCommand& command) {
+  QuantizeOptions& options = command.options;
+  add_text(app, "MODEL", command.model, "FILE", "A float ONNX model");
+  add_text(app, "-o,--output", command.output, "FILE", "Where the int8 model goes");
+  add_calibration(app, command.calibration, command.statistics);
+  app.add_flag("--dynamic", command.dynamic, "Find the ranges in each run; needs no data");
+  add_text(app, "--config", command.config, "FILE", "Quantize the several models listed there");
+  add_choice(app, "--format", options.format, format_names(), "The file's form (qdq)");
+  add_choice(app, "--method", options.method, method_names(), "How ranges are chosen (auto)");
+  app.add_option("--percentile", options.percentile, "What that method keeps (99.999)")
+      ->type_name("X");
+  app.add_flag("--equalize,!--no-equalize", options.equalize, "Even out the channels' ranges");
+  app.add_flag("--error-feedback,!--no-error-feedback", options.error_feedback,
+               "Round weights so that their errors cancel");
+  app.add_flag("--correct-bias,!--no-correct-bias", options.correct_bias,
+               "Restore each channel's mean, layer by layer");
+  add_text(app, "--profile", options.profile, "NAME",
+           "The target: cpu, onnxruntime, tensorrt or a JSON file (cpu)");
+  add_selectors(app, "--ignore", options.ignore, "A node to leave in float");
+  const std::function<void(const int&)> ignore_first = [&options](int count) {
+    options.ignore.push_back({.first_convolutions = static_cast<size_t>(count)});
+  };
+  app.add_option_function("--ignore-first-convs", ignore_first, "The same after each input")
+      ->type_name("N")
+      ->check(CLI::Range(1, INT_MAX).description(""));
+  app.add_option("--max-kl", options.budget.max_kl, "Keep layers in float until KL is this low")
+      ->type_name("X");
+  app.add_option("--min-agreement", options.budget.min_agreement, "Or agreement this high, 0 to 1")
+      ->type_name("X");
+  app.add_option("--max-drop", options.budget.max_drop, "Or top-1 this near, 0 to 1; see --labels")
+      ->type_name("X");
+  add_text(app, "--validation", command.validation, "DIR", "Other samples to measure those on");
+  add_text(app, "--labels", command.labels, "FILE",
+           "Class names, if the samples are in class folders");
+  add_preprocessing(app, command.preprocessing);
+}
+
+void add_flags(CLI::App& app, CalibrateCommand& command) {
+  add_model(app, command.model);
+  add_text(app, "-o,--output", command.output, "FILE", "Where the statistics go")->required();
+  add_calibration(app, command.calibration, command.statistics);
+  add_preprocessing(app, command.preprocessing);
+}
+
+void add_flags(CLI::App& app, UnquantizeCommand& command) {
+  add_model(app, command.model);
+  add_text(app, "-o,--output", command.output, "FILE", "Where the new model goes")->required();
+  add_selectors(app, "--node", command.nodes, "A node to return to float");
+}
+
+void add_flags(CLI::App& app, CompareCommand& command) {
+  add_text(app, "FP32", command.reference, "FILE", "The float model")->required();
+  add_text(app, "INT8", command.quantized, "FILE", "The quantized model")->required();
+  add_text(app, "--data", command.data, "DIR", "Images, .npy or .npz files")->required();
+  add_text(app, "--report", command.report, "F.html", "Write a page with every layer's figures");
+  add_text(app, "--labels", command.labels, "FILE", "Class names, for the report");
+  add_count(app, "--layer-samples", command.layer_samples, 0, INT_MAX,
+            "Samples to compare layer by layer (8)");
+  add_preprocessing(app, command.preprocessing);
+}
+
 void add_common_flags(CLI::App& app, CommonOptions& common) {
   add_count(app, "--threads", common.threads, 0, 1024, "Threads to use (every available CPU)");
   const std::function<void(const std::string&)> choose_isa = [&common](const std::string& name) {
@@ -169,6 +255,14 @@ void add_command(CLI::App& program, const std::string& name, const std::string& 
 void add_commands(CLI::App& program) {
   add_command<ClassifyCommand>(program, "classify", "Show the likeliest classes of images",
                                "model.onnx cat.jpg --labels labels.txt --top 3");
+  add_command<QuantizeCommand>(program, "quantize", "Write the int8 form of a model",
+                               "model.onnx --calibration photos/ -o model.int8.onnx");
+  add_command<CompareCommand>(program, "compare", "Measure a quantized model against its source",
+                              "model.onnx model.int8.onnx --data photos/ --report report.html");
+  add_command<CalibrateCommand>(program, "calibrate", "Save statistics to quantize from later",
+                                "model.onnx --calibration photos/ -o statistics.json");
+  add_command<UnquantizeCommand>(program, "unquantize", "Return nodes of a QDQ model to float",
+                                 "model.int8.onnx --node conv1 -o model.mixed.onnx");
   add_command<EvalCommand>(program, "eval", "Measure accuracy on folders of labelled images",
                            "model.onnx --data validation/ --labels labels.txt");
   add_command<PreprocessCommand>(program, "preprocess", "Write an image as a model's input tensor",

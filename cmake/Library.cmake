@@ -12,6 +12,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 octet_apply_isa_flags(sources)
 set_source_files_properties(session/system.cpp PROPERTIES
   COMPILE_DEFINITIONS OCTET_VERSION="${PROJECT_VERSION}")
+# The quantizer's inner loops; g++ vectorises them only at -O3.
+set_source_files_properties(quant/moments.cpp quant/statistics.cpp quant/weights.cpp PROPERTIES
+  COMPILE_OPTIONS -O3)
 
 add_library(octet_library STATIC ${sources})
 add_library(octet::octet ALIAS octet_library)

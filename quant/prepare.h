@@ -1,12 +1,21 @@
 #pragma once
 
+// What is done to a model before quantizers go in, and after.
+
+#include "quant/statistics.h"
 #include "runtime/graph.h"
 
 namespace octet::quant {
 
-/// Makes a float model ready for placement, keeping what it computes and that it can be saved:
-/// float16 widened, `simplify` applied, the opset raised to at least `opset`, Gemm's alpha and beta
-/// folded, and every value's name unique across subgraphs. Throws if it is already quantized.
-void prepare(Model& model, int opset = 13);
+/// Simplifies the graph as a session does, so that their values agree by name. Then gives each
+/// Conv and Gemm a plain bias that corrections can move.
+void prepare(Graph& graph);
+
+/// Whether the graph holds any of the operators that quantizers write.
+bool is_quantized(const Graph& graph);
+
+/// Rewrites older operators as opset 13 spells them, and makes the model's header agree with its
+/// nodes. `statistics` gives the ranks of values, where they are known, for shorter rewrites.
+void upgrade_opset(Model& model, const StatisticsTable& statistics);
 
 }  // namespace octet::quant

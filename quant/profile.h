@@ -1,73 +1,51 @@
 #pragma once
 
-// A target profile: what a device quantizes, and how. docs/quantizing.md describes its JSON form.
+// A target profile: which operators a device runs on integers, and in what form. It is data, and
+// docs/quantizing.md describes its JSON.
 
 #include <octet/tensor.h>
 
-#include <cstdint>
-#include <functional>
 #include <map>
 #include <set>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "runtime/graph.h"
 
 namespace octet::quant {
 
-/// The integers that stand for a tensor.
-struct Scheme {
-  DataType type = DataType::UInt8;  ///< Of 8 or 16 bits.
-  bool symmetric = false;           ///< Real zero is in the middle of the type's range.
-  bool per_channel = false;         ///< Weights only.
-
-  /// A symmetric range leaves out the type's lowest integer.
-  int32_t lowest() const;
-  int32_t highest() const;
-  bool operator==(const Scheme&) const = default;
-};
-
-/// When a node of some operator type reads quantized inputs. Its output is *wanted* if a quantized
-/// node reads it, and an input is *at hand* if its producer can be quantized or a layer reads it.
-enum class When {
-  Always,    ///< The node is a layer.
-  Between,   ///< Its inputs are at hand and its output is wanted.
-  Wanted,    ///< As `Between`, or only quantized nodes read it: the quantizer moves up.
-  Indirect,  ///< Its output is wanted, but by no layer with weights.
-  Residual,  ///< It adds a shortcut to a convolution.
-};
-
-struct OperatorRule {
-  When when = When::Between;
-  /// The inputs that hold data; empty means all.
-  std::vector<size_t> inputs = {};
-  /// Its outputs are on the grid of its inputs.
-  bool shares_scale = false;
-  /// The profile's `fused` operators that follow it get no quantizer in between.
-  bool fuses = false;
-  /// It can take one operand straight from a layer, with no quantizer in between.
-  bool residual = false;
+/// When an operator's inputs are quantized.
+enum class Rule {
+  Never,
+  Always,
+  AfterQuantized,    ///< Where its inputs are integers already.
+  BetweenQuantized,  ///< Where, besides, a quantized operator reads its output.
+  SharedScale,       ///< It only moves elements, so its output's quantizer moves up through it.
+  Shortcut,          ///< A residual sum: only the input that no layer produces.
+  NoLayerBefore,     ///< Unless a layer produces its input.
+  NoLayerAfter,      ///< Unless a layer reads its output.
+  Weights,           ///< Only its constant weights: Gather's table, or a recurrent cell's.
 };
 
 struct Profile {
-  std::string name;
-  Scheme activations;
-  Scheme weights = {DataType::Int8, true, true};
+  DataType activation_type = DataType::UInt8;
+  bool symmetric_activations = false;
+  int weight_bits = 8;  ///< Weights are symmetric, and stored as int8.
+  bool per_channel = true;
   bool integer_bias = true;
-  /// Whether a quantized node may have a float output. If not, every output is wanted.
-  bool float_outputs = true;
-  /// Whether float nodes read the quantized form of a quantized node's output, where it has one.
-  bool single_output = true;
-  std::map<std::string, OperatorRule, std::less<>> operators;
-  /// Elementwise operators. Any group of them with one variable input counts as one function.
+  /// Whether a quantized operator's output gets a quantizer even if nothing needs one.
+  bool quantize_outputs = false;
+  std::map<std::string, Rule, std::less<>> operators;
+  /// What follows a layer with no quantizer between: operator types, "ScaleShift" and "Swish".
   std::set<std::string, std::less<>> fused;
+
+  Rule rule(const Node& node) const;
 };
 
-/// A built-in profile by name, or else the JSON file at that path.
-Profile load_profile(const std::string& name_or_path);
+/// The JSON of a built-in profile, or nothing if there is none by that name.
+std::string_view builtin_profile(std::string_view name);
 
+/// Throws, naming the key, on anything that it does not know.
 Profile parse_profile(std::string_view json);
-
-/// The profile, less the fusions and float outputs that QLinearConv and its kin cannot express.
-Profile for_qoperator(Profile profile);
 
 }  // namespace octet::quant

@@ -1,97 +1,92 @@
 #pragma once
 
-// Running statistics of activations. They are counts and extremes, never sums, so they are exactly
-// the same for any order, batching or merging of the same values.
+// What calibration remembers about each float tensor. Everything here is an extreme or a count, so
+// it does not depend on the order or the batching of the samples, and two records merge exactly.
 
-#include <octet/observer.h>
+#include <octet/tensor.h>
 
 #include <cstdint>
 #include <limits>
 #include <map>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "quant/placement.h"
-
 namespace octet::quant {
 
-/// Empty, with `min` above `max`, until it has seen a value.
+/// Empty until it includes something.
 struct Range {
-  float min = std::numeric_limits<float>::infinity();
-  float max = -std::numeric_limits<float>::infinity();
+  float low = std::numeric_limits<float>::infinity();
+  float high = -std::numeric_limits<float>::infinity();
 
-  bool empty() const { return min > max; }
-  void merge(const Range& other);
-  bool operator==(const Range&) const = default;
+  bool empty() const { return low > high; }
+  float magnitude() const;
+  void include(const Range& other);
 };
 
-/// Counts in bins that are fixed in advance: 128 to each power of two, on either side of zero.
-/// Magnitudes more than `kOctaves` powers of two below the largest count as zero.
+/// The extremes of the finite elements. Adds the number of the others to `not_finite`.
+Range finite_range(std::span<const float> values, uint64_t& not_finite);
+
+/// Counts x in bin trunc(x / width). The width is a power of two that doubles as larger values
+/// arrive, which joins whole bins.
 class Histogram {
  public:
-  static constexpr int kOctaves = 20;
+  /// Bins are numbered from -kLastBin to kLastBin.
+  static constexpr int kLastBin = 2047;
 
-  struct Bin {
-    float low = 0;  ///< `low` and `high` are both 0 for the bin of zeros.
-    float high = 0;
-    uint64_t count = 0;
+  Histogram() = default;
+  /// Throws unless the two are as `exponent` and `counts` return them.
+  Histogram(int exponent, std::vector<uint64_t> counts);
 
-    bool operator==(const Bin&) const = default;
-  };
+  /// The values must be finite, and at most `magnitude` in size.
+  void add(std::span<const float> values, float magnitude);
+  void merge(Histogram other);
 
-  /// `largest` is the greatest finite magnitude among the values. Others are passed over.
-  void add(std::span<const float> values, float largest);
-  /// Counts a finite value `count` times.
-  void add(float value, uint64_t count);
-  void merge(const Histogram& other);
-
-  /// The bins that are not empty, in ascending order.
-  std::vector<Bin> bins() const;
+  bool empty() const { return counts_.empty(); }
+  uint64_t count(int bin) const { return counts_[bin + kLastBin]; }
+  float width() const;
+  int exponent() const { return exponent_; }
+  const std::vector<uint64_t>& counts() const { return counts_; }
 
  private:
-  void cover(float magnitude);
+  static constexpr int kLeastExponent = -100;
 
-  int32_t floor_ = 0;             // The highest magnitude code that counts as zero.
-  std::vector<uint64_t> counts_;  // Positive and negative in turn, by code above `floor_`.
+  void widen(int exponent);
+
+  int exponent_ = kLeastExponent;  ///< Of the width.
+  std::vector<uint64_t> counts_;
 };
 
 struct TensorStatistics {
-  Range range;  ///< Of the finite values, as is all else.
-  uint64_t non_finite = 0;
-  /// 1 or -1. `channels` is empty if the tensor has no such axis, or its length varies.
-  int channel_axis = 1;
-  std::vector<Range> channels;
+  Shape shape;  ///< -1 where the samples differed.
+  Range range;
+  uint64_t not_finite = 0;
   Histogram histogram;
 
-  void add(const Tensor& tensor, bool with_histogram = true);
+  /// The rank must be the same for `shape` to mean anything; otherwise it becomes empty.
   void merge(const TensorStatistics& other);
 };
 
-/// By tensor name, subgraphs included. A tensor that no run reached has an empty range.
-using Statistics = std::map<std::string, TensorStatistics>;
-
-/// Empty statistics for each source of each quantizer: what there is to collect. The channel axis
-/// is the last for a tensor that a MatMul reads.
-Statistics statistics_needed(const Graph& graph, const Placement& placement);
-
-/// The union of the ranges of the quantizer's sources.
-Range observed_range(const Graph& graph, const Quantizer& quantizer, const Statistics& statistics);
-
-/// Adds to the entries that `statistics` has, which must outlive it. Safe under concurrent runs.
-class StatisticsObserver final : public Observer {
+/// By value name. A value that is not here is not float, or was never computed.
+class StatisticsTable {
  public:
-  explicit StatisticsObserver(Statistics& statistics, bool with_histograms = true)
-      : statistics_(statistics), with_histograms_(with_histograms) {}
+  /// Passes over a tensor that is not float32.
+  void add(const std::string& value, const Tensor& tensor, bool with_histogram);
+  void merge(const StatisticsTable& other);
+  /// Takes from `other` just the values that this lacks.
+  void fill_from(const StatisticsTable& other) {
+    tensors_.insert(other.tensors_.begin(), other.tensors_.end());
+  }
 
-  bool wants(const std::string& value) override { return statistics_.contains(value); }
-  void observe(const std::string& value, const Tensor& tensor) override;
+  const TensorStatistics* find(const std::string& value) const;
+
+  std::string to_json() const;
+  static StatisticsTable from_json(std::string_view text);
 
  private:
-  Statistics& statistics_;
-  bool with_histograms_;
-  std::mutex mutex_;
+  void merge(const std::string& value, const TensorStatistics& statistics);
+
+  std::map<std::string, TensorStatistics> tensors_;
 };
 
 }  // namespace octet::quant

@@ -8,26 +8,65 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
+#include <vector>
 
 namespace octet {
+
+/// The real numbers from `low` to `high`.
+struct ValueRange {
+  float low = 0;
+  float high = 0;
+};
 
 struct CompareOptions {
   /// As in `SessionOptions`.
   int threads = 0;
   std::optional<Isa> isa = std::nullopt;
   Progress progress = nullptr;
+  /// On how many of the samples to compare layer by layer; 0 leaves `Comparison::layers` empty.
+  size_t layer_samples = 0;
 };
 
 /// The cost of one of the two models.
 struct ModelCost {
   double milliseconds = 0;  ///< The median time of a run on the first sample.
-  uint64_t file_bytes = 0;
+  uint64_t file_bytes = 0;  ///< Of the model's file, without any external data.
+};
+
+/// One Conv, ConvTranspose, Gemm or MatMul of the quantized model, against its float self.
+struct LayerComparison {
+  std::string name;
+  std::string op_type;
+  /// Of its output, with the errors of all the layers before it.
+  double sqnr_db = 0;
+  /// Of its output when it is given the float model's input: its own rounding alone.
+  double alone_sqnr_db = 0;
+
+  /// Of the step that runs it, as in `StepInfo`.
+  std::string provider;
+  std::string kernel;
+  double milliseconds = 0;
+  std::string reason;  ///< Why it does not run in int8, if it does not.
+
+  std::string input;  ///< The name of the tensor that the rest describes.
+  ValueRange seen;
+  std::vector<uint64_t> histogram;      ///< Equal bins over `seen`.
+  std::optional<ValueRange> quantized;  ///< What its quantizer covers, if it has a fixed one.
+};
+
+/// A sample for which the two models' top-1 classes differ; in a batch, the first such row's.
+struct ChangedSample {
+  size_t index = 0;
+  int64_t reference_class = 0;
+  int64_t quantized_class = 0;
 };
 
 /// How closely one model follows another.
 struct Comparison {
   size_t samples = 0;
   /// The share of rows of the first output whose largest element is in the same place, 0 to 1.
+  /// A row is the last axis, or axis 1 from rank 4 up.
   double top1_agreement = 0;
   /// The mean KL divergence, in nats, from the reference's softmax over those rows. Rows that are
   /// already probabilities are taken as they are.
@@ -36,6 +75,8 @@ struct Comparison {
   double sqnr_db = 0;
   ModelCost reference;
   ModelCost quantized;
+  std::vector<ChangedSample> changed;
+  std::vector<LayerComparison> layers;  ///< In the model's order.
 
   double speedup() const { return reference.milliseconds / quantized.milliseconds; }
 };

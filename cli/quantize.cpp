@@ -1,0 +1,214 @@
+// The commands that write models and statistics: quantize, calibrate and unquantize.
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "commands.h"
+#include "comparison.h"
+#include "console.h"
+#include "feeds.h"
+#include "quantize_config.h"
+
+namespace octet::cli {
+namespace {
+
+void check_usage(const QuantizeCommand& command) {
+  if (command.model.empty()) throw UsageError("MODEL is required");
+  if (command.output.empty()) throw UsageError("--output is required");
+  const int sources = !command.calibration.empty() + !command.statistics.empty() + command.dynamic;
+  if (sources == 0) throw UsageError("--calibration is required, or --statistics or --dynamic");
+  if (sources > 1) {
+    throw UsageError(
+        "give only one of --calibration, --statistics and --dynamic; "
+        "--validation names samples to check the result on");
+  }
+  if (command.options.budget.max_drop && command.labels.empty()) {
+    throw UsageError("--max-drop needs --labels, and images in a folder for each class");
+  }
+  if (!command.labels.empty() && command.validation.empty() && command.calibration.empty()) {
+    throw UsageError("--labels needs --validation or --calibration");
+  }
+}
+
+CalibrationStatistics merge_statistics(const std::vector<std::string>& files) {
+  CalibrationStatistics all;
+  for (const std::string& file : files) all.merge(CalibrationStatistics(file));
+  return all;
+}
+
+void set_labelled_validation(const QuantizeCommand& command, const Session& session,
+                             QuantizeOptions& options) {
+  const std::string& folder = command.validation.empty() ? command.calibration : command.validation;
+  const Samples all = open_samples(folder, session, command.preprocessing).samples;
+  std::map<std::string, int64_t> classes;
+  for (const LabelledImage& image : find_labelled_images(folder, load_labels(command.labels))) {
+    classes[image.path] = image.index;
+  }
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (!classes.contains(all.name(i))) {
+      throw Error(ErrorCode::InvalidArgument, all.name(i) + " is not an image in a class folder");
+    }
+    options.labels.push_back(classes[all.name(i)]);
+  }
+  options.validation = all;
+}
+
+/// With no data at all, the result is still run, if the model's shapes allow making an input up.
+Samples made_up_sample(const Session& session) {
+  try {
+    const Feeds feeds = complete_feeds(session, {});
+    session.run(feeds);
+    return std::vector<Feeds>{feeds};
+  } catch (const std::runtime_error&) {
+    return {};
+  }
+}
+
+struct Prepared {
+  QuantizeOptions options;
+  std::optional<SampleFolder> calibration = std::nullopt;
+  bool made_up = false;
+};
+
+Prepared open_data(const QuantizeCommand& command, const CommonOptions& common) {
+  Prepared prepared{command.options};
+  QuantizeOptions& options = prepared.options;
+  options.threads = common.threads;
+  options.isa = common.isa;
+  const Session session(command.model, common.session_options());
+  std::optional<Preprocessing> recipe;
+  if (!command.calibration.empty()) {
+    prepared.calibration = open_samples(command.calibration, session, command.preprocessing);
+    recipe = prepared.calibration->recipe;
+  } else if (command.preprocessing != PreprocessingOptions()) {
+    recipe = resolve_recipe(session, command.preprocessing);
+  }
+  if (recipe) options.metadata[kPreprocessingKey] = to_json(*recipe);
+
+  const AccuracyBudget& budget = options.budget;
+  if (!command.labels.empty()) {
+    set_labelled_validation(command, session, options);
+  } else if (!command.validation.empty()) {
+    options.validation = open_samples(command.validation, session, command.preprocessing).samples;
+  } else if (!prepared.calibration && !budget.max_kl && !budget.min_agreement) {
+    options.validation = made_up_sample(session);
+    prepared.made_up = true;
+  }
+  return prepared;
+}
+
+void print_result(const QuantizeCommand& command, const QuantizeResult& result, bool made_up) {
+  constexpr size_t kShown = 10;
+  fmt::print("Wrote {}: {} of {} layers in int8 ({})\n", printable(command.output),
+             result.quantized_layers, result.quantized_layers + result.float_layers.size(),
+             result.recipe);
+  size_t shown = 0;
+  for (const auto& [name, reason] : result.float_layers) {
+    if (++shown > kShown) break;
+    fmt::print("  {} stays in float: {}\n", printable(name), reason);
+  }
+  if (shown > kShown) fmt::print("  and {} more\n", result.float_layers.size() - kShown);
+  if (result.check.samples == 0) {
+    fmt::print("It loads. To run it too, give --validation.\n");
+  } else if (made_up) {
+    fmt::print("Checked on a made-up input; --validation takes real ones:\n");
+  } else {
+    fmt::print("Checked on {} samples:\n", result.check.samples);
+  }
+  print_headlines(result.check);
+}
+
+Json quantize_model(const QuantizeCommand& command, const CommonOptions& common) {
+  Prepared prepared = open_data(command, common);
+  ProgressBar bar;
+  QuantizeOptions& options = prepared.options;
+  options.progress = bar.callback();
+  const QuantizeResult result =
+      prepared.calibration
+          ? quantize(command.model, prepared.calibration->samples, command.output, options)
+      : command.dynamic
+          ? quantize_dynamic(command.model, command.output, options)
+          : quantize(command.model, merge_statistics(command.statistics), command.output, options);
+  bar.clear();
+  if (!common.json) print_result(command, result, prepared.made_up);
+  std::fflush(stdout);
+  for (const std::string& warning : result.warnings) warn(warning);
+
+  Json float_layers = Json::object();
+  for (const auto& [name, reason] : result.float_layers) float_layers.set(name, reason);
+  return Json::object({{"model", command.model},
+                       {"output", command.output},
+                       {"recipe", result.recipe},
+                       {"quantized_layers", result.quantized_layers},
+                       {"float_layers", float_layers},
+                       {"check", to_json(result.check, {})},
+                       {"collapsed", result.collapsed},
+                       {"warnings", Json::list(result.warnings)},
+                       {"skipped", prepared.calibration ? Json::list(*prepared.calibration->skipped)
+                                                        : Json::list()}});
+}
+
+void quantize_listed(const QuantizeCommand& flags, const CommonOptions& common) {
+  if (!flags.model.empty() || !flags.output.empty()) {
+    throw UsageError("with --config, the file names the models and their outputs");
+  }
+  const std::vector<ConfiguredModel> models = load_config(flags);
+  for (const ConfiguredModel& model : models) {
+    if (!model.skip) check_usage(model.command);
+  }
+  Json results = Json::list();
+  for (const auto& [command, skip] : models) {
+    if (!skip) {
+      results.append(quantize_model(command, common));
+      continue;
+    }
+    results.append(Json::object({{"model", command.model}, {"skip", true}}));
+    if (!common.json) fmt::print("Skipped {}\n", printable(command.model));
+  }
+  if (common.json) results.print();
+}
+
+void report_output(const std::string& output, const CommonOptions& common) {
+  if (common.json) return Json::object({{"output", output}}).print();
+  fmt::print("Wrote {}\n", printable(output));
+}
+
+}  // namespace
+
+void execute(const QuantizeCommand& command, const CommonOptions& common) {
+  if (!command.config.empty()) return quantize_listed(command, common);
+  check_usage(command);
+  const Json result = quantize_model(command, common);
+  if (common.json) result.print();
+}
+
+void execute(const CalibrateCommand& command, const CommonOptions& common) {
+  if (command.calibration.empty() && command.statistics.empty()) {
+    throw UsageError("--calibration or --statistics is required");
+  }
+  if (std::error_code missing;
+      std::filesystem::equivalent(command.model, command.output, missing)) {
+    throw UsageError("--output names the model itself");
+  }
+  CalibrationStatistics statistics = merge_statistics(command.statistics);
+  if (!command.calibration.empty()) {
+    const SampleFolder data =
+        open_samples(command.calibration, Session(command.model, common.session_options()),
+                     command.preprocessing);
+    ProgressBar bar;
+    statistics.merge(
+        calibrate(command.model, data.samples,
+                  {.threads = common.threads, .isa = common.isa, .progress = bar.callback()}));
+  }
+  statistics.save(command.output);
+  report_output(command.output, common);
+}
+
+void execute(const UnquantizeCommand& command, const CommonOptions& common) {
+  if (command.nodes.empty()) throw UsageError("--node, --node-regex or --node-op is required");
+  remove_quantizers(command.model, command.nodes, command.output);
+  report_output(command.output, common);
+}
+
+}  // namespace octet::cli
