@@ -1,0 +1,73 @@
+// The list of operator families, and look-up in it.
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "ops/op.h"
+#include "runtime/fail.h"
+
+namespace octet {
+
+// Each family's file defines its table.
+using Family = std::span<const OpDef>();
+Family view_ops;
+
+namespace {
+
+constexpr Family* kFamilies[] = {
+    view_ops,
+};
+
+auto key_of(const OpDef& op) { return std::tuple(op.domain, op.name, op.first_opset); }
+
+void collect_unsupported(const Graph& graph, std::set<std::string>& names) {
+  for (const Node& node : graph.nodes) {
+    if (!find_op(node)) {
+      names.insert(fmt::format("{}{}{} (opset {})", node.domain, node.domain.empty() ? "" : ".",
+                               node.op_type, node.opset));
+    }
+    for (const auto& [name, value] : node.attributes.entries()) {
+      if (const auto* body = std::get_if<std::shared_ptr<const Graph>>(&value)) {
+        collect_unsupported(**body, names);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::span<const OpDef> all_ops() {
+  static const std::vector<OpDef> ops = [] {
+    std::vector<OpDef> all;
+    for (Family* family : kFamilies) {
+      for (const OpDef& op : family()) all.push_back(op);
+    }
+    std::sort(all.begin(), all.end(),
+              [](const OpDef& a, const OpDef& b) { return key_of(a) < key_of(b); });
+    return all;
+  }();
+  return ops;
+}
+
+const OpDef* find_op(const Node& node) {
+  const std::span<const OpDef> ops = all_ops();
+  const std::tuple<std::string_view, std::string_view, int> key(node.domain, node.op_type,
+                                                                node.opset);
+  const auto after = std::partition_point(ops.begin(), ops.end(),
+                                          [&](const OpDef& op) { return key_of(op) <= key; });
+  if (after == ops.begin()) return nullptr;
+  const OpDef& op = *(after - 1);
+  return op.domain == node.domain && op.name == node.op_type ? &op : nullptr;
+}
+
+void require_supported(const Graph& graph) {
+  std::set<std::string> names;
+  collect_unsupported(graph, names);
+  if (names.empty()) return;
+  std::string list;
+  for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
+  fail(ErrorCode::Unsupported, "unsupported operator{}: {}", names.size() > 1 ? "s" : "", list);
+}
+
+}  // namespace octet
