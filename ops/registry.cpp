@@ -11,12 +11,16 @@ namespace octet {
 
 // Each family's file defines its table.
 using Family = std::span<const OpDef>();
+Family control_flow_ops;
+Family conv_transpose_ops;
+Family recurrent_ops;
+Family resize_ops;
 Family view_ops;
 
 namespace {
 
 constexpr Family* kFamilies[] = {
-    view_ops,
+    control_flow_ops, conv_transpose_ops, recurrent_ops, resize_ops, view_ops,
 };
 
 auto key_of(const OpDef& op) { return std::tuple(op.domain, op.name, op.first_opset); }
