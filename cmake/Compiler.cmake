@@ -7,6 +7,8 @@ function(octet_configure_target target)
     VISIBILITY_INLINES_HIDDEN ON
     POSITION_INDEPENDENT_CODE ON)
   target_compile_features(${target} PUBLIC cxx_std_20)
+  # A project that embeds octet and names no build type should still get a fast one.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
   # Contraction into FMA would make rounding differ between instruction sets.
   target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
   # g++ 12 reports overlaps that cannot happen inside std::string (GCC bug 105329).

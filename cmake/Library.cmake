@@ -1,5 +1,5 @@
 # The library: every source file in these folders.
-set(OCTET_LAYERS runtime ops quant providers session vision)
+set(OCTET_LAYERS runtime ops quant providers session vision capi)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
@@ -18,6 +18,7 @@ set_source_files_properties(quant/moments.cpp quant/statistics.cpp quant/weights
 
 add_library(octet_library STATIC ${sources})
 add_library(octet::octet ALIAS octet_library)
+add_library(octet::static ALIAS octet_library)
 octet_configure_target(octet_library)
 set_target_properties(octet_library PROPERTIES OUTPUT_NAME octet)
 octet_add_image_decoders(octet_library)
@@ -26,7 +27,8 @@ target_include_directories(octet_library
   PRIVATE ${PROJECT_SOURCE_DIR})
 # Debian's xsimd target names xtl without finding it; octet needs only the headers.
 target_include_directories(octet_library SYSTEM PRIVATE ${xsimd_INCLUDE_DIRS})
-target_link_libraries(octet_library PRIVATE Threads::Threads fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(octet_library PRIVATE Threads::Threads fmt::fmt
+                      $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 include(${CMAKE_CURRENT_LIST_DIR}/OnnxProto.cmake)
 octet_add_onnx_proto(octet_library)

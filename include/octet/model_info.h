@@ -1,0 +1,26 @@
+#pragma once
+
+#include <octet/export.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+
+namespace octet {
+
+/// What a model says about itself, besides `Session::metadata`.
+struct ModelInfo {
+  std::string producer;
+  std::string graph_name;
+  std::string domain;
+  std::string description;
+  int64_t version = 0;
+};
+
+/// Both read the whole model, but need none of its operators to be supported.
+OCTET_API ModelInfo read_model_info(const std::filesystem::path& model);
+OCTET_API ModelInfo read_model_info(std::span<const std::byte> model);
+
+}  // namespace octet
