@@ -1,8 +1,15 @@
 # The everyday commands. Each installs what it lacks, and says so.
 #
 #   make build         the program, at build/release/octet
+#   make demo          quantizes a pretrained ResNet, or your own MODEL=... with LABELS=...
+#   make install       the program, libraries and headers, under PREFIX (/usr/local)
+#   make deb           a Debian package, in build/dist
+#   make wheel         a self-contained Python wheel, in build/dist
 #   make test          the C++ and Python tests; ARGS go to pytest
 #   make test-models   real exporters' models, checked against PyTorch (slow the first time)
+#   make test-package  the installed library, the .deb and the wheel, from outside the checkout
+#   make test-source   FetchContent and pip, from a git URL
+#   make test-portability ON=clang|conda|aarch64|old-x86
 #   make lint          clang-format, clang-tidy, ruff and mypy
 #   make format        rewrites the sources as `make lint` wants them
 #   make bench         races ONNX Runtime and OpenVINO; see ARGS=--help
@@ -15,7 +22,7 @@ JOBS ?= $(shell nproc)
 CMAKE_ARGS ?=
 ARGS ?=
 
-CXX_FOLDERS := include runtime ops quant providers session vision cli python examples bench test
+CXX_FOLDERS := include runtime ops quant providers session vision capi cli python examples bench test
 CXX_FILES = $(shell find $(wildcard $(CXX_FOLDERS)) -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build build-all configure venv torch-venv test test-models lint format bench clean
@@ -45,6 +52,10 @@ test: build-all venv
 test-models: build torch-venv
 	"$(TORCH_VENV)/bin/python" -m pytest test/models $(ARGS)
 
+.PHONY: demo
+demo: build venv
+	@"$(VENV)/bin/python" -m tools.demo $(if $(MODEL),--model "$(MODEL)") $(if $(LABELS),--labels "$(LABELS)")
+
 lint: build-all venv
 	@tools/install-packages.sh lint
 	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
@@ -62,6 +73,8 @@ format: venv
 bench: build torch-venv
 	cmake --build $(BUILD) --parallel $(JOBS) --target bench_worker bench_peak
 	"$(TORCH_VENV)/bin/python" -m bench $(ARGS)
+
+include tools/packaging.mk
 
 clean:
 	rm -rf build

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: install-packages.sh build|python|lint
+# Usage: install-packages.sh build|python|lint|package|clang|qemu|aarch64
 # Installs the Debian or Ubuntu packages of that group that are missing. Where it cannot, it names
 # them and carries on, since they may have come from elsewhere, such as conda-forge.
 set -eu
@@ -11,7 +11,11 @@ case "${1:-}" in
       doctest-dev" ;;
   python) packages="python3 python3-venv ca-certificates" ;;
   lint) packages="clang-format clang-tidy" ;;
-  *) echo "usage: $0 build|python|lint" >&2; exit 2 ;;
+  package) packages="dpkg-dev file python3-dev" ;;
+  clang) packages="clang" ;;
+  qemu) packages="qemu-user" ;;
+  aarch64) packages="g++-aarch64-linux-gnu" ;;
+  *) echo "usage: $0 build|python|lint|package|clang|qemu|aarch64" >&2; exit 2 ;;
 esac
 
 command -v apt-get >/dev/null || exit 0

@@ -4,16 +4,19 @@ python tools/timm_resnet.py timm/resnet50.a1_in1k    # prints the path of the ca
 """
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any
 
 import onnx
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 from safetensors.numpy import load_file
 
-CACHE = Path.home() / ".cache" / "octet"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "octet"
+DOWNLOAD_ERRORS = (OSError, EntryNotFoundError, HfHubHTTPError)
 
 
 class ResNetBuilder:
