@@ -1,0 +1,63 @@
+#pragma once
+
+// What the files of octet._native share.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+#include <octet/octet.h>
+
+#include <chrono>
+
+namespace nb = nanobind;
+
+namespace octet::python {
+
+using Path = std::filesystem::path;
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// Names and messages come from files, so they need not be UTF-8.
+inline nb::str to_text(std::string_view text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+/// Calls into Python from work that has released the GIL, but at most 20 times a second, because
+/// taking the GIL can mean waiting for other threads.
+class Heartbeat {
+ public:
+  bool is_due() {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - last_ < std::chrono::milliseconds(50)) return false;
+    last_ = now;
+    return true;
+  }
+
+ private:
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+};
+
+/// Throws the KeyboardInterrupt of a pending Ctrl-C. Needs the GIL.
+inline void check_signals() {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+inline Feeds to_feeds(const NamedTensors& tensors) {
+  Feeds feeds;
+  for (const auto& [name, tensor] : tensors) feeds.push_back({name, tensor});
+  return feeds;
+}
+
+inline std::optional<Isa> to_isa(const std::optional<std::string>& name) {
+  return name ? std::optional(parse_isa(*name)) : std::nullopt;
+}
+
+void bind_quantization(nb::module_& module);
+
+}  // namespace octet::python

@@ -1,0 +1,117 @@
+#include "bindings.h"
+
+namespace octet::python {
+namespace {
+
+/// Lets Ctrl-C abandon work that reports progress.
+Progress interruptible() {
+  return [heartbeat = Heartbeat()](std::string_view, size_t, size_t) mutable {
+    if (!heartbeat.is_due()) return;
+    const nb::gil_scoped_acquire gil;
+    check_signals();
+  };
+}
+
+void bind_samples(nb::module_& module) {
+  nb::class_<Samples>(module, "Samples")
+      .def_static("from_reader",
+                  [](size_t size, const std::function<NamedTensors(size_t)>& read) {
+                    return Samples(size, [read](size_t index) { return to_feeds(read(index)); });
+                  })
+      .def_static("from_npy",
+                  [](const Path& folder, const Session& session) {
+                    return npy_samples(folder, session.inputs());
+                  })
+      .def("__len__", &Samples::size);
+}
+
+void bind_options(nb::module_& module) {
+  using Options = QuantizeOptions;
+  nb::enum_<QuantizedFormat>(module, "Format")
+      .value("qdq", QuantizedFormat::Qdq)
+      .value("qoperator", QuantizedFormat::QOperator);
+  nb::enum_<CalibrationMethod>(module, "Method")
+      .value("auto", CalibrationMethod::Auto)
+      .value("minmax", CalibrationMethod::MinMax)
+      .value("percentile", CalibrationMethod::Percentile)
+      .value("entropy", CalibrationMethod::Entropy)
+      .value("mse", CalibrationMethod::Mse);
+  nb::class_<Options>(module, "QuantizeOptions")
+      .def("__init__", [](Options* self) { new (self) Options{.progress = interruptible()}; })
+      .def_rw("format", &Options::format)
+      .def_rw("method", &Options::method)
+      .def_rw("percentile", &Options::percentile)
+      .def_rw("profile", &Options::profile)
+      .def_rw("metadata", &Options::metadata)
+      .def_rw("threads", &Options::threads)
+      .def(
+          "set_corrections",
+          [](Options& self, std::optional<bool> equalize, std::optional<bool> error_feedback,
+             std::optional<bool> correct_bias) {
+            self.equalize = equalize;
+            self.error_feedback = error_feedback;
+            self.correct_bias = correct_bias;
+          },
+          nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def(
+          "set_budget",
+          [](Options& self, std::optional<double> max_kl, std::optional<double> min_agreement) {
+            self.budget = {.max_kl = max_kl, .min_agreement = min_agreement};
+          },
+          nb::arg().none(), nb::arg().none())
+      .def("set_validation", [](Options& self, const Samples& data) { self.validation = data; })
+      .def("ignore", [](Options& self, const std::string& name, const std::string& pattern,
+                        const std::string& op_type) {
+        self.ignore.push_back({.name = name, .pattern = pattern, .op_type = op_type});
+      });
+}
+
+nb::tuple describe(const Comparison& result) {
+  return nb::make_tuple(result.samples, result.top1_agreement, result.mean_kl, result.sqnr_db,
+                        result.reference.milliseconds, result.quantized.milliseconds,
+                        result.reference.file_bytes, result.quantized.file_bytes);
+}
+
+nb::tuple describe(const QuantizeResult& result) {
+  return nb::make_tuple(describe(result.check), result.collapsed, result.recipe,
+                        result.quantized_layers, result.float_layers, result.warnings);
+}
+
+/// Does the work without the GIL, and gives its result as a tuple.
+nb::tuple released(const auto& work) {
+  return describe([&] {
+    const nb::gil_scoped_release without_gil;
+    return work();
+  }());
+}
+
+template <typename Calibration>
+nb::tuple quantize_with(const Path& model, const Calibration& calibration, const Path& output,
+                        const QuantizeOptions& options) {
+  return released([&] { return quantize(model, calibration, output, options); });
+}
+
+}  // namespace
+
+void bind_quantization(nb::module_& module) {
+  bind_samples(module);
+  bind_options(module);
+  nb::class_<CalibrationStatistics>(module, "Statistics")
+      .def(nb::init<const Path&>())
+      .def("merge", &CalibrationStatistics::merge)
+      .def("save", &CalibrationStatistics::save);
+  module.def("calibrate", calibrate, WithoutGil());
+  module.def("quantize", quantize_with<Samples>);
+  module.def("quantize", quantize_with<CalibrationStatistics>);
+  module.def("quantize_dynamic",
+             [](const Path& model, const Path& output, const QuantizeOptions& options) {
+               return released([&] { return quantize_dynamic(model, output, options); });
+             });
+  module.def("compare",
+             [](const Path& reference, const Path& quantized, const Samples& data, int threads) {
+               const CompareOptions options = {.threads = threads, .progress = interruptible()};
+               return released([&] { return compare(reference, quantized, data, options); });
+             });
+}
+
+}  // namespace octet::python

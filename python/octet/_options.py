@@ -1,0 +1,75 @@
+"""Options for sessions and runs, under ONNX Runtime's names."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+
+class GraphOptimizationLevel(IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+@dataclass(slots=True, kw_only=True)
+class SessionOptions:
+    intra_op_num_threads: int = 0
+    """Threads for one run. 0 takes every CPU that the process may use."""
+    isa: str | None = None
+    """One of `supported_isas()`; by default the best."""
+    optimize: bool = True
+    """False runs the graph as written, node by node, on the slow reference kernels."""
+    max_run_memory: int | None = None
+    """Refuses a run that needs more bytes; by default 16 GiB."""
+    enable_profiling: bool = False
+    """Lets `InferenceSession.end_profiling` write a trace."""
+    profile_file_prefix: str = "octet_profile"
+
+    # These tune ONNX Runtime without changing its answers. They are accepted, and do nothing.
+    inter_op_num_threads: int = 0
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    use_deterministic_compute: bool = False
+    log_severity_level: int = 2
+    log_verbosity_level: int = 0
+    logid: str = ""
+    _config: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        """Kept for `get_session_config_entry`; no key has an effect."""
+        self._config[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        return self._config[key]
+
+
+@dataclass(slots=True, kw_only=True)
+class RunOptions:
+    terminate: bool = False
+    """Set it from another thread, and the runs that were given this raise `CancelledError`."""
+
+    # Accepted, and do nothing.
+    log_severity_level: int = 2
+    log_verbosity_level: int = 0
+    logid: str = ""
+
+
+def get_available_providers() -> list[str]:
+    return ["CPUExecutionProvider"]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def set_default_logger_severity(level: int) -> None:
+    """Does nothing: octet never logs."""

@@ -1,0 +1,47 @@
+"""Fixtures for the tests of what octet installs. `make test-package` runs them."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from image_models import COLOURS, PHOTOGRAPH, colour_classifier
+from PIL import Image
+
+from bench.paths import BUILD
+
+
+@pytest.fixture(scope="session")
+def shell():
+    """Runs a command, which must succeed, and returns its output."""
+
+    def run(*command, cwd=None, **environment):
+        words = [str(word) for word in command]
+        variables = os.environ | {name: str(value) for name, value in environment.items()}
+        done = subprocess.run(words, cwd=cwd, env=variables, capture_output=True, text=True)
+        assert done.returncode == 0, f"{words} gave {done.returncode}:\n{done.stdout}{done.stderr}"
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def prefix(shell, tmp_path_factory):
+    """An installed octet, moved after installing to show that it holds no absolute path."""
+    folder = tmp_path_factory.mktemp("prefix")
+    shell("cmake", "--install", BUILD, "--prefix", folder / "first", "--strip")
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """A current folder outside the checkout, with the files that the docs speak of."""
+    colour_classifier(tmp_path / "model.onnx", ("N", 3, 224, 224))
+    (tmp_path / "labels.txt").write_text("\n".join(COLOURS))
+    shutil.copy(PHOTOGRAPH, tmp_path / "cat.jpg")
+    for name, colour in COLOURS.items():
+        (tmp_path / "validation" / name).mkdir(parents=True)
+        Image.new("RGB", (40, 30), colour).save(tmp_path / "validation" / name / "1.png")
+    shutil.copytree(tmp_path / "validation", tmp_path / "photos")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

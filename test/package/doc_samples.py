@@ -1,0 +1,20 @@
+"""The code samples in the manual."""
+
+import re
+
+from bench.paths import ROOT
+
+
+def samples(page, language):
+    """The fenced blocks of one language, in order. Later ones may use earlier ones' names."""
+    text = (ROOT / page).read_text()
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    assert blocks, f"{page} has no {language} sample"
+    return blocks
+
+
+def program(page, language, headers):
+    """A page's C or C++ samples as the body of one `main`."""
+    includes = "".join(f"#include <{header}>\n" for header in headers)
+    body = "".join(samples(page, language))
+    return includes + "int main() {\n" + re.sub(r"^#include.*", "", body, flags=re.M) + "}\n"

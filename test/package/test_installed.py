@@ -1,0 +1,110 @@
+"""The installed libraries and program, used from outside the checkout."""
+
+import re
+import shlex
+
+import pytest
+from doc_samples import program, samples
+
+from bench.paths import BUILD, ROOT
+
+CXX_HEADERS = ["octet/octet.h", "chrono", "iostream"]
+
+
+def build_project(shell, source, build, *options):
+    shell("cmake", "-S", source, "-B", build, "-G", "Ninja", *options)
+    shell("cmake", "--build", build)
+    return build
+
+
+@pytest.fixture(scope="module")
+def libraries(prefix):
+    return next(prefix.rglob("liboctet.so")).parent
+
+
+@pytest.fixture(scope="module")
+def examples(shell, prefix, tmp_path_factory):
+    build = tmp_path_factory.mktemp("examples")
+    return build_project(shell, ROOT / "examples", build, f"-DCMAKE_PREFIX_PATH={prefix}")
+
+
+@pytest.fixture
+def compile_c(shell, libraries, workspace):
+    """Compiles strict C99 with pkg-config's flags, and returns the program."""
+
+    def build(source):
+        query = ("pkg-config", "--cflags", "--libs", "octet")
+        flags = shlex.split(shell(*query, PKG_CONFIG_PATH=libraries / "pkgconfig"))
+        strict = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
+        shell("cc", *strict, source, "-o", "app", *flags, f"-Wl,-rpath,{libraries}")
+        return workspace / "app"
+
+    return build
+
+
+def test_the_examples_quantize_and_classify(shell, examples, workspace):
+    assert shell(examples / "embed", "model.onnx") == "scores: 1x3\n"
+    report = shell(examples / "fp32_vs_int8", "model.onnx", "photos", "validation", "int8.onnx")
+    assert "top-1 agreement: 1\n" in report
+    green = "validation/green/1.png"
+    assert shell(examples / "top1", "int8.onnx", "labels.txt", green).startswith("green: 0.9")
+    assert shell(examples / "classify_c", "int8.onnx", green) == "class 1\n"
+
+
+def test_the_cxx_samples_run_with_either_library(shell, prefix, workspace):
+    (workspace / "app.cpp").write_text(program("docs/embedding.md", "cpp", CXX_HEADERS))
+    (workspace / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\nproject(app CXX)\nadd_executable(app app.cpp)\n"
+        + samples("docs/embedding.md", "cmake")[0]
+        + "find_package(octet 0.1 REQUIRED COMPONENTS static)\n"
+        + "add_executable(static_app $<TARGET_OBJECTS:app>)\n"
+        + "set_target_properties(static_app PROPERTIES LINKER_LANGUAGE CXX)\n"
+        + "target_link_libraries(static_app PRIVATE octet::static)\n"
+    )
+    build = build_project(shell, workspace, workspace / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    for app, is_shared in [("app", True), ("static_app", False)]:
+        assert " ms\n" in shell(build / app)
+        assert ("liboctet" in shell("ldd", build / app)) == is_shared
+
+
+def test_the_c_sample_runs(shell, compile_c, workspace):
+    source = program("docs/embedding.md", "c", ["octet/c_api.h", "stdio.h"])
+    (workspace / "app.c").write_text(source)
+    assert shell(compile_c("app.c")).startswith("3 scores")
+
+
+def test_the_c_interface(shell, compile_c):
+    assert shell(compile_c(ROOT / "test/package/c_api_test.c")) == "passed\n"
+
+
+def test_the_programs_samples_run(shell, prefix, workspace):
+    for line in "".join(samples("docs/cli.md", "sh")).splitlines():
+        name, *arguments = shlex.split(line)
+        assert shell(prefix / "bin" / name, *arguments) != ""
+
+
+def test_only_the_public_api_is_exported(shell, prefix, libraries):
+    headers = "".join(file.read_text() for file in prefix.rglob("*.h"))
+    declared = set(re.findall(r"\w+", headers))
+    symbols = shell("nm", "-DC", "--defined-only", "-j", libraries / "liboctet.so").splitlines()
+    assert "octet_session_run" in symbols
+    for symbol in symbols:
+        name = re.match(r"(?:[a-z ]+ for )?(octet_\w+|octet(?:::~?\w+)+)", symbol)
+        assert name, symbol
+        assert set(re.findall(r"\w+", name[1])) <= declared, symbol
+
+
+def test_the_shared_library_is_under_six_megabytes(libraries):
+    assert (libraries / "liboctet.so").stat().st_size < 6e6
+
+
+def test_the_debian_package_quantizes_and_classifies(shell, workspace):
+    shell("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", workspace / "dist")
+    [package] = workspace.glob("dist/*.deb")
+    assert "libprotobuf-lite" in shell("dpkg-deb", "--field", package, "Depends")
+    shell("dpkg-deb", "--extract", package, "root")
+    assert (workspace / "root/usr/include/octet/octet.h").exists()
+    octet = workspace / "root/usr/bin/octet"
+    shell(octet, "quantize", "model.onnx", "--calibration", "photos", "-o", "int8.onnx")
+    flags = ("--labels", "labels.txt", "--top", 1)
+    assert shell(octet, "classify", "int8.onnx", "photos/blue", *flags).endswith("blue\n")

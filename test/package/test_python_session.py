@@ -1,0 +1,236 @@
+"""`octet.InferenceSession` from the built wheel, against ONNX Runtime's."""
+
+import importlib.metadata
+import json
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import octet
+import octet.backend
+import onnx
+import onnxruntime
+import pytest
+from image_models import identity, save_model
+from onnx import TensorProto, helper
+
+IMAGE = np.random.default_rng(0).normal(size=(2, 3, 224, 224)).astype(np.float32)
+
+
+@pytest.fixture
+def session(workspace):
+    return octet.InferenceSession("model.onnx", octet.SessionOptions(intra_op_num_threads=2))
+
+
+@pytest.fixture
+def slow_session(tmp_path):
+    """Takes minutes, in thousands of short steps."""
+    nodes = [helper.make_node("MatMul", [f"x{i}", "x0"], [f"x{i + 1}"]) for i in range(5000)]
+    model = save_model(tmp_path / "slow.onnx", nodes, {"x0": [800, 800]}, {"x5000": [800, 800]})
+    session = octet.InferenceSession(model, octet.SessionOptions(intra_op_num_threads=1))
+    return session, {"x0": np.eye(800, dtype=np.float32)}
+
+
+def test_changing_the_import_is_the_whole_migration(workspace):
+    model = onnx.load("model.onnx")
+    model.producer_name, model.model_version, model.doc_string = "maker", 7, "text"
+    helper.set_model_props(model, {"licence": "MIT"})
+    onnx.save(model, "model.onnx")
+
+    def application(ort, source):
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.execution_mode = ort.ExecutionMode.ORT_SEQUENTIAL
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        session = ort.InferenceSession(
+            source, sess_options=options, providers=["CPUExecutionProvider"]
+        )
+        meta = session.get_modelmeta()
+        facts = [(x.name, x.type, x.shape) for x in session.get_inputs() + session.get_outputs()]
+        facts += [meta.producer_name, meta.graph_name, meta.version, meta.description]
+        facts += [meta.custom_metadata_map, session.get_providers(), ort.get_device()]
+        return facts, session.run(["scores"], {"input": IMAGE}, ort.RunOptions())
+
+    for source in ("model.onnx", Path("model.onnx"), model.SerializeToString()):
+        facts, outputs = application(octet, source)
+        expected_facts, expected = application(onnxruntime, source)
+        assert facts == expected_facts
+        np.testing.assert_allclose(outputs, expected, atol=1e-5)
+
+
+def test_a_missing_provider_is_a_warning(workspace):
+    with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
+        octet.InferenceSession("model.onnx", providers=[("CUDAExecutionProvider", {})])
+
+
+@pytest.mark.parametrize("name", ["FLOAT16", "BFLOAT16", "DOUBLE", "BOOL", "INT8", "UINT64"])
+def test_arrays_keep_their_type(tmp_path, name):
+    element_type = getattr(TensorProto, name)
+    array = np.array([0, 1, 3]).astype(helper.tensor_dtype_to_np_dtype(element_type))
+    session = octet.InferenceSession(identity(tmp_path / "m.onnx", [3], element_type))
+    [result] = session.run(None, {"x": array})
+    assert (result.dtype, result.tolist()) == (array.dtype, array.tolist())
+
+
+def test_any_layout_of_array_will_do(tmp_path):
+    session = octet.InferenceSession(identity(tmp_path / "m.onnx", ["rows", "columns"]))
+    base = np.arange(12, dtype=np.float32).reshape(3, 4)
+    unaligned = np.frombuffer(b"\0" + base.tobytes(), np.float32, offset=1).reshape(3, 4)
+    broadcast = np.broadcast_to(base[0], (2, 4))
+    for value in (
+        base.T,
+        base[::-1, ::2],
+        base.astype(">f4"),
+        unaligned,
+        broadcast,
+        base[:0],
+        [[1]],
+    ):
+        [result] = session.run(None, {"x": value})
+        np.testing.assert_array_equal(result, value)
+        assert not np.shares_memory(result, base)
+    scalar = octet.InferenceSession(identity(tmp_path / "m.onnx", []))
+    assert scalar.run(None, {"x": np.float32(3)})[0].shape == ()
+
+
+def test_a_contiguous_input_is_not_copied():
+    assert np.shares_memory(octet._arrays.to_array(octet._arrays.to_tensor(IMAGE, "x")), IMAGE)
+
+
+def test_a_result_is_the_callers_own(tmp_path):
+    nodes = [helper.make_node("Identity", ["c"], ["y"])]
+    model = save_model(tmp_path / "m.onnx", nodes, {}, {"y": [2]}, {"c": np.float32([1, 2])})
+    session = octet.InferenceSession(model)
+    session.run(None, {})[0][:] = 9
+    [result] = session.run(None, {})
+    del session
+    assert result.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "feed", "cause"),
+    [
+        (None, {}, "'input' is missing"),
+        (None, {"input": IMAGE.astype(float)}, "float64"),
+        (None, {"input": IMAGE[0]}, "3x224x224"),
+        (None, {"input": np.array(["text"])}, "cannot take"),
+        (["logit"], {"input": IMAGE}, "outputs are 'scores'"),
+    ],
+)
+def test_a_wrong_call_is_named_and_the_session_still_works(session, outputs, feed, cause):
+    with pytest.raises(octet.InvalidArgumentError, match=cause):
+        session.run(outputs, feed)
+    assert session.run(None, {"input": IMAGE})[0].shape == (2, 3)
+
+
+def test_each_kind_of_failure_has_its_class(tmp_path):
+    with pytest.raises(OSError, match="missing"):
+        octet.InferenceSession(tmp_path / "missing.onnx")
+    with pytest.raises(octet.InvalidModelError):
+        octet.InferenceSession(b"<html>")
+    nodes = [helper.make_node("Frobnicate", ["x"], ["y"])]
+    with pytest.raises(octet.UnsupportedError, match="Frobnicate"):
+        octet.InferenceSession(save_model(tmp_path / "m.onnx", nodes, {"x": [1]}, {"y": [1]}))
+
+
+def test_the_memory_limit_is_passed_on(workspace):
+    session = octet.InferenceSession("model.onnx", octet.SessionOptions(max_run_memory=1000))
+    with pytest.raises(octet.LimitExceededError):
+        session.run(None, {"input": IMAGE})
+
+
+def test_threads_share_a_session(session):
+    feeds = [{"input": IMAGE[: 1 + i % 2] * i} for i in range(12)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda feed: session.run(None, feed)[0], feeds))
+    for feed, result in zip(feeds, results, strict=True):
+        np.testing.assert_array_equal(result, session.run(None, feed)[0])
+
+
+# Both timers can only fire if the run has released the GIL.
+def test_terminate_stops_a_run(slow_session):
+    session, feed = slow_session
+    options = octet.RunOptions()
+    threading.Timer(0.2, setattr, (options, "terminate", True)).start()
+    with pytest.raises(octet.CancelledError):
+        session.run(None, feed, options)
+
+
+def test_ctrl_c_stops_a_run(slow_session):
+    session, feed = slow_session
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt) as interrupt:
+        session.run(None, feed)
+    signal.signal(signal.SIGINT, previous)
+    assert "_session.run(" in str(interrupt.traceback[-1].statement)
+
+
+def test_a_pickle_needs_no_file(session):
+    pickled = pickle.dumps(session)
+    os.remove("model.onnx")
+    copy = pickle.loads(pickle.dumps(pickle.loads(pickled)))
+    assert copy.get_session_options().intra_op_num_threads == 2
+    np.testing.assert_array_equal(*(s.run(None, {"input": IMAGE}) for s in (copy, session)))
+    with pytest.raises(octet.FileError, match="changed or is gone"):
+        pickle.dumps(session)
+
+
+def test_a_pickle_finds_external_data(session):
+    onnx.save(onnx.load("model.onnx"), "split.onnx", save_as_external_data=True, size_threshold=0)
+    copy = pickle.loads(pickle.dumps(octet.InferenceSession("split.onnx")))
+    np.testing.assert_array_equal(*(s.run(None, {"input": IMAGE}) for s in (copy, session)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_run(session):
+    [expected] = session.run(None, {"input": IMAGE})
+
+    def run_again():
+        np.testing.assert_array_equal(session.run(None, {"input": IMAGE})[0], expected)
+
+    child = multiprocessing.get_context("fork").Process(target=run_again, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_profiling_writes_a_trace(workspace):
+    session = octet.InferenceSession("model.onnx", octet.SessionOptions(enable_profiling=True))
+    session.run(None, {"input": IMAGE})
+    events = json.loads(Path(session.end_profiling()).read_text())["traceEvents"]
+    assert [e["name"] for e in events] == [step.name for step in session.steps({"input": IMAGE})]
+
+
+def test_the_onnx_backend(workspace, oracle):
+    model = onnx.load("model.onnx")
+    [expected] = oracle(model, {"input": IMAGE})
+    np.testing.assert_allclose(
+        octet.backend.prepare(model).run([IMAGE])["scores"], expected, atol=1e-5
+    )
+    node = helper.make_node("Clip", ["x", "", "high"], ["y"])
+    assert octet.backend.run_node(node, [np.float32([1, 5]), np.float32(2)])[0].tolist() == [1, 2]
+    assert not octet.backend.supports_device("CUDA")
+
+
+@pytest.mark.parametrize("order", ["octet, onnx, onnxruntime", "onnxruntime, onnx, octet"])
+def test_it_imports_beside_other_copies_of_onnx(shell, workspace, order):
+    code = f"import {order}; model = onnx.load('model.onnx').SerializeToString()\n"
+    code += "print(octet.InferenceSession(model).get_inputs())"
+    assert "tensor(float)" in shell(sys.executable, "-c", code)
+
+
+def test_the_wheel_brings_its_own_libraries_and_the_program(shell):
+    linked = shell("ldd", octet._native.__file__).splitlines()
+    [protobuf] = [line for line in linked if "protobuf" in line]
+    assert "octet_runtime.libs" in protobuf
+    version = shell(Path(sys.executable).with_name("octet"), "--version")
+    assert version == f"octet {octet.__version__}\n"
+    assert importlib.metadata.version("octet-runtime") == octet.__version__
