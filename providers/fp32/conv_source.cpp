@@ -1,0 +1,103 @@
+#include "providers/fp32/conv_source.h"
+
+#include <cmath>
+
+#include "providers/fp32/activation.h"
+#include "runtime/tensor_values.h"
+
+namespace octet::fp32 {
+
+std::optional<ChannelAffine> batch_norm_affine(ClaimContext& context, const Node& node) {
+  const Shape& shape = context.shape(node.input(0));
+  if (shape.size() < 2 || node.attributes.integer("training_mode", 0) != 0 ||
+      node.outputs.size() > 1) {
+    return std::nullopt;
+  }
+  std::vector<float> parameters[4];
+  for (size_t i = 0; i < std::size(parameters); ++i) {
+    const Tensor* tensor = context.constant(node.input(i + 1));
+    if (!tensor || tensor->shape() != Shape{shape[1]}) return std::nullopt;
+    parameters[i] = to_floats(*tensor);
+  }
+  auto& [scale, shift, mean, variance] = parameters;
+  const double epsilon = node.attributes.real("epsilon", 1e-5f);
+  for (size_t c = 0; c < scale.size(); ++c) {
+    const double factor = scale[c] / std::sqrt(variance[c] + epsilon);
+    scale[c] = static_cast<float>(factor);
+    shift[c] = static_cast<float>(shift[c] - mean[c] * factor);
+  }
+  return ChannelAffine{std::move(scale), std::move(shift)};
+}
+
+ConvSource::ConvSource(ClaimContext& context, Claim& claim, ValueId input)
+    : routines_(routines_for(context.isa())),
+      channels_(context.shape(input)[1]),
+      pixels_(product(context.shape(input), 2)) {
+  if (take_gate(context, claim, input) || take_batch_norm(context, claim, input)) return;
+  plain_ = context.layout(input) == Layout::Plain && channels_ > 1 && pixels_ > 1;
+  claim.inputs = {operand(input, plain_ ? Layout::Plain : Layout::ChannelsLast)};
+}
+
+bool ConvSource::take_gate(ClaimContext& context, Claim& claim, ValueId input) {
+  const Node* mul = look_through(context, input, "Mul");
+  if (!mul) return false;
+  const Shape& shape = context.shape(input);
+  Shape gate_shape{shape[0], shape[1]};
+  gate_shape.resize(shape.size(), 1);
+  const ValueId data = mul->input(context.shape(mul->input(0)) == shape ? 0 : 1);
+  const ValueId gate = other_input(*mul, data);
+  if (context.shape(data) != shape || context.shape(gate) != gate_shape) return false;
+  claim.nodes.push_back(context.uses().producer(input));
+  claim.inputs = {operand(data), operand(gate)};
+  return gated_ = true;
+}
+
+bool ConvSource::take_batch_norm(ClaimContext& context, Claim& claim, ValueId input) {
+  const Node* clamp = sole_source(context, input, "Relu");
+  if (!clamp) clamp = sole_source(context, input, "Clip");
+  const std::optional<Bounds> bounds = clamp ? clamp_bounds(context, *clamp) : Bounds{};
+  const ValueId normalized = clamp ? clamp->input(0) : input;
+  const Node* norm = bounds ? look_through(context, normalized, "BatchNormalization") : nullptr;
+  if (!norm || !(affine_ = batch_norm_affine(context, *norm))) return false;
+  bounds_ = *bounds;
+  if (clamp) claim.nodes.push_back(context.uses().producer(input));
+  claim.nodes.push_back(context.uses().producer(normalized));
+
+  std::vector<ValueId> parts = {norm->input(0)};
+  const Node* concat = look_through(context, parts[0], "Concat");
+  if (concat &&
+      resolve_axis(concat->attributes.integer("axis"), context.shape(input).size()) == 1) {
+    claim.nodes.push_back(context.uses().producer(parts[0]));
+    parts = concat->inputs;
+  }
+  for (const ValueId part : parts) {
+    claim.inputs.push_back(operand(part));
+    part_channels_.push_back(context.shape(part)[1]);
+  }
+  return true;
+}
+
+void ConvSource::read(const KernelArgs& args, int64_t image, int64_t first, int64_t count,
+                      float* target) const {
+  const Rows out{target, channels_};
+  const auto pixels = [&](size_t input) {
+    return from(pixels_of(args.inputs[input]), image * pixels_ + first);
+  };
+  if (plain_) {
+    const ConstRows planes{args.inputs[0].as<float>(), pixels_};
+    routines_.transpose(from(planes, image * channels_, first), {channels_, count}, out);
+  } else if (gated_) {
+    routines_.combine(Arithmetic::Multiply, {pixels(0).data, pixels(0).stride},
+                      {from(pixels_of(args.inputs[1]), image).data}, {count, channels_}, out);
+  } else if (affine_) {
+    int64_t channel = 0;
+    for (size_t i = 0; i < part_channels_.size(); channel += part_channels_[i++]) {
+      routines_.scale_columns(pixels(i), &affine_->scale[channel], &affine_->shift[channel],
+                              bounds_, {count, part_channels_[i]}, from(out, 0, channel));
+    }
+  } else {
+    routines_.copy(pixels(0), {count, channels_}, out);
+  }
+}
+
+}  // namespace octet::fp32

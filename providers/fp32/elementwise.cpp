@@ -1,0 +1,184 @@
+// Operators that work element by element. Each keeps the layout that its inputs arrive in.
+
+#include <utility>
+
+#include "providers/fp32/activation.h"
+#include "providers/fp32/conv_source.h"
+#include "providers/fp32/loops.h"
+
+namespace octet::fp32 {
+namespace {
+
+/// A kernel's operands, the output first, as arrays that broadcast to the output's shape.
+class BroadcastOperands {
+ public:
+  /// Adds the operands to the claim.
+  BroadcastOperands(const ClaimContext& context, Claim& claim, const std::vector<ValueId>& inputs,
+                    ValueId output) {
+    shapes_ = {context.shape(output)};
+    for (const ValueId input : inputs) shapes_.push_back(context.shape(input));
+    choose_layouts(context, inputs);
+    claim.outputs = {operand(output, layouts_[0])};
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      claim.inputs.push_back(operand(inputs[i], layouts_[i + 1]));
+    }
+  }
+
+  /// Along the columns, each array's step is 1 or 0.
+  Loops loops(const KernelArgs& args) const {
+    std::array<Shape, std::tuple_size_v<Offsets>> strides;
+    for (size_t i = 0; i < shapes_.size(); ++i) {
+      const Buffer& buffer = i == 0 ? args.outputs[0] : args.inputs[i - 1];
+      const Shape own = strides_of(shapes_[i], layouts_[i], buffer.pixel_stride);
+      strides[i] = broadcast_strides(shapes_[i], own, shapes_[0].size());
+    }
+    return {shapes_[0], std::span(strides).first(shapes_.size())};
+  }
+
+ private:
+  void choose_layouts(const ClaimContext& context, const std::vector<ValueId>& inputs) {
+    const size_t rank = shapes_[0].size();
+    bool wanted = false;
+    // With one channel the layouts coincide, and planes make longer rows.
+    bool possible = rank > 2 && shapes_[0][1] > 1;
+    for (const ValueId input : inputs) {
+      const Shape& shape = context.shape(input);
+      wanted |= shape.size() == rank && context.layout(input) == Layout::ChannelsLast;
+      // An input without a batch axis stays plain, so its channels must be adjacent there.
+      possible &=
+          shape.size() + 1 != rank || shape.empty() || shape[0] == 1 || product(shape, 1) == 1;
+    }
+    for (const Shape& shape : shapes_) {
+      const bool channels_last = wanted && possible && shape.size() == rank;
+      layouts_.push_back(channels_last ? Layout::ChannelsLast : Layout::Plain);
+    }
+  }
+
+  std::vector<Shape> shapes_;
+  std::vector<Layout> layouts_;
+};
+
+Broadcast block_of(const KernelArgs& args, const Loops& loops, const Offsets& at, size_t input) {
+  return {args.inputs[input].as<float>() + at[input + 1], loops.rows().steps[input + 1],
+          loops.columns().steps[input + 1] == 0};
+}
+
+Rows output_block(const KernelArgs& args, const Loops& loops, const Offsets& at) {
+  return {args.outputs[0].as<float>() + at[0], loops.rows().steps[0]};
+}
+
+/// Adds the activation that follows `output`, if any, to the claim, and moves `output` past it.
+std::optional<Activation> fuse_activation(ClaimContext& context, Claim& claim, ValueId& output) {
+  const std::optional<ActivationMatch> match = match_fusable_activation(context, output);
+  if (!match) return std::nullopt;
+  claim.nodes.insert(claim.nodes.end(), match->nodes.begin(), match->nodes.end());
+  output = match->output;
+  return match->activation;
+}
+
+std::optional<Arithmetic> arithmetic_of(const Node& node) {
+  static constexpr std::pair<std::string_view, Arithmetic> kTypes[] = {
+      {"Add", Arithmetic::Add},      {"Sum", Arithmetic::Add},    {"Sub", Arithmetic::Subtract},
+      {"Mul", Arithmetic::Multiply}, {"Div", Arithmetic::Divide}, {"Max", Arithmetic::Max},
+      {"Min", Arithmetic::Min},      {"PRelu", Arithmetic::PRelu}};
+  for (const auto& [type, arithmetic] : kTypes) {
+    if (node.is(type)) return arithmetic;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Offer offer_activation(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const ValueId x = node.input(node.inputs.size() == 2 && scalar_constant(context, node.input(0)));
+  const std::optional<ActivationMatch> match =
+      x != ValueId::None && context.type(x) == DataType::Float32 ? match_activation(context, x, id)
+                                                                 : std::nullopt;
+  if (!match) return Declined{"it has no fp32 kernel"};
+  Claim claim = start_claim(context, id, "activation");
+  claim.nodes = match->nodes;
+  claim.kernel = make_kernel(
+      [&routines = routines_for(context.isa()), function = match->activation,
+       operands = BroadcastOperands(context, claim, {x}, match->output)](const KernelArgs& args) {
+        const Loops loops = operands.loops(args);
+        loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
+          const Broadcast in = block_of(args, loops, at, 0);
+          routines.activate(function, {in.data, in.stride}, extent, output_block(args, loops, at));
+        });
+      });
+  return claim;
+}
+
+Offer offer_arithmetic(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const std::optional<Arithmetic> arithmetic = arithmetic_of(node);
+  if (!arithmetic || node.inputs.size() < 2 || node.inputs.size() > 3) {
+    return Declined{"it is not arithmetic on two or three inputs"};
+  }
+  Claim claim = start_claim(context, id, "arithmetic");
+  ValueId output = node.output();
+  const std::optional<Activation> activation = fuse_activation(context, claim, output);
+  claim.kernel = make_kernel(
+      [&routines = routines_for(context.isa()), arithmetic, activation,
+       operands = BroadcastOperands(context, claim, node.inputs, output)](const KernelArgs& args) {
+        const Loops loops = operands.loops(args);
+        loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
+          const Rows out = output_block(args, loops, at);
+          Broadcast left = block_of(args, loops, at, 0);
+          for (size_t i = 1; i < args.inputs.size(); ++i, left = {out.data, out.stride}) {
+            routines.combine(*arithmetic, left, block_of(args, loops, at, i), extent, out);
+          }
+          if (activation) routines.activate(*activation, readable(out), extent, out);
+        });
+      });
+  return claim;
+}
+
+Offer offer_where(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  Claim claim = start_claim(context, id, "where");
+  claim.kernel = make_kernel([&routines = routines_for(context.isa()),
+                              operands = BroadcastOperands(context, claim, node.inputs,
+                                                           node.output())](const KernelArgs& args) {
+    const Loops loops = operands.loops(args);
+    loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
+      const Conditions conditions{args.inputs[0].as<uint8_t>() + at[1], loops.rows().steps[1],
+                                  loops.columns().steps[1] == 0};
+      routines.choose(conditions, block_of(args, loops, at, 1), block_of(args, loops, at, 2),
+                      extent, output_block(args, loops, at));
+    });
+  });
+  return claim;
+}
+
+Offer offer_batch_norm(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  std::optional<ChannelAffine> affine = batch_norm_affine(context, node);
+  if (!affine) return Declined{"its statistics are not constant"};
+  const Shape& shape = context.shape(node.input(0));
+  Claim claim = start_claim(context, id, "batch_norm");
+  ValueId output = node.output();
+  std::optional<Activation> activation = fuse_activation(context, claim, output);
+  Bounds bounds;
+  if (activation && only_clamps(*activation)) bounds = std::exchange(activation, {})->bounds;
+  const Layout layout = shape.size() > 2 ? Layout::ChannelsLast : Layout::Plain;
+  claim.inputs = {operand(node.input(0), layout)};
+  claim.outputs = {operand(output, layout)};
+  claim.kernel = make_kernel([&routines = routines_for(context.isa()), affine = std::move(*affine),
+                              activation, bounds, layout, channels = shape[1],
+                              pixels = shape.elements() / shape[1]](const KernelArgs& args) {
+    const ConstRows in = rows_of(args.inputs[0], layout, channels);
+    const Rows out = writable_rows_of(args.outputs[0], layout, channels);
+    args.pool.parallel_ranges(pixels, grain_rows(channels), [&](int64_t begin, int64_t end, int) {
+      const Extent extent{end - begin, channels};
+      const Rows to = from(out, begin);
+      routines.scale_columns(from(in, begin), affine.scale.data(), affine.shift.data(), bounds,
+                             extent, to);
+      if (activation) routines.activate(*activation, readable(to), extent, to);
+    });
+  });
+  return claim;
+}
+
+}  // namespace octet::fp32

@@ -1,0 +1,208 @@
+// Gemm and MatMul. A constant right-hand matrix is packed once; each task packs the panels that it
+// needs of a variable one.
+
+#include <fmt/core.h>
+
+#include "providers/fp32/loops.h"
+#include "providers/fp32/product.h"
+
+namespace octet::fp32 {
+namespace {
+
+struct MatMulShape {
+  int64_t rows = 0;
+  int64_t depth = 0;
+  int64_t columns = 0;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  float alpha = 1;
+  Shape batch = {};
+  /// In matrices, along each axis of `batch`.
+  Shape a_strides = {};
+  Shape b_strides = {};
+
+  int64_t matrix_index(int64_t index, const Shape& strides) const {
+    int64_t result = 0;
+    for (size_t axis = batch.size(); axis-- > 0; index /= batch[axis]) {
+      result += index % batch[axis] * strides[axis];
+    }
+    return result;
+  }
+
+  /// B from a column on.
+  MatrixView b_view(const float* b, int64_t column) const {
+    return transpose_b ? MatrixView{b + column * depth, 1, depth}
+                       : MatrixView{b + column, columns, 1};
+  }
+};
+
+MatMulShape gemm_shape(const Node& node, const Shape& a, const Shape& out) {
+  const bool transpose_a = node.attributes.integer("transA", 0) != 0;
+  return {out[0],
+          a[transpose_a ? 0 : 1],
+          out[1],
+          transpose_a,
+          node.attributes.integer("transB", 0) != 0,
+          node.attributes.real("alpha", 1)};
+}
+
+MatMulShape matmul_shape(const Shape& a, const Shape& b, const Shape& out) {
+  const int64_t depth = a.back();
+  if (product(b, 0, b.size() - 2) == 1) return {a.elements() / depth, depth, b.back()};
+  const auto leading = [](Shape shape, size_t dropped) {
+    shape.resize(shape.size() - std::min(shape.size(), dropped));
+    return shape;
+  };
+  MatMulShape shape{a.size() > 1 ? a[a.size() - 2] : 1, depth, b.back()};
+  shape.batch = leading(out, a.size() > 1 ? 2 : 1);
+  const auto strides = [&](const Shape& batch) {
+    return broadcast_strides(batch, strides_of(batch), shape.batch.size());
+  };
+  shape.a_strides = strides(leading(a, 2));
+  shape.b_strides = strides(leading(b, 2));
+  return shape;
+}
+
+void pack_scaled(const Routines& routines, const MatMulShape& shape, const float* b,
+                 const Panel& panel, float* target) {
+  pack_panel(routines, shape.b_view(b, panel.column), shape.depth, panel, target);
+  if (shape.alpha == 1) return;
+  routines.activate({.scale = shape.alpha}, {target}, {1, shape.depth * panel.width}, {target});
+}
+
+class MatMulKernel final : public Kernel {
+ public:
+  /// The claim's inputs are A, B unless it is packed, and C if its rows are `c_stride` apart.
+  MatMulKernel(ClaimContext& context, Claim& claim, const MatMulShape& shape, const Tensor* b,
+               std::vector<float> bias, std::optional<int64_t> c_stride)
+      : routines_(routines_for(context.isa())),
+        shape_(shape),
+        c_stride_(c_stride),
+        epilogue_(context, claim, Layout::Plain, std::move(bias), !c_stride),
+        panels_(routines_, shape.depth, shape.columns) {
+    const int64_t matrices = shape.batch.elements();
+    const int threads = matrices >= 2 * context.threads() ? 1 : context.threads();
+    split_ = split_product(shape.rows, shape.depth, panels_, threads);
+    if (b) {
+      const auto recipe = fmt::format("fp32 matrix {} {}", shape.transpose_b, shape.alpha);
+      weights_ = context.packed<PackedFloats>(*b, recipe, [&] { return pack(*b); });
+    } else {
+      if (threads == 1) split_.rows = std::min(shape.rows, kMaxProductRows);
+      panel_floats_ = shape.depth * panels_[0].width;
+    }
+    const int64_t row_floats = shape.transpose_a ? split_.rows * shape.depth : 0;
+    claim.thread_scratch = (panel_floats_ + row_floats) * sizeof(float);
+  }
+
+  void run(const KernelArgs& args) const override {
+    const int64_t blocks = divide_up(shape_.rows, split_.rows);
+    const int64_t pieces = split_.panel_pieces;
+    const auto run_tasks = [&](int64_t begin, int64_t end, int thread) {
+      for (int64_t task = begin; task < end; ++task) {
+        run_task(args, task / blocks / pieces, piece(shape_.rows, blocks, task % blocks),
+                 piece(panels_.count(), pieces, task / blocks % pieces),
+                 scratch_as<float>(args.thread_scratch(thread)));
+      }
+    };
+    const int64_t grain = divide_up(kLeastTaskWork * pieces, (split_.rows + 4) * panels_.size());
+    args.pool.parallel_ranges(shape_.batch.elements() * pieces * blocks, grain, run_tasks);
+  }
+
+ private:
+  PackedFloats pack(const Tensor& b) const {
+    PackedFloats packed(panels_.size());
+    for (int64_t i = 0; i < panels_.count(); ++i) {
+      pack_scaled(routines_, shape_, b.values<float>().data(), panels_[i],
+                  packed.data() + panels_[i].offset);
+    }
+    return packed;
+  }
+
+  ConstRows left_rows(const KernelArgs& args, int64_t matrix, Range rows, float* scratch) const {
+    const float* a = args.inputs[0].as<float>() +
+                     shape_.matrix_index(matrix, shape_.a_strides) * shape_.rows * shape_.depth;
+    if (!shape_.transpose_a) return {a + rows.begin * shape_.depth, shape_.depth};
+    routines_.transpose({a + rows.begin, shape_.rows}, {shape_.depth, rows.size()},
+                        {scratch, shape_.depth});
+    return {scratch, shape_.depth};
+  }
+
+  void run_task(const KernelArgs& args, int64_t matrix, Range rows, Range panels,
+                float* scratch) const {
+    const ConstRows a = left_rows(args, matrix, rows, scratch + panel_floats_);
+    const float* addresses[kMaxProductRows];
+    for (int64_t r = 0; r < rows.size(); ++r) addresses[r] = a.data + r * a.stride;
+    const int64_t first = matrix * shape_.rows + rows.begin;
+    const ConstRows start = c_stride_
+                                ? ConstRows{args.inputs[weights_ ? 1 : 2].as<float>(), *c_stride_}
+                                : ConstRows{epilogue_.bias()};
+    const Product product{
+        .rows = addresses,
+        .row_count = rows.size(),
+        .runs = whole_row(shape_.depth),
+        .weights = weights_ ? weights_->data() : scratch,
+        .start = from(start, first),
+        .finish = from(epilogue_.finish(args), first),
+        .out = from(Rows{args.outputs[0].as<float>(), shape_.columns}, first),
+    };
+    if (weights_) return multiply(routines_, product, panels_, panels);
+
+    const float* b = args.inputs[1].as<float>() +
+                     shape_.matrix_index(matrix, shape_.b_strides) * shape_.depth * shape_.columns;
+    for (int64_t p = panels.begin; p < panels.end; ++p) {
+      const Panel panel = panels_[p];
+      pack_scaled(routines_, shape_, b, panel, scratch);
+      Product part = product;
+      part.start = from(product.start, 0, panel.column);
+      part.finish = from(product.finish, 0, panel.column);
+      part.out = from(product.out, 0, panel.column);
+      multiply(routines_, part, Panels(routines_, shape_.depth, panel.columns), {0, 1});
+    }
+  }
+
+  const Routines& routines_;
+  MatMulShape shape_;
+  std::optional<int64_t> c_stride_;
+  Epilogue epilogue_;
+  Panels panels_;
+  Split split_;
+  std::shared_ptr<const PackedFloats> weights_;
+  int64_t panel_floats_ = 0;
+};
+
+}  // namespace
+
+Offer offer_matmul(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const Shape& a = context.shape(node.input(0));
+  const Shape& b = context.shape(node.input(1));
+  const Shape& out = context.shape(node.output());
+  if (b.size() < 2) return Declined{"its second input is a vector"};
+  const MatMulShape shape = node.is("Gemm") ? gemm_shape(node, a, out) : matmul_shape(a, b, out);
+
+  Claim claim = start_claim(context, id, "matmul");
+  claim.multiply_adds = out.elements() * shape.depth;
+  claim.inputs = {{node.input(0)}};
+  const Tensor* weights = shape.batch.empty() ? context.constant(node.input(1)) : nullptr;
+  if (!weights) claim.inputs.push_back({node.input(1)});
+
+  std::vector<float> bias(shape.columns);
+  std::optional<int64_t> c_stride;
+  if (const ValueId c = node.input(2); c != ValueId::None) {
+    const float beta = node.attributes.real("beta", 1);
+    const Shape& c_shape = context.shape(c);
+    if (const auto terms = constant_along(context, c, out, 1)) {
+      std::transform(terms->begin(), terms->end(), bias.begin(), [&](float t) { return beta * t; });
+    } else if (beta == 1 && !c_shape.empty() && c_shape.back() == shape.columns) {
+      c_stride = c_shape.elements() == shape.columns ? 0 : shape.columns;
+      claim.inputs.push_back({c});
+    } else {
+      return Declined{"its bias is neither a constant row nor unscaled rows"};
+    }
+  }
+  claim.kernel =
+      std::make_unique<MatMulKernel>(context, claim, shape, weights, std::move(bias), c_stride);
+  return claim;
+}
+
+}  // namespace octet::fp32

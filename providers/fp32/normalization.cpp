@@ -1,0 +1,221 @@
+// Operators that rescale a row by its own statistics: Softmax and the normalizations.
+
+#include "providers/fp32/activation.h"
+#include "providers/fp32/epilogue.h"
+#include "providers/fp32/reduction.h"
+
+namespace octet::fp32 {
+namespace {
+
+/// Calls `body(in, extent, out, thread)` on blocks of rows, in parallel.
+template <typename Body>
+void for_row_blocks(const KernelArgs& args, Layout layout, Extent all, const Body& body) {
+  const ConstRows in = rows_of(args.inputs[0], layout, all.columns);
+  const Rows out = writable_rows_of(args.outputs[0], layout, all.columns);
+  // These operators take several times as long as a light loop.
+  const int64_t grain = grain_rows(4 * all.columns);
+  args.pool.parallel_ranges(all.rows, grain, [&](int64_t begin, int64_t end, int thread) {
+    body(from(in, begin), Extent{end - begin, all.columns}, from(out, begin), thread);
+  });
+}
+
+std::unique_ptr<const Kernel> column_softmax(const Routines& routines, int64_t outer,
+                                             int64_t length, int64_t inner, bool logarithm) {
+  return make_kernel([=, &routines](const KernelArgs& args) {
+    const int64_t width = round_up(grain_rows(4 * length), kMaxPanelWidth);
+    const int64_t blocks = divide_up(inner, width);
+    const int64_t grain = grain_rows(4 * length * std::min(inner, width));
+    args.pool.parallel_ranges(outer * blocks, grain, [&](int64_t begin, int64_t end, int) {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t column = task % blocks * width;
+        const int64_t first = task / blocks * length * inner + column;
+        routines.softmax_columns({args.inputs[0].as<float>() + first, inner},
+                                 {length, std::min(width, inner - column)}, logarithm,
+                                 {args.outputs[0].as<float>() + first, inner});
+      }
+    });
+  });
+}
+
+/// Normalizes `x` over its axes from `axis` on. The gain and the bias may be `None`.
+Offer claim_layer_norm(ClaimContext& context, Claim claim, ValueId x, size_t axis,
+                       Normalization how, ValueId gain, ValueId bias, ValueId output) {
+  const Shape& shape = context.shape(x);
+  const Extent all{product(shape, 0, axis), product(shape, axis)};
+  for (const ValueId factor : {gain, bias}) {
+    if (factor == ValueId::None) continue;
+    const Shape& own = context.shape(factor);
+    const size_t leading = own.size() - std::min(own.size(), shape.size() - axis);
+    if (context.type(factor) != DataType::Float32 || product(own, 0, leading) != 1 ||
+        own.elements() != all.columns) {
+      return Declined{"its scale or bias is not one row"};
+    }
+  }
+  claim.inputs = {{x}, {gain}, {bias}};
+  claim.outputs = {{output}};
+  claim.kernel =
+      make_kernel([&routines = routines_for(context.isa()), how, all](const KernelArgs& args) {
+        Normalization bound = how;
+        bound.gain = {args.inputs[1].as<float>()};
+        bound.bias = {args.inputs[2].as<float>()};
+        for_row_blocks(args, Layout::Plain, all, [&](ConstRows in, Extent extent, Rows out, int) {
+          routines.normalize_rows(bound, in, extent, out);
+        });
+      });
+  return claim;
+}
+
+/// Whether the node is a ReduceMean over the last axis alone, which it keeps.
+bool is_row_mean(ClaimContext& context, const Node& node) {
+  const size_t rank = context.shape(node.input(0)).size();
+  return rank > 0 && context.shape(node.output()).size() == rank &&
+         folded_axes(context, node) == 1U << (rank - 1);
+}
+
+/// Follows `centered` through Pow, ReduceMean, Add and Sqrt to the Div that normalizes it. Returns
+/// that Div, or null.
+const Node* follow_deviation(ClaimContext& context, ValueId centered, std::vector<NodeId>& nodes,
+                             float& epsilon) {
+  const auto uses = context.uses().consumers(centered);
+  if (uses.size() != 2 || context.uses().exposed(centered) || !context.available(uses[0])) {
+    return nullptr;
+  }
+  const Node& square = context.graph()[uses[0]];
+  if (!square.is("Pow") || scalar_constant(context, square.input(1)) != 2.f) return nullptr;
+  nodes.push_back(uses[0]);
+  const Node* variance = follow(context, square.output(), "ReduceMean", nodes);
+  if (!variance || !is_row_mean(context, *variance)) return nullptr;
+  const Node* add = follow(context, variance->output(), "Add", nodes);
+  const auto term =
+      add ? scalar_constant(context, other_input(*add, variance->output())) : std::nullopt;
+  const Node* root = term ? follow(context, add->output(), "Sqrt", nodes) : nullptr;
+  const Node* divide = root ? follow(context, root->output(), "Div", nodes) : nullptr;
+  if (!divide || divide->input(0) != centered ||
+      context.shape(divide->output()) != context.shape(centered)) {
+    return nullptr;
+  }
+  epsilon = *term;
+  return divide;
+}
+
+}  // namespace
+
+Offer offer_softmax(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const Routines& routines = routines_for(context.isa());
+  const Shape& shape = context.shape(node.input(0));
+  const bool flattens = node.opset < 13;
+  const size_t axis =
+      resolve_axis(node.attributes.integer("axis", flattens ? 1 : -1), shape.size());
+  const int64_t inner = flattens ? 1 : product(shape, axis + 1);
+  const int64_t length = product(shape, axis) / inner;
+  const bool logarithm = node.is("LogSoftmax");
+  const Layout layout = axis == 1 && inner > 1 ? context.layout(node.input(0)) : Layout::Plain;
+
+  Claim claim = start_claim(context, id, "softmax");
+  claim.inputs = {operand(node.input(0), layout)};
+  claim.outputs = {operand(node.output(), layout)};
+  if (inner > 1 && layout == Layout::Plain) {
+    claim.kernel = column_softmax(routines, product(shape, 0, axis), length, inner, logarithm);
+    return claim;
+  }
+  const Extent all{shape.elements() / length, length};
+  claim.kernel = make_kernel([=, &routines](const KernelArgs& args) {
+    for_row_blocks(args, layout, all, [&](ConstRows in, Extent extent, Rows out, int) {
+      routines.softmax_rows(in, extent, logarithm, out);
+    });
+  });
+  return claim;
+}
+
+Offer offer_layer_norm(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  if (node.output(1) != ValueId::None || node.output(2) != ValueId::None) {
+    return Declined{"its statistics are outputs"};
+  }
+  const size_t rank = context.shape(node.input(0)).size();
+  const Normalization how{node.attributes.real("epsilon", 1e-5f), node.is("LayerNormalization")};
+  return claim_layer_norm(context, start_claim(context, id, "layer_norm"), node.input(0),
+                          resolve_axis(node.attributes.integer("axis", -1), rank), how,
+                          node.input(1), node.input(2), node.output());
+}
+
+Offer offer_spelled_layer_norm(ClaimContext& context, NodeId id) {
+  const Node& mean = context.graph()[id];
+  const ValueId x = mean.input(0);
+  Claim claim = start_claim(context, id, "layer_norm");
+  const Node* subtract =
+      is_row_mean(context, mean) ? follow(context, mean.output(), "Sub", claim.nodes) : nullptr;
+  Normalization how;
+  const Node* divide = subtract && subtract->input(0) == x
+                           ? follow_deviation(context, subtract->output(), claim.nodes, how.epsilon)
+                           : nullptr;
+  if (!divide) return Declined{"it does not start a layer normalization"};
+
+  const Shape& shape = context.shape(x);
+  ValueId output = divide->output();
+  const auto take_row = [&](std::string_view type) {
+    std::vector<NodeId> next;
+    const Node* node = follow(context, output, type, next);
+    const ValueId row = node ? other_input(*node, output) : ValueId::None;
+    if (!node || context.shape(row) != Shape{shape.back()}) return ValueId::None;
+    claim.nodes.push_back(next.front());
+    output = node->output();
+    return row;
+  };
+  const ValueId gain = take_row("Mul");
+  const ValueId bias = take_row("Add");
+  return claim_layer_norm(context, std::move(claim), x, shape.size() - 1, how, gain, bias, output);
+}
+
+Offer offer_instance_norm(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const Shape& shape = context.shape(node.input(0));
+  Claim claim = start_claim(context, id, "instance_norm");
+  claim.inputs = {{node.input(0)}, {node.input(1)}, {node.input(2)}};
+  claim.outputs = {{node.output()}};
+  claim.kernel =
+      make_kernel([&routines = routines_for(context.isa()), planes = shape[0] * shape[1],
+                   channels = shape[1], pixels = product(shape, 2),
+                   epsilon = node.attributes.real("epsilon", 1e-5f)](const KernelArgs& args) {
+        args.pool.parallel_ranges(planes, grain_rows(pixels), [&](int64_t begin, int64_t end, int) {
+          for (int64_t plane = begin; plane < end; ++plane) {
+            const auto factor = [&](size_t input) {
+              return Broadcast{args.inputs[input].as<float>() + plane % channels, 0, true};
+            };
+            routines.normalize_rows({epsilon, true, factor(1), factor(2)},
+                                    {args.inputs[0].as<float>() + plane * pixels}, {1, pixels},
+                                    {args.outputs[0].as<float>() + plane * pixels});
+          }
+        });
+      });
+  return claim;
+}
+
+Offer offer_local_response(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const Shape& shape = context.shape(node.input(0));
+  const int64_t size = node.attributes.integer("size");
+  const LocalResponse how{size, node.attributes.real("bias", 1),
+                          node.attributes.real("alpha", 1e-4f) / static_cast<float>(size),
+                          node.attributes.real("beta", 0.75f)};
+  if (shape.size() < 3 || size > 2 * shape[1] || !(how.bias > 0 && how.scale >= 0)) {
+    return Declined{"its shape or attributes are unusual"};
+  }
+  Claim claim = start_claim(context, id, "local_response");
+  claim.inputs = {operand(node.input(0))};
+  claim.outputs = {operand(node.output())};
+  claim.thread_scratch = (shape[1] + size) * sizeof(float);
+  const Extent all{shape.elements() / shape[1], shape[1]};
+  claim.kernel =
+      make_kernel([&routines = routines_for(context.isa()), how, all](const KernelArgs& args) {
+        for_row_blocks(args, Layout::ChannelsLast, all,
+                       [&](ConstRows in, Extent extent, Rows out, int thread) {
+                         routines.local_response(
+                             how, in, extent, scratch_as<float>(args.thread_scratch(thread)), out);
+                       });
+      });
+  return claim;
+}
+
+}  // namespace octet::fp32

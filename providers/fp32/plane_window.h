@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+
+#include "ops/window.h"
+#include "providers/fp32/product.h"
+
+namespace octet::fp32 {
+
+/// A sliding window along one axis.
+struct WindowAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad = 0;
+  int64_t pad_end = 0;
+
+  /// Where the first tap of an output falls; negative in the padding.
+  int64_t start(int64_t index) const { return index * stride - pad; }
+  /// The input positions that so many neighbouring outputs cover.
+  int64_t span(int64_t outputs) const {
+    return (outputs - 1) * stride + (kernel - 1) * dilation + 1;
+  }
+  /// The taps of an output that fall in [low, high).
+  Range taps_within(int64_t index, int64_t low, int64_t high) const {
+    const auto taps_before = [&](int64_t position) {
+      const int64_t distance = std::max<int64_t>(0, position - start(index));
+      return std::min(kernel, dilation == 1 ? distance : divide_up(distance, dilation));
+    };
+    return {taps_before(low), taps_before(high)};
+  }
+  Range taps_inside(int64_t index) const { return taps_within(index, 0, input); }
+  bool is_identity() const { return kernel == 1 && stride == 1 && pad == 0 && output == input; }
+};
+
+/// A window over rows and columns. One of a single axis has one row.
+struct PlaneWindow {
+  WindowAxis y;
+  WindowAxis x;
+
+  int64_t taps() const { return y.kernel * x.kernel; }
+  int64_t input_pixels() const { return y.input * x.input; }
+  int64_t output_pixels() const { return y.output * x.output; }
+};
+
+/// Nothing for more than two axes.
+inline std::optional<PlaneWindow> plane_window(const Window& window) {
+  const auto axis = [&](size_t i) {
+    return WindowAxis{window.input[i],   window.output[i],    window.kernel[i],
+                      window.strides[i], window.dilations[i], window.pads_begin[i],
+                      window.pads_end[i]};
+  };
+  if (window.input.size() == 1) return PlaneWindow{{}, axis(0)};
+  if (window.input.size() == 2) return PlaneWindow{axis(0), axis(1)};
+  return std::nullopt;
+}
+
+}  // namespace octet::fp32

@@ -1,0 +1,150 @@
+#pragma once
+
+// Routines in which each result depends on the inputs at one position.
+
+#include "providers/fp32/simd/curves.h"
+
+namespace octet::fp32 {
+namespace {
+
+template <typename Function>
+void apply_curve(const Activation& activation, ConstRows in, Extent extent, Rows out,
+                 Function curve) {
+  const Vector slope(activation.slope), shift(activation.shift);
+  const Vector scale(activation.scale), offset(activation.offset);
+  const bool gated = activation.gated;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const float* from = in.data + row * in.stride;
+    float* to = out.data + row * out.stride;
+    for_each_vector(extent.columns, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
+      const Vector x = lanes.load(from + i);
+      const Vector y = fma(curve(fma(x, slope, shift)), scale, offset);
+      lanes.store(to + i, gated ? x * y : y);
+    });
+  }
+}
+
+inline void activate(const Activation& activation, ConstRows in, Extent extent, Rows out) {
+  if (in.stride == extent.columns && out.stride == extent.columns) {
+    extent = {1, extent.rows * extent.columns};
+  }
+  const auto apply = [&](auto curve) { apply_curve(activation, in, extent, out, curve); };
+  const Vector low(activation.bounds.low), high(activation.bounds.high), alpha(activation.alpha);
+  const Vector zero(0.f), one(1.f);
+  switch (activation.curve) {
+    case Curve::Clamp: return apply([=](Vector u) { return clamp(u, low, high); });
+    case Curve::Leaky: return apply([=](Vector u) { return leak(u, alpha); });
+    case Curve::Elu:
+      return apply([=](Vector u) {
+        return xsimd::select(u < zero, alpha * exponential_minus_one(at_most(u, zero)), u);
+      });
+    case Curve::TanhOfCubic:
+      return apply([=](Vector u) { return hyperbolic_tangent(u * fma(u * u, alpha, one)); });
+    case Curve::Sigmoid: return apply([](Vector u) { return sigmoid(u); });
+    case Curve::Tanh: return apply([](Vector u) { return hyperbolic_tangent(u); });
+    case Curve::Erf: return apply([](Vector u) { return error_function(u); });
+    case Curve::Exp: return apply([](Vector u) { return exponential(u); });
+    case Curve::Log: return apply([](Vector u) { return logarithm(u); });
+    case Curve::Softplus: return apply([](Vector u) { return softplus(u); });
+    case Curve::Softsign: return apply([=](Vector u) { return u / (one + xsimd::abs(u)); });
+    case Curve::Sqrt: return apply([](Vector u) { return xsimd::sqrt(u); });
+    case Curve::Reciprocal: return apply([=](Vector u) { return one / u; });
+    case Curve::Abs: return apply([](Vector u) { return xsimd::abs(u); });
+  }
+}
+
+template <typename SomeLanes>
+OCTET_INLINE Vector read(Broadcast operand, int64_t row, int64_t column, SomeLanes lanes) {
+  const float* start = operand.data + row * operand.stride;
+  return operand.repeated ? Vector(*start) : lanes.load(start + column);
+}
+
+template <typename Function>
+void combine_with(Broadcast a, Broadcast b, Extent extent, Rows out, Function function) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const float* left = a.data + row * a.stride;
+    const float* right = b.data + row * b.stride;
+    float* to = out.data + row * out.stride;
+    const Vector first_left(*left), first_right(*right);
+    for_each_vector(extent.columns, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
+      lanes.store(to + i, function(a.repeated ? first_left : lanes.load(left + i),
+                                   b.repeated ? first_right : lanes.load(right + i)));
+    });
+  }
+}
+
+/// The larger and the smaller of two numbers; NaN if either is.
+OCTET_INLINE Vector maximum(Vector a, Vector b) {
+  return xsimd::select(b == b, at_least(a, b), b);  // NOLINT(misc-redundant-expression)
+}
+OCTET_INLINE Vector minimum(Vector a, Vector b) {
+  return xsimd::select(b == b, at_most(a, b), b);  // NOLINT(misc-redundant-expression)
+}
+
+inline void combine(Arithmetic arithmetic, Broadcast a, Broadcast b, Extent extent, Rows out) {
+  const auto apply = [&](auto function) { combine_with(a, b, extent, out, function); };
+  switch (arithmetic) {
+    case Arithmetic::Add: return apply([](Vector x, Vector y) { return x + y; });
+    case Arithmetic::Subtract: return apply([](Vector x, Vector y) { return x - y; });
+    case Arithmetic::Multiply: return apply([](Vector x, Vector y) { return x * y; });
+    case Arithmetic::Divide: return apply([](Vector x, Vector y) { return x / y; });
+    case Arithmetic::Max: return apply([](Vector x, Vector y) { return maximum(x, y); });
+    case Arithmetic::Min: return apply([](Vector x, Vector y) { return minimum(x, y); });
+    case Arithmetic::PRelu: return apply([](Vector x, Vector y) { return leak(x, y); });
+  }
+}
+
+inline void choose(Conditions conditions, Broadcast if_true, Broadcast if_false, Extent extent,
+                   Rows out) {
+  constexpr int64_t kPiece = 256;
+  float flags[kPiece];
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const uint8_t* bytes = conditions.data + row * conditions.stride;
+    for (int64_t first = 0; first < extent.columns; first += kPiece) {
+      const int64_t count = lesser(kPiece, extent.columns - first);
+      for (int64_t i = 0; i < count; ++i) flags[i] = bytes[conditions.repeated ? 0 : first + i];
+      for_each_vector(count, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
+        lanes.store(out.data + row * out.stride + first + i,
+                    xsimd::select(lanes.load(flags + i) == Vector(0.f),
+                                  read(if_false, row, first + i, lanes),
+                                  read(if_true, row, first + i, lanes)));
+      });
+    }
+  }
+}
+
+inline void scale_columns(ConstRows in, const float* scale, const float* shift, Bounds bounds,
+                          Extent extent, Rows out) {
+  const Vector low(bounds.low), high(bounds.high);
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const float* from = in.data + row * in.stride;
+    float* to = out.data + row * out.stride;
+    for_each_vector(extent.columns, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
+      const Vector y = fma(lanes.load(from + i), lanes.load(scale + i), lanes.load(shift + i));
+      lanes.store(to + i, clamp(y, low, high));
+    });
+  }
+}
+
+/// The part of a `Finish` that is too long to repeat in every kernel. It runs on results that were
+/// just stored, and so are in the nearest cache.
+OCTET_INLINE void finish_stored(const Finish& finish, Extent extent, Rows out) {
+  if (finish.negative_slopes) {
+    combine(Arithmetic::PRelu, {out.data, out.stride}, {finish.negative_slopes}, extent, out);
+  }
+  if (finish.activation) activate(*finish.activation, {out.data, out.stride}, extent, out);
+}
+
+inline void lstm_cell(const float* gates, int64_t size, float* cell, float* hidden) {
+  for (int64_t i = 0; i < size; i += kLanes) {
+    const Lanes lanes = lanes_at(i, size);
+    const auto gate = [&](int64_t index) { return lanes.load(gates + index * size + i); };
+    const Vector kept = sigmoid(gate(2)) * lanes.load(cell + i);
+    const Vector state = fma(sigmoid(gate(0)), hyperbolic_tangent(gate(3)), kept);
+    lanes.store(cell + i, state);
+    lanes.store(hidden + i, sigmoid(gate(1)) * hyperbolic_tangent(state));
+  }
+}
+
+}  // namespace
+}  // namespace octet::fp32
