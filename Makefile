@@ -71,7 +71,7 @@ format: venv
 	"$(VENV)/bin/ruff" format
 
 bench: build torch-venv
-	cmake --build $(BUILD) --parallel $(JOBS) --target bench_worker bench_peak
+	cmake --build $(BUILD) --parallel $(JOBS) --target bench_programs
 	"$(TORCH_VENV)/bin/python" -m bench $(ARGS)
 
 include tools/packaging.mk

@@ -6,10 +6,9 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 
+from bench.oracle import run as run_in_onnxruntime
 from bench.paths import BUILD, CACHE
 
 
@@ -76,20 +75,8 @@ def test_data():
 
 @pytest.fixture(scope="session")
 def oracle():
-    """Runs a model (a path or a ModelProto) in ONNX Runtime and returns its outputs.
-
-    Its graph optimizations are off, since a few of them change the result.
-    """
-
-    def run(model, feeds):
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-        return onnxruntime.InferenceSession(source, options).run(None, feeds)
-
-    return run
+    """Runs a model (a path or a ModelProto) in ONNX Runtime, unoptimized, for its outputs."""
+    return run_in_onnxruntime
 
 
 @pytest.fixture(scope="session")

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bench.paths import BUILD, CACHE, cached
 from bench.zoo import samples
+from bench.zoo.samples import Feeds
 
 NAMES = (
     "resnet18",
@@ -25,19 +25,18 @@ NAMES = (
     "resnext50_32x4d",
     "densenet121",
 )
+DETECTOR = "pyramid_detector"
 CALIBRATION_IMAGES = 8
 
 
-def quantize_with_onnxruntime(
-    source: Path, target: Path, feeds: list[dict[str, NDArray[np.float32]]]
-) -> None:
+def quantize_with_onnxruntime(source: Path, target: Path, feeds: list[Feeds]) -> None:
     """Writes QDQ with u8 activations and per-channel s8 weights."""
     from onnxruntime import quantization
 
     class Reader:
         remaining = iter(feeds)
 
-        def get_next(self) -> dict[str, NDArray[np.float32]] | None:
+        def get_next(self) -> Feeds | None:
             return next(self.remaining, None)
 
     quantization.quant_pre_process(source, target, skip_symbolic_shape=True)
@@ -54,12 +53,12 @@ def quantize_with_onnxruntime(
 
 @dataclass(frozen=True)
 class Classifier:
-    """A torchvision architecture with seeded weights and a dynamic batch."""
+    """A torchvision architecture, or `DETECTOR`, with seeded weights and a dynamic batch."""
 
     name: str
     size: int = 224
 
-    def feeds(self, batch: int = 1) -> dict[str, NDArray[np.float32]]:
+    def feeds(self, batch: int = 1) -> Feeds:
         return {"input": samples.images(batch, self.size, seed=1)}
 
     def fp32(self) -> Path:
@@ -75,13 +74,16 @@ class Classifier:
         return cached(self._path(".nncf.xml"), self._quantize_with_nncf)
 
     def octet_int8(self) -> Path:
-        return cached(self._path(".octet.onnx"), self._quantize_with_octet)
+        path = self._path(".octet.onnx")
+        if path.exists() and path.stat().st_mtime < (BUILD / "octet").stat().st_mtime:
+            path.unlink()  # The quantizer may have changed.
+        return cached(path, self._quantize_with_octet)
 
     def _path(self, suffix: str) -> Path:
         stem = self.name if self.size == 224 else f"{self.name}-{self.size}"
         return CACHE / "bench" / (stem + suffix)
 
-    def _calibration(self) -> list[dict[str, NDArray[np.float32]]]:
+    def _calibration(self) -> list[Feeds]:
         images = samples.images(CALIBRATION_IMAGES, self.size, seed=2)
         return [{"input": image[None]} for image in images]
 
@@ -90,8 +92,12 @@ class Classifier:
 
         from bench.zoo import seeding
 
+        if self.name == DETECTOR:
+            module = seeding.detector(self.size)
+        else:
+            module = seeding.classifier(self.name, self.size)
         torch.onnx.export(
-            seeding.classifier(self.name, self.size),
+            module,
             (torch.from_numpy(self.feeds()["input"]),),
             path,
             input_names=["input"],

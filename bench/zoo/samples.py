@@ -1,10 +1,19 @@
-"""Seeded stand-ins for photographs."""
+"""Seeded inputs."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+Array = NDArray[Any]
+Feeds = dict[str, Array]
 
-def images(count: int, size: int, seed: int) -> NDArray[np.float32]:
+
+def noise(shape: tuple[int, ...], seed: int) -> Array:
+    return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
+
+
+def images(count: int, size: int, seed: int) -> Array:
     """NCHW images with detail at every scale, differing in colour and contrast.
 
     White noise would not do: a network's pooled features are the same for every such image.

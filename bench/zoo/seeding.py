@@ -4,7 +4,7 @@ import torch
 import torchvision
 from torch import nn
 
-from bench.zoo import samples
+from bench.zoo import networks, samples
 
 WEIGHTED = (nn.Conv2d, nn.Linear)
 
@@ -53,4 +53,11 @@ def classifier(name: str, size: int) -> nn.Module:
     images = torch.from_numpy(samples.images(4, size, seed=0))
     settle_batch_norms(model, images)
     _centre_logits(model, images)
+    return model
+
+
+def detector(size: int) -> nn.Module:
+    torch.manual_seed(0)
+    model = networks.PyramidDetector()
+    settle_batch_norms(model, torch.from_numpy(samples.images(4, size, seed=0)))
     return model

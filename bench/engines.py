@@ -1,0 +1,124 @@
+"""Runs each engine in a process of its own, so that none shares a heap or a thread pool.
+
+A worker reads lines of JSON and answers each with one number. The first line is the job: `model`,
+`inputs` (names and .npy paths), `dimensions`, `threads` and `isa`; it is answered once the inputs
+and the engine's library are in memory. Then:
+
+    {"load": true}    loads the model and runs it once; the milliseconds that took
+    {"save": FOLDER}  writes the outputs as 0.npy, 1.npy, ...; how many
+    {"time": MS}      runs for that long, and at least once; the best run's milliseconds
+    {"cpu": true}     the CPU milliseconds that the process has used
+"""
+
+import contextlib
+import json
+import re
+import select
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from bench.paths import BUILD, ROOT
+from bench.zoo.samples import Array, Feeds
+
+OCTET, ONNXRUNTIME, OPENVINO = "octet", "ONNX Runtime", "OpenVINO"
+COMMANDS = {
+    OCTET: [str(BUILD / "bench" / "bench_worker")],
+    ONNXRUNTIME: [sys.executable, "-m", "bench.peer_worker", "onnxruntime"],
+    OPENVINO: [sys.executable, "-m", "bench.peer_worker", "openvino"],
+}
+PATIENCE_SECONDS = 120
+
+
+class EngineError(Exception):
+    """The engine refused the model, crashed or hung."""
+
+
+def named_dimensions(model: Path, feeds: Feeds) -> dict[str, int]:
+    """The size of each symbolic input dimension, so that a peer can specialise as octet does."""
+    if model.suffix != ".onnx":
+        return {}
+    return {
+        dimension.dim_param: size
+        for value in onnx.load(model, load_external_data=False).graph.input
+        if value.name in feeds
+        for dimension, size in zip(
+            value.type.tensor_type.shape.dim, feeds[value.name].shape, strict=False
+        )
+        if dimension.dim_param
+    }
+
+
+class Worker:
+    """One engine with one model. It starts at once, and ends on `close`."""
+
+    def __init__(self, engine: str, model: Path, feeds: Feeds, threads: int, isa: str | None):
+        self._scratch = tempfile.TemporaryDirectory()
+        self._folder = Path(self._scratch.name)
+        inputs = {name: str(self._folder / f"input_{i}.npy") for i, name in enumerate(feeds)}
+        for name, path in inputs.items():
+            np.save(path, feeds[name])
+        self._job = {
+            "model": str(model),
+            "inputs": inputs,
+            "dimensions": named_dimensions(model, feeds) if engine == ONNXRUNTIME else {},
+            "threads": threads,
+            "isa": isa,
+        }
+        with (self._folder / "log").open("w") as log:
+            pipe = subprocess.PIPE
+            self._process = subprocess.Popen(
+                COMMANDS[engine], stdin=pipe, stdout=pipe, stderr=log, bufsize=0, cwd=ROOT
+            )
+
+    def close(self) -> None:
+        with self._process:
+            self._process.kill()
+        self._scratch.cleanup()
+
+    def load(self) -> tuple[float, float]:
+        """Milliseconds to the first result, and the megabytes that the peak memory grew by."""
+        self._ask(self._job)
+        before = self._megabytes("VmRSS")
+        milliseconds = self._ask({"load": True})
+        return milliseconds, self._megabytes("VmHWM") - before
+
+    def outputs(self) -> list[Array]:
+        count = int(self._ask({"save": str(self._folder)}))
+        return [np.load(self._folder / f"{index}.npy") for index in range(count)]
+
+    def best_time(self, budget_ms: float) -> float:
+        return self._ask({"time": budget_ms})
+
+    def cpu_time(self) -> float:
+        return self._ask({"cpu": True})
+
+    def wait_until_asleep(self) -> None:
+        """Pauses until no thread is still spinning, which would rob the next engine of a core."""
+        tasks = Path(f"/proc/{self._process.pid}/task")
+        for _ in range(200):
+            time.sleep(0.005)
+            with contextlib.suppress(OSError):  # A thread ended meanwhile.
+                if not any(") R " in stat.read_text() for stat in tasks.glob("*/stat")):
+                    return
+
+    def _megabytes(self, field: str) -> float:
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) * 1024 / 1e6
+
+    def _ask(self, request: object) -> float:
+        assert self._process.stdin and self._process.stdout
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+        if not select.select([self._process.stdout], [], [], PATIENCE_SECONDS)[0]:
+            raise EngineError(f"no answer in {PATIENCE_SECONDS} s")
+        if answer := self._process.stdout.readline():
+            return float(answer)
+        status = self._process.wait()
+        log = (self._folder / "log").read_text(errors="replace").strip().splitlines()
+        raise EngineError(log[-1][:200] if log and status > 0 else f"ended with status {status}")

@@ -1,0 +1,68 @@
+"""What a race's outputs should be, from ONNX Runtime with its graph optimizations off."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from bench.zoo.samples import Array, Feeds
+
+
+def run(model: Path | onnx.ModelProto, feeds: Feeds) -> list[Array]:
+    """The outputs of the graph as written. A few of the optimizations change the result."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return list(onnxruntime.InferenceSession(source, options).run(None, feeds))
+
+
+def relative_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
+    """The worst output's RMS error over its RMS value; infinite for a wrong shape or a NaN."""
+    if [array.shape for array in actual] != [array.shape for array in expected]:
+        return float("inf")
+    errors = [
+        np.linalg.norm(got.astype(float) - wanted) / (np.linalg.norm(wanted.astype(float)) or 1)
+        for got, wanted in zip(actual, expected, strict=True)
+    ]
+    return float(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max())
+
+
+@dataclass(frozen=True)
+class Expectation:
+    feeds: Feeds
+    outputs: list[Array]
+    tolerance: float  # Of `relative_error`.
+
+
+def expect_same(model: Path, feeds: Feeds) -> Expectation:
+    """The model's own outputs, give or take the rounding of their type."""
+    outputs = run(model, feeds)
+    return Expectation(feeds, outputs, 1e-3 if outputs[0].itemsize >= 4 else 1e-2)
+
+
+def expect_quantized(fp32: Path, int8: Path, feeds: Feeds) -> Expectation:
+    """The fp32 outputs, give or take twice the error that the quantized file has by itself.
+
+    Engines round differently between layers, so that deep in a network they differ from each other
+    by about as much as each differs from fp32.
+    """
+    outputs = run(fp32, feeds)
+    return Expectation(feeds, outputs, 2 * relative_error(run(int8, feeds), outputs))
+
+
+def multiply_adds(fp32: Path, feeds: Feeds) -> int:
+    """The work of the Conv and Gemm nodes of a classifier, if each is computed directly."""
+    model = onnx.load(fp32)
+    weights = {tensor.name: tensor.dims for tensor in model.graph.initializer}
+    nodes = [node for node in model.graph.node if node.op_type in ("Conv", "Gemm")]
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in nodes)
+    return sum(
+        output.size * int(np.prod(weights[node.input[1]])) // output.shape[1]
+        for node, output in zip(nodes, run(model, feeds), strict=True)
+    )

@@ -1,0 +1,88 @@
+// Usage: bench_peak THREADS
+// Prints a line for each instruction set that this CPU has: its name, the data type, and the most
+// multiply-adds that it reaches from registers alone, in billions a second.
+
+#include <octet/isa.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+#include <vector>
+
+namespace {
+
+struct Loop {
+  octet::Isa isa;
+  const char* type;
+  int multiply_adds;  // For each accumulator, in one iteration.
+  void (*run)(long iterations);
+};
+
+constexpr int kAccumulators = 12;  // Hides a latency of six cycles on two ports.
+
+std::vector<Loop> loops() {
+#ifdef __x86_64__
+// In assembly, because g++ 12 spills the accumulators of the same loop written with intrinsics.
+// clang-format off
+#define OCTET_LOOP(body)                                                                         \
+  [](long iterations) {                                                                          \
+    asm volatile("vzeroall\n 1:\n .irp n,0,1,2,3,4,5,6,7,8,9,10,11\n" body "\n .endr\n"          \
+                 "dec %0\n jnz 1b\n vzeroupper"                                                  \
+                 : "+r"(iterations) :                                                            \
+                 : "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", \
+                   "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");                \
+  }
+  // clang-format on
+  using octet::Isa;
+  return {
+      {Isa::Avx2, "fp32", 8, OCTET_LOOP("vfmadd231ps %%ymm14, %%ymm15, %%ymm\\n")},
+      {Isa::Avx512, "fp32", 16, OCTET_LOOP("vfmadd231ps %%zmm14, %%zmm15, %%zmm\\n")},
+      // The exact way: vpmaddubsw does twice as much, but saturates.
+      {Isa::Avx2, "int8", 16,
+       OCTET_LOOP("vpmaddwd %%ymm14, %%ymm15, %%ymm13\n vpaddd %%ymm13, %%ymm\\n, %%ymm\\n")},
+      {Isa::AvxVnni, "int8", 32, OCTET_LOOP("%{vex%} vpdpbusd %%ymm14, %%ymm15, %%ymm\\n")},
+      {Isa::Avx512Vnni, "int8", 64, OCTET_LOOP("vpdpbusd %%zmm14, %%zmm15, %%zmm\\n")},
+  };
+#else
+  return {};
+#endif
+}
+
+double rate(const Loop& loop, int threads) {
+  constexpr long kIterations = 2'000'000;  // About 5 ms, which dwarfs starting a thread.
+  const auto start = std::chrono::steady_clock::now();
+  {
+    std::vector<std::jthread> others;
+    for (int i = 1; i < threads; ++i) others.emplace_back(loop.run, kIterations);
+    loop.run(kIterations);
+  }
+  const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
+  const long work = threads * kIterations * kAccumulators * loop.multiply_adds;
+  return static_cast<double>(work) / time.count();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const int threads = argc == 2 ? std::atoi(argv[1]) : 0;
+  if (threads < 1) {
+    std::fputs("usage: bench_peak THREADS\n", stderr);
+    return 2;
+  }
+  const std::vector<octet::Isa> supported = octet::supported_isas();
+  std::vector<Loop> runnable = loops();
+  std::erase_if(runnable, [&](const Loop& loop) {
+    return std::find(supported.begin(), supported.end(), loop.isa) == supported.end();
+  });
+  // In rotation, so that a slow spell of the machine cannot cover all of one loop's attempts.
+  std::vector<double> best(runnable.size());
+  for (int attempt = 0; attempt < 40; ++attempt) {
+    for (size_t i = 0; i < best.size(); ++i)
+      best[i] = std::max(best[i], rate(runnable[i], threads));
+  }
+  for (size_t i = 0; i < best.size(); ++i) {
+    std::printf("%s %s %.1f\n", to_string(runnable[i].isa).c_str(), runnable[i].type, best[i]);
+  }
+}

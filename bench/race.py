@@ -1,0 +1,81 @@
+"""One race: every engine loads a model and has its outputs checked, then they take turns."""
+
+import contextlib
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.engines import OCTET, EngineError, Worker
+from bench.oracle import Expectation, relative_error
+
+
+@dataclass(frozen=True)
+class Entrant:
+    engine: str
+    model: Callable[[], Path]  # May have to make the file, and may fail at that.
+    isa: str | None = None  # The instruction set that the engine is held to.
+
+
+@dataclass
+class Result:
+    milliseconds: float | None = None  # The best run's; None if the engine failed.
+    problem: str | None = None  # Why it failed, or how far its outputs were off.
+
+
+@dataclass(frozen=True)
+class Pace:
+    turns: int = 5
+    turn_ms: float = 100
+
+
+@contextlib.contextmanager
+def failure_recorded(result: Result) -> Iterator[None]:
+    try:
+        yield
+    except (EngineError, subprocess.CalledProcessError) as error:
+        result.milliseconds, result.problem = None, str(error)
+
+
+def check_outputs(worker: Worker, expected: Expectation) -> str | None:
+    error = relative_error(worker.outputs(), expected.outputs)
+    if error <= expected.tolerance:
+        return None
+    return f"outputs are off by {error:.2g}, where {expected.tolerance:.2g} is allowed"
+
+
+def race(
+    entrants: Mapping[str, Entrant], expected: Expectation, threads: int, pace: Pace
+) -> dict[str, Result]:
+    """A peer with wrong outputs is still timed, and marked. octet with wrong outputs is not."""
+    results = {label: Result() for label in entrants}
+    workers: dict[str, Worker] = {}
+
+    def warm_up(label: str) -> None:
+        result = results[label]
+        with failure_recorded(result):
+            workers[label].load()
+            result.problem = check_outputs(workers[label], expected)
+            if not (result.problem and entrants[label].engine == OCTET):
+                result.milliseconds = float("inf")
+            workers[label].wait_until_asleep()
+
+    with contextlib.ExitStack() as stack:
+        for label, entrant in entrants.items():
+            with failure_recorded(results[label]):
+                model = entrant.model()
+                workers[label] = Worker(entrant.engine, model, expected.feeds, threads, entrant.isa)
+                stack.callback(workers[label].close)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(warm_up, workers))
+
+        for _ in range(pace.turns):
+            for label, worker in workers.items():
+                result = results[label]
+                if result.milliseconds is None:
+                    continue
+                with failure_recorded(result):
+                    result.milliseconds = min(result.milliseconds, worker.best_time(pace.turn_ms))
+                    worker.wait_until_asleep()
+    return results

@@ -1,0 +1,31 @@
+"""What PyTorch's two exporters write gives PyTorch's results, on the fast kernels."""
+
+import pytest
+
+from bench.zoo.exported import EXPORT_BATCH, NETWORKS
+
+HEAVY_OPERATORS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU"}
+EXPORTS = [
+    pytest.param(network, variant, id=f"{network.name}-{variant}")
+    for network in NETWORKS
+    for variant in network.variants
+]
+
+
+@pytest.mark.parametrize(("network", "variant"), EXPORTS)
+def test_matches_pytorch(octet, assert_close, network, variant):
+    for batch in (EXPORT_BATCH, 1) if variant.dynamic_batch else (EXPORT_BATCH,):
+        outputs = octet.run(network.file(variant), network.feeds(batch))
+        assert_close(outputs, network.pytorch_outputs(batch))
+
+
+@pytest.mark.parametrize(("network", "variant"), EXPORTS)
+def test_heavy_operators_avoid_the_reference_provider(octet, network, variant):
+    shapes = [
+        f"--shape={name}={'x'.join(map(str, array.shape))}"
+        for name, array in network.feeds(EXPORT_BATCH).items()
+    ]
+    steps = octet.steps(network.file(variant), *shapes)
+    slow = [s for s in steps if s["provider"] == "reference" and HEAVY_OPERATORS & set(s["ops"])]
+    assert steps
+    assert not slow
