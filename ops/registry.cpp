@@ -11,8 +11,12 @@ namespace octet {
 
 // Each family's file defines its table.
 using Family = std::span<const OpDef>();
+Family attention_ops;
 Family control_flow_ops;
 Family conv_transpose_ops;
+Family einsum_ops;
+Family linear_algebra_ops;
+Family loss_ops;
 Family recurrent_ops;
 Family resize_ops;
 Family view_ops;
@@ -20,7 +24,8 @@ Family view_ops;
 namespace {
 
 constexpr Family* kFamilies[] = {
-    control_flow_ops, conv_transpose_ops, recurrent_ops, resize_ops, view_ops,
+    attention_ops, control_flow_ops, conv_transpose_ops, einsum_ops, linear_algebra_ops,
+    loss_ops,      recurrent_ops,    resize_ops,         view_ops,
 };
 
 auto key_of(const OpDef& op) { return std::tuple(op.domain, op.name, op.first_opset); }
