@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "runtime/fail.h"
+#include "runtime/memory_budget.h"
 
 namespace octet {
 
@@ -36,9 +37,10 @@ Tensor InputFile::read_tensor(uint64_t offset, DataType type, const Shape& shape
   const uint64_t length = shape.elements() * element_size(type);
   require_range(offset, length);
   // Not a new `Tensor`, which would first fill the memory with zeros.
-  const std::shared_ptr<char[]> bytes(new char[length]);
-  read_into(bytes.get(), offset, length);
-  return Tensor::view(type, shape, bytes.get(), bytes);
+  const auto block = std::make_shared<Charged<std::unique_ptr<char[]>>>(length);
+  block->storage.reset(new char[length]);
+  read_into(block->storage.get(), offset, length);
+  return Tensor::view(type, shape, block->storage.get(), block);
 }
 
 void InputFile::require_range(uint64_t offset, uint64_t length) const {

@@ -16,6 +16,9 @@ struct ReadLimits {
   size_t max_inlined_nodes = 1'000'000;
 };
 
+/// Reading, the passes and a run all recurse once for each level, on the caller's stack.
+constexpr int kHighestNestingLimit = 200;
+
 /// Reads and validates a model. Nodes come out in topological order, with Constant nodes turned
 /// into constants, model-local functions inlined, and subgraph captures made explicit.
 Model load_model(const std::filesystem::path& path, const ReadLimits& limits = {});

@@ -5,6 +5,7 @@
 
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
+#include "runtime/memory_budget.h"
 
 namespace octet {
 namespace {
@@ -45,9 +46,10 @@ std::string to_string(DataType type) { return facts(type).name; }
 Tensor::Tensor(DataType type, const Shape& shape)
     : type_(type), shape_(shape), size_(shape.elements()) {
   // An empty tensor still gets an address, so that memcpy and the like may be given it.
-  auto bytes = std::make_shared<AlignedVector<std::byte>>(std::max<size_t>(size_bytes(), 1));
-  data_ = bytes->data();
-  owner_ = std::move(bytes);
+  const size_t bytes = std::max<size_t>(size_bytes(), 1);
+  auto block = std::make_shared<Charged<AlignedVector<std::byte>>>(bytes, bytes);
+  data_ = block->storage.data();
+  owner_ = std::move(block);
 }
 
 Tensor Tensor::view(DataType type, const Shape& shape, const void* data,

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ops/passes/passes.h"
-#include "runtime/cpu_count.h"
 #include "runtime/fail.h"
 #include "runtime/float_mode.h"
+#include "runtime/resources.h"
 #include "session/executor.h"
 
 namespace octet {
@@ -37,14 +37,21 @@ std::shared_ptr<ThreadPool> make_thread_pool(int threads) {
       threads > 0 ? threads : std::min(usable_cpus(), ThreadPool::kMaxThreads));
 }
 
-Engine::Engine(Graph graph, const SessionOptions& options)
+Engine::Engine(Graph graph, const SessionOptions& options, std::shared_ptr<MemoryBudget> budget)
     : environment_(std::make_unique<Environment>()) {
   SessionOptions& settled = environment_->options = options;
-  if (settled.max_memory == 0) settled.max_memory = size_t{16} << 30;
+  environment_->budget =
+      budget ? std::move(budget) : std::make_shared<MemoryBudget>(options.max_memory);
+  settled.max_memory = environment_->budget->limit();
+  if (options.max_loop_iterations < 0) {
+    fail(ErrorCode::InvalidArgument, "max_loop_iterations cannot be {}",
+         options.max_loop_iterations);
+  }
   settled.isa = choose_isa(options.isa);
   if (!settled.thread_pool) settled.thread_pool = make_thread_pool(options.threads);
 
   const KernelFloatMode mode;
+  const BudgetScope scope(environment_->budget);
   expand_operators(graph);
   require_supported(graph);
   if (options.optimize) {
@@ -63,8 +70,15 @@ Isa Engine::isa() const { return *environment_->options.isa; }
 
 void Engine::run(std::span<const Tensor> inputs, std::vector<Tensor>& results,
                  const RunOptions& options) const {
+  run(inputs, results, options, {});
+}
+
+void Engine::run(std::span<const Tensor> inputs, std::vector<Tensor>& results,
+                 const RunOptions& options, std::span<double> timings) const {
   const KernelFloatMode mode;
-  executor_->run({inputs, results, options});
+  const BudgetScope scope(environment_->budget);
+  LoopLimit loops(environment_->options.max_loop_iterations);
+  executor_->run({inputs, results, options, loops, timings, true});
 }
 
 std::vector<Tensor> Engine::run(std::span<const Tensor> inputs) const {
@@ -75,13 +89,14 @@ std::vector<Tensor> Engine::run(std::span<const Tensor> inputs) const {
 
 std::vector<StepInfo> Engine::steps(std::span<const Tensor> inputs, int timed_runs) const {
   const KernelFloatMode mode;
+  const BudgetScope scope(environment_->budget);
   const std::shared_ptr<const Plan> plan = executor_->plan_for(inputs);
   const std::vector<Step>& steps = plan->steps();
   std::vector<std::vector<double>> samples(steps.size());
   std::vector<double> timings(steps.size());
   std::vector<Tensor> results;
-  for (int run = 0; run < timed_runs; ++run) {
-    executor_->run({inputs, results, {}, timings});
+  for (int round = 0; round < timed_runs; ++round) {
+    run(inputs, results, {}, timings);
     for (size_t i = 0; i < steps.size(); ++i) samples[i].push_back(timings[i]);
   }
 

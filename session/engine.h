@@ -11,6 +11,7 @@
 namespace octet {
 
 class Executor;
+class MemoryBudget;
 struct Environment;
 
 /// A graph made ready to run: a `Session` without the file and the input names.
@@ -18,7 +19,9 @@ struct Environment;
 class Engine {
  public:
   /// Applies the load-time passes. Throws if an operator or an option is not supported.
-  Engine(Graph graph, const SessionOptions& options);
+  /// `budget`, if given, has paid for the graph's weights and stands for `options.max_memory`.
+  Engine(Graph graph, const SessionOptions& options,
+         std::shared_ptr<MemoryBudget> budget = nullptr);
   ~Engine();
 
   int threads() const;
@@ -34,6 +37,9 @@ class Engine {
   std::vector<StepInfo> steps(std::span<const Tensor> inputs, int timed_runs = 0) const;
 
  private:
+  void run(std::span<const Tensor> inputs, std::vector<Tensor>& results, const RunOptions& options,
+           std::span<double> timings) const;
+
   std::unique_ptr<Environment> environment_;
   std::unique_ptr<Executor> executor_;
 };

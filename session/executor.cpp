@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/fork_safe_lock.h"
+
 namespace octet {
 namespace {
 
@@ -12,17 +14,20 @@ constexpr size_t kCachedPlans = 16;
 
 class Executor::Subgraphs final : public SubgraphRunner {
  public:
-  Subgraphs(Executor& owner, const RunOptions& options) : owner_(owner), options_(options) {}
+  Subgraphs(Executor& owner, const Run& outer) : owner_(owner), outer_(outer) {}
 
   std::vector<Tensor> run(const Graph& graph, std::span<const Tensor> inputs) override {
+    const Subgraph& subgraph = owner_.subgraphs_.at(&graph);
+    if (subgraph.is_loop_body) outer_.loops.count_iteration();
+    outer_.poll_cancellation();  // A body may have no steps.
     std::vector<Tensor> results;
-    owner_.subgraphs_.at(&graph)->run({inputs, results, options_});
+    subgraph.executor->run({inputs, results, outer_.options, outer_.loops});
     return results;
   }
 
  private:
   Executor& owner_;
-  const RunOptions& options_;
+  const Run& outer_;
 };
 
 Executor::Executor(std::shared_ptr<const Graph> graph, Environment& environment, Nesting nesting)
@@ -30,47 +35,52 @@ Executor::Executor(std::shared_ptr<const Graph> graph, Environment& environment,
   for (const Node& node : graph_->nodes) {
     for (const auto& [name, attribute] : node.attributes.entries()) {
       if (const auto* body = std::get_if<std::shared_ptr<const Graph>>(&attribute)) {
-        subgraphs_[body->get()] =
-            std::make_unique<Executor>(*body, environment, Nesting{nesting.tails});
+        subgraphs_[body->get()] = {
+            std::make_unique<Executor>(*body, environment, Nesting{nesting.tails}), !node.is("If")};
       }
     }
   }
 }
 
+std::shared_ptr<const Plan> Executor::find_cached(std::span<const Tensor> inputs) {
+  const auto found = std::find_if(plans_.begin(), plans_.end(),
+                                  [&](const auto& plan) { return plan->fits(inputs); });
+  if (found == plans_.end()) return nullptr;
+  std::rotate(plans_.begin(), found, found + 1);
+  return plans_.front();
+}
+
 std::shared_ptr<const Plan> Executor::plan_for(std::span<const Tensor> inputs) {
-  const auto find_cached = [&]() -> std::shared_ptr<const Plan> {
-    const auto found = std::find_if(plans_.begin(), plans_.end(),
-                                    [&](const auto& plan) { return plan->fits(inputs); });
-    if (found == plans_.end()) return nullptr;
-    std::rotate(plans_.begin(), found, found + 1);
-    return plans_.front();
-  };
-  std::unique_lock lock(mutex_);
-  if (auto cached = find_cached()) return cached;
+  {
+    const ForkSafeLock lock(mutex_);
+    if (auto cached = find_cached(inputs)) return cached;
+  }
   // Runs with other shapes go on while this one is planned.
-  lock.unlock();
   auto plan = std::make_shared<const Plan>(*graph_, inputs, environment_, nesting_);
-  lock.lock();
-  if (auto cached = find_cached()) return cached;
+  const ForkSafeLock lock(mutex_);
+  if (auto cached = find_cached(inputs)) return cached;
   if (plans_.size() == kCachedPlans) plans_.pop_back();
   plans_.insert(plans_.begin(), plan);
   return plan;
 }
 
-std::unique_ptr<RunState> Executor::take_state() {
-  const std::lock_guard lock(mutex_);
-  if (idle_states_.empty()) return std::make_unique<RunState>();
-  std::unique_ptr<RunState> state = std::move(idle_states_.back());
-  idle_states_.pop_back();
-  return state;
+std::unique_ptr<RunState> Executor::take_state(size_t arena_bytes) {
+  const ForkSafeLock lock(mutex_);
+  // Arenas that are too small are freed, lest they use up the budget for a larger one.
+  while (!idle_states_.empty()) {
+    std::unique_ptr<RunState> state = std::move(idle_states_.back());
+    idle_states_.pop_back();
+    if (state->arena_charge.bytes() >= arena_bytes) return state;
+  }
+  return std::make_unique<RunState>(arena_bytes);
 }
 
 void Executor::run(const Run& run) {
   const std::shared_ptr<const Plan> plan = plan_for(run.inputs);
-  std::unique_ptr<RunState> state = take_state();
-  Subgraphs subgraphs(*this, run.options);
+  std::unique_ptr<RunState> state = take_state(plan->working_bytes());
+  Subgraphs subgraphs(*this, run);
   plan->execute(run, *state, subgraphs);
-  const std::lock_guard lock(mutex_);
+  const ForkSafeLock lock(mutex_);
   idle_states_.push_back(std::move(state));
 }
 

@@ -21,12 +21,19 @@ class Executor {
  private:
   class Subgraphs;
 
-  std::unique_ptr<RunState> take_state();
+  struct Subgraph {
+    std::unique_ptr<Executor> executor;
+    bool is_loop_body = false;
+  };
+
+  /// Null if no cached plan fits. Call it under the lock.
+  std::shared_ptr<const Plan> find_cached(std::span<const Tensor> inputs);
+  std::unique_ptr<RunState> take_state(size_t arena_bytes);
 
   std::shared_ptr<const Graph> graph_;
   Environment& environment_;
   Nesting nesting_;
-  std::map<const Graph*, std::unique_ptr<Executor>> subgraphs_;
+  std::map<const Graph*, Subgraph> subgraphs_;
 
   std::mutex mutex_;
   std::vector<std::shared_ptr<const Plan>> plans_;  ///< Most recently used first.

@@ -26,6 +26,9 @@ void fit_result(const Run& run, size_t index, DataType type, const Shape& shape)
   if (result.type() != type || result.shape() != shape ||
       std::any_of(run.inputs.begin(), run.inputs.end(), clashes) ||
       std::any_of(run.results.data(), &result, clashes)) {
+    require_memory(shape.elements() * element_size(type));
+    std::optional<BudgetScope> unbudgeted;
+    if (run.outermost) unbudgeted.emplace();
     result = Tensor(type, shape);
   }
 }
@@ -48,6 +51,12 @@ void require_values_within(const Graph& graph, size_t limit) {
 size_t aligned(size_t bytes) { return round_up(static_cast<int64_t>(bytes), 2 * kAlignment); }
 
 }  // namespace
+
+void Run::poll_cancellation() const {
+  if (!options.should_stop) return;
+  const BudgetScope unbudgeted;
+  if (options.should_stop()) fail(ErrorCode::Cancelled, "the run was cancelled");
+}
 
 Plan::Plan(const Graph& graph, std::span<const Tensor> inputs, Environment& environment,
            Nesting nesting)
@@ -77,11 +86,13 @@ void Plan::check_memory_limit() const {
   size_t bytes = working_bytes();
   for (const size_t output : memory_.outputs) {
     const Slot& slot = memory_.slots[output];
+    if (bytes > options_.max_memory) break;  // Before the sum can overflow.
     bytes += slot.shape.elements() * element_size(slot.type);
   }
   if (bytes > options_.max_memory) {
-    fail(ErrorCode::LimitExceeded, "a run needs {} bytes, more than the limit of {} (max_memory)",
-         bytes, options_.max_memory);
+    fail(ErrorCode::LimitExceeded,
+         "a run needs at least {} bytes, more than the limit of {} (max_memory)", bytes,
+         options_.max_memory);
   }
 }
 
@@ -99,16 +110,16 @@ void Plan::execute(const Run& run, RunState& state, SubgraphRunner& subgraphs) c
   bind_slots(run, state, arena);
 
   for (size_t i = 0; i < steps_.size(); ++i) {
-    if (run.options.should_stop && run.options.should_stop()) {
-      fail(ErrorCode::Cancelled, "the run was cancelled");
-    }
+    run.poll_cancellation();
     const Step& step = steps_[i];
     const auto start = run.timings.empty() ? Clock::time_point() : Clock::now();
     switch (step.kind) {
       case Step::Kind::Kernel: run_kernel(step, state, arena + memory_.arena_bytes); break;
-      case Step::Kind::Observe:
+      case Step::Kind::Observe: {
+        const BudgetScope unbudgeted;
         options_.observer->observe(step.info.name, tensor_in(step.input_slots[0], state));
         break;
+      }
       case Step::Kind::Dynamic:
       case Step::Kind::Tail: run_dynamic(step, run, state, subgraphs); break;
     }
@@ -171,8 +182,13 @@ void Plan::run_dynamic(const Step& step, const Run& run, RunState& state,
   for (const size_t slot : step.input_slots) inputs.push_back(tensor_in(slot, state));
   std::vector<Tensor> outputs;
   if (step.kind == Step::Kind::Tail) {
-    tail_->run({inputs, outputs, run.options});
+    tail_->run({inputs, outputs, run.options, run.loops});
   } else {
+    try {
+      run.loops.require_room(step.node, inputs);
+    } catch (const Error& error) {
+      fail_within(fmt::format("{} '{}'", step.node.op_type, step.node.name), error);
+    }
     outputs = evaluate(step.node, inputs, &subgraphs);
   }
   for (size_t i = 0; i < step.output_slots.size(); ++i) {

@@ -5,6 +5,7 @@
 
 #include "ops/op.h"
 #include "runtime/arena.h"
+#include "session/loop_limit.h"
 #include "session/memory_plan.h"
 #include "session/partitioner.h"
 
@@ -12,8 +13,11 @@ namespace octet {
 
 class Executor;
 
-/// The memory of one run at a time. It fits itself to whichever plan uses it.
+/// The memory of one run at a time. It serves any plan whose arena fits.
 struct RunState {
+  explicit RunState(size_t arena_bytes) : arena_charge(arena_bytes) {}
+
+  MemoryCharge arena_charge;
   Arena arena;
   std::vector<Buffer> buffers;  ///< By slot.
   std::vector<Buffer> operands;
@@ -25,8 +29,14 @@ struct Run {
   std::span<const Tensor> inputs;
   std::vector<Tensor>& results;
   const RunOptions& options;
+  LoopLimit& loops;
   /// If not empty, receives the milliseconds of each step.
   std::span<double> timings = {};
+  /// The results leave the session, so they do not stay on its memory budget.
+  bool outermost = false;
+
+  /// Throws if the caller has asked to stop.
+  void poll_cancellation() const;
 };
 
 /// The steps and memory layout for one set of input shapes. Immutable, so runs can share it.
@@ -38,10 +48,11 @@ class Plan {
 
   bool fits(std::span<const Tensor> inputs) const;
   const std::vector<Step>& steps() const { return steps_; }
+  /// The arena that a run needs, scratch memory included.
+  size_t working_bytes() const;
   void execute(const Run& run, RunState& state, SubgraphRunner& subgraphs) const;
 
  private:
-  size_t working_bytes() const;
   void check_memory_limit() const;
   void prepare_results(const Run& run) const;
   void bind_slots(const Run& run, RunState& state, std::byte* arena) const;

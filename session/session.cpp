@@ -5,6 +5,7 @@
 #include <memory_resource>
 
 #include "runtime/fail.h"
+#include "runtime/memory_budget.h"
 #include "runtime/onnx_file.h"
 #include "session/engine.h"
 
@@ -46,6 +47,11 @@ void check_input(const TensorSpec& spec, const Tensor& tensor) {
   if (tensor.size() > 0 && tensor.data() == nullptr) {
     fail(ErrorCode::InvalidArgument, "input '{}' points to no memory", spec.name);
   }
+  if (tensor.size() > 0 &&
+      reinterpret_cast<uintptr_t>(tensor.data()) % element_size(tensor.type()) != 0) {
+    fail(ErrorCode::InvalidArgument, "input '{}' is not aligned to its {}-byte elements", spec.name,
+         element_size(tensor.type()));
+  }
 }
 
 /// The feeds, checked and in the model's order. Up to 64 of them need no allocation.
@@ -53,9 +59,12 @@ class OrderedFeeds {
  public:
   OrderedFeeds(const std::vector<TensorSpec>& specs, const Feeds& feeds)
       : memory_(storage_.data(), storage_.size()), tensors_(specs.size(), &memory_) {
-    for (const NamedTensor& feed : feeds) {
-      const auto spec = std::find_if(specs.begin(), specs.end(),
-                                     [&](const TensorSpec& s) { return s.name == feed.name; });
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      const NamedTensor& feed = feeds[i];
+      const auto named = [&](const TensorSpec& spec) { return spec.name == feed.name; };
+      const auto spec = i < specs.size() && named(specs[i])
+                            ? specs.begin() + static_cast<ptrdiff_t>(i)
+                            : std::find_if(specs.begin(), specs.end(), named);
       if (spec == specs.end()) {
         fail(ErrorCode::InvalidArgument, "the model has no input '{}'; its inputs are {}",
              feed.name, quoted_names(specs));
@@ -75,14 +84,41 @@ class OrderedFeeds {
   std::pmr::vector<Tensor> tensors_;
 };
 
+/// Turns the standard library's ways of saying that memory ran out into ours.
+template <typename Work>
+auto reporting_exhaustion(const Work& work) {
+  constexpr std::string_view kMessage = "out of memory: the system refused an allocation";
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    fail(ErrorCode::LimitExceeded, "{}", kMessage);
+  } catch (const std::length_error&) {
+    fail(ErrorCode::LimitExceeded, "{}", kMessage);
+  }
+}
+
 }  // namespace
 
 struct Session::State {
-  State(Model model, const SessionOptions& options)
+  /// `read` takes `ReadLimits` and returns the `Model`.
+  template <typename Read>
+  static std::unique_ptr<State> load(const SessionOptions& options, const Read& read) {
+    if (options.max_nesting < 0 || options.max_nesting > kHighestNestingLimit) {
+      fail(ErrorCode::InvalidArgument, "max_nesting must be from 0 to {}, not {}",
+           kHighestNestingLimit, options.max_nesting);
+    }
+    return reporting_exhaustion([&] {
+      const auto budget = std::make_shared<MemoryBudget>(options.max_memory);
+      const BudgetScope scope(budget);
+      return std::make_unique<State>(read(ReadLimits{options.max_nesting}), options, budget);
+    });
+  }
+
+  State(Model model, const SessionOptions& options, const std::shared_ptr<MemoryBudget>& budget)
       : inputs(specs_of(model.graph, model.graph.inputs)),
         outputs(specs_of(model.graph, model.graph.outputs)),
         metadata(std::move(model.metadata)),
-        engine(std::move(model.graph), options) {}
+        engine(std::move(model.graph), options, budget) {}
 
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
@@ -91,10 +127,12 @@ struct Session::State {
 };
 
 Session::Session(const std::filesystem::path& model, const SessionOptions& options)
-    : state_(std::make_unique<State>(load_model(model), options)) {}
+    : state_(State::load(options,
+                         [&](const ReadLimits& limits) { return load_model(model, limits); })) {}
 
 Session::Session(std::span<const std::byte> model, const SessionOptions& options)
-    : state_(std::make_unique<State>(parse_model(model), options)) {}
+    : state_(State::load(options,
+                         [&](const ReadLimits& limits) { return parse_model(model, limits); })) {}
 
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
@@ -114,16 +152,19 @@ std::vector<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) 
 
 void Session::run(const Feeds& feeds, std::vector<Tensor>& results,
                   const RunOptions& options) const {
-  state_->engine.run(OrderedFeeds(inputs(), feeds).tensors(), results, options);
+  reporting_exhaustion(
+      [&] { state_->engine.run(OrderedFeeds(inputs(), feeds).tensors(), results, options); });
 }
 
 std::vector<StepInfo> Session::steps(const Feeds& feeds) const {
-  return state_->engine.steps(OrderedFeeds(inputs(), feeds).tensors());
+  return reporting_exhaustion(
+      [&] { return state_->engine.steps(OrderedFeeds(inputs(), feeds).tensors()); });
 }
 
 std::vector<StepInfo> Session::profile(const Feeds& feeds, int runs) const {
   if (runs < 1) fail(ErrorCode::InvalidArgument, "a profile needs at least 1 run, not {}", runs);
-  return state_->engine.steps(OrderedFeeds(inputs(), feeds).tensors(), runs);
+  return reporting_exhaustion(
+      [&] { return state_->engine.steps(OrderedFeeds(inputs(), feeds).tensors(), runs); });
 }
 
 }  // namespace octet

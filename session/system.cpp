@@ -1,6 +1,6 @@
 #include <octet/system.h>
 
-#include "runtime/cpu_count.h"
+#include "runtime/resources.h"
 
 namespace octet {
 

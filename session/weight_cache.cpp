@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "runtime/fork_safe_lock.h"
+
 namespace octet {
 
 std::shared_ptr<const void> WeightCache::find_or_make(const std::vector<Tensor>& sources,
@@ -16,7 +18,7 @@ std::shared_ptr<const void> WeightCache::find_or_make(const std::vector<Tensor>&
     key += fmt::format("|{} {}", source.data(), to_string(source.shape()));
   }
 
-  const std::lock_guard lock(mutex_);
+  const ForkSafeLock lock(mutex_);
   if (auto found = entries_[key].lock()) return found;
   const auto entry = std::make_shared<Entry>(Entry{sources, make()});
   std::shared_ptr<const void> result(entry, entry->result.get());

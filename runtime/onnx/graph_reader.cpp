@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "runtime/fail.h"
+#include "runtime/memory_budget.h"
 #include "runtime/sort_nodes.h"
 #include "runtime/tensor_values.h"
 
@@ -228,7 +229,8 @@ class GraphReader {
   void require_depth(int depth) const {
     if (depth > limits_.max_nesting) {
       fail(ErrorCode::LimitExceeded,
-           "subgraphs and functions are recursive, or nest deeper than the limit of {}",
+           "subgraphs and functions are recursive, or nest deeper than the limit of {} "
+           "(max_nesting)",
            limits_.max_nesting);
     }
   }
@@ -272,14 +274,25 @@ class GraphReader {
     if (message.sparse_initializer_size() > 0) {
       fail(ErrorCode::Unsupported, "sparse initializers are not supported");
     }
-    for (proto::TensorProto& initializer : *message.mutable_initializer()) {
-      const ValueId id = define(scope, initializer.name());
-      try {
-        set_constant(scope.draft.graph[id], read_tensor(initializer));
-      } catch (const Error& error) {
-        fail_within(fmt::format("initializer '{}'", initializer.name()), error);
+    const auto for_each = [&](const auto& action) {
+      for (proto::TensorProto& initializer : *message.mutable_initializer()) {
+        try {
+          action(initializer);
+        } catch (const Error& error) {
+          fail_within(fmt::format("initializer '{}'", initializer.name()), error);
+        }
       }
-    }
+    };
+    // Weights that cannot all fit are refused before the first is read.
+    size_t bytes = 0;
+    for_each([&](const proto::TensorProto& initializer) {
+      if (!shared_tensors_.contains(&initializer))
+        require_memory(bytes += external_bytes(initializer));
+    });
+    for_each([&](proto::TensorProto& initializer) {
+      const ValueId id = define(scope, initializer.name());
+      set_constant(scope.draft.graph[id], read_tensor(initializer));
+    });
   }
 
   // Defines every output first, since a file may list its nodes in any order.

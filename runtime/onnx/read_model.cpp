@@ -1,3 +1,4 @@
+#include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <octet_onnx.pb.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 
 #include "runtime/fail.h"
 #include "runtime/input_file.h"
+#include "runtime/memory_budget.h"
 #include "runtime/onnx/graph_reader.h"
 #include "runtime/onnx_file.h"
 
@@ -68,7 +70,20 @@ std::string_view identify(std::string_view start) {
   if (size > kMaxMessageBytes) {
     fail(ErrorCode::InvalidModel, "an ONNX file cannot pass 2 GB; larger models use external data");
   }
-  fail(ErrorCode::InvalidModel, "this is not an ONNX model, or it is truncated or corrupt");
+  fail(ErrorCode::InvalidModel,
+       "this is not an ONNX model, or it is truncated or corrupt, or it nests over {} subgraphs",
+       kHighestNestingLimit);
+}
+
+// Each subgraph is three messages deep, and protobuf stops at 100 unless it is told otherwise.
+bool parse(google::protobuf::io::ZeroCopyInputStream& stream, uint64_t size,
+           proto::ModelProto& message) {
+  if (size > kMaxMessageBytes) return false;
+  require_memory(size);
+  google::protobuf::io::CodedInputStream coded(&stream);
+  coded.SetRecursionLimit(3 * kHighestNestingLimit + 100);
+  return message.ParseFromCodedStream(&coded) && coded.ConsumedEntireMessage() &&
+         message.has_graph();
 }
 
 Model read_model(proto::ModelProto& message, TensorReader tensors, const ReadLimits& limits) {
@@ -93,9 +108,7 @@ Model load_model(const std::filesystem::path& path, const ReadLimits& limits) {
     DescriptorStream source(file.descriptor());
     google::protobuf::io::CopyingInputStreamAdaptor stream(&source, kStreamBlockBytes);
     proto::ModelProto message;
-    if (file.size() > kMaxMessageBytes ||
-        !message.ParseFromBoundedZeroCopyStream(&stream, static_cast<int>(file.size())) ||
-        !message.has_graph()) {
+    if (!parse(stream, file.size(), message)) {
       refuse_bytes(file.read(0, std::min<uint64_t>(file.size(), kSignatureBytes)), file.size());
     }
     return read_model(message, TensorReader(path), limits);
@@ -105,10 +118,10 @@ Model load_model(const std::filesystem::path& path, const ReadLimits& limits) {
 }
 
 Model parse_model(std::span<const std::byte> bytes, const ReadLimits& limits) {
+  google::protobuf::io::ArrayInputStream stream(
+      bytes.data(), static_cast<int>(std::min(bytes.size(), kMaxMessageBytes)));
   proto::ModelProto message;
-  if (bytes.empty() || bytes.size() > kMaxMessageBytes ||
-      !message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
-      !message.has_graph()) {
+  if (!parse(stream, bytes.size(), message)) {
     const auto* text = reinterpret_cast<const char*>(bytes.data());
     refuse_bytes({text, std::min(bytes.size(), kSignatureBytes)}, bytes.size());
   }

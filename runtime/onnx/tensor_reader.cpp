@@ -9,6 +9,7 @@
 
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
+#include "runtime/memory_budget.h"
 
 namespace octet {
 namespace {
@@ -38,18 +39,27 @@ void require_count(uint64_t found, uint64_t needed, std::string_view unit) {
   }
 }
 
+Shape shape_of(const proto::TensorProto& message) {
+  const Shape shape(std::span(message.dims().data(), message.dims().size()));
+  if (std::any_of(shape.begin(), shape.end(), [](int64_t dim) { return dim < 0; })) {
+    fail(ErrorCode::InvalidModel, "it has a negative dimension");
+  }
+  return shape;
+}
+
 // Keeps the low bytes of each number, which is how ONNX stores narrow types in wide fields.
 template <typename Field>
 Tensor take_field(Field& field, DataType type, const Shape& shape) {
   require_count(field.size(), shape.elements(), "elements");
   const size_t width = element_size(type);
-  const auto owner = std::make_shared<Field>(std::move(field));
-  if (width == sizeof(typename Field::value_type) && !owner->empty()) {
-    return Tensor::view(type, shape, owner->data(), owner);
+  if (width == sizeof(typename Field::value_type) && !field.empty()) {
+    const auto owner = std::make_shared<Charged<Field>>(field.size() * width, std::move(field));
+    return Tensor::view(type, shape, owner->storage.data(), owner);
   }
+  const Field numbers = std::move(field);
   Tensor tensor(type, shape);
-  for (int i = 0; i < owner->size(); ++i) {
-    std::memcpy(static_cast<char*>(tensor.data()) + i * width, &owner->Get(i), width);
+  for (int i = 0; i < numbers.size(); ++i) {
+    std::memcpy(static_cast<char*>(tensor.data()) + i * width, &numbers.Get(i), width);
   }
   return tensor;
 }
@@ -57,8 +67,9 @@ Tensor take_field(Field& field, DataType type, const Shape& shape) {
 Tensor take_inline(proto::TensorProto& message, DataType type, const Shape& shape) {
   if (!message.raw_data().empty()) {
     require_count(message.raw_data().size(), shape.elements() * element_size(type), "bytes");
-    const std::shared_ptr<std::string> bytes(message.release_raw_data());
-    return Tensor::view(type, shape, bytes->data(), bytes);
+    const auto owner = std::make_shared<Charged<std::string>>(
+        message.raw_data().size(), std::move(*message.mutable_raw_data()));
+    return Tensor::view(type, shape, owner->storage.data(), owner);
   }
   switch (type) {
     case DataType::Float32: return take_field(*message.mutable_float_data(), type, shape);
@@ -134,13 +145,15 @@ DataType data_type_from_onnx(int32_t code) {
   fail(ErrorCode::Unsupported, "element type {} is not supported", code);
 }
 
+size_t external_bytes(const proto::TensorProto& message) {
+  if (message.data_location() != proto::TensorProto::EXTERNAL) return 0;
+  return shape_of(message).elements() * element_size(data_type_from_onnx(message.data_type()));
+}
+
 Tensor TensorReader::take(proto::TensorProto& message) {
   const DataType type = data_type_from_onnx(message.data_type());
   if (message.has_segment()) fail(ErrorCode::Unsupported, "tensor segments are not supported");
-  const Shape shape(std::span(message.dims().data(), message.dims().size()));
-  if (std::any_of(shape.begin(), shape.end(), [](int64_t dim) { return dim < 0; })) {
-    fail(ErrorCode::InvalidModel, "it has a negative dimension");
-  }
+  const Shape shape = shape_of(message);
   const Shape stored = is_nibble(type) ? Shape{divide_up(shape.elements(), 2)} : shape;
   Tensor tensor = message.data_location() == proto::TensorProto::EXTERNAL
                       ? read_external(message, type, stored)

@@ -18,6 +18,9 @@ class TensorProto;
 /// The type with ONNX's number `code`. Throws, naming the type, if octet lacks it.
 DataType data_type_from_onnx(int32_t code);
 
+/// The memory that the tensor will take once it is read from another file; 0 if it is inline.
+size_t external_bytes(const proto::TensorProto& message);
+
 /// Turns the tensors of one model into `Tensor`s, wherever their elements are stored.
 class TensorReader {
  public:

@@ -1,4 +1,6 @@
-#include "runtime/cpu_count.h"
+#include "runtime/resources.h"
+
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -24,6 +26,13 @@ std::optional<int> quota_in(const std::filesystem::path& folder) {
   return static_cast<int>(std::clamp<int64_t>(quota / period, 1, 1 << 20));
 }
 
+std::optional<size_t> memory_limit_in(const std::filesystem::path& folder) {
+  for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
+    if (size_t bytes = 0; std::ifstream(folder / name) >> bytes) return bytes;
+  }
+  return std::nullopt;
+}
+
 int affinity_cpus() {
 #if defined(__linux__)
   cpu_set_t mask;
@@ -32,22 +41,37 @@ int affinity_cpus() {
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
 
-}  // namespace
-
-std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root) {
-  std::optional<int> tightest;
+template <typename T>
+std::optional<T> tightest_limit(const std::filesystem::path& root,
+                                std::optional<T> (*limit_in)(const std::filesystem::path&)) {
+  std::optional<T> tightest;
   std::ifstream memberships(root / "proc/self/cgroup");
   // Each line is "id:controllers:path"; the controllers name the mount, and are empty in v2.
   for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
                                           std::getline(memberships, controllers, ':') &&
                                           std::getline(memberships, path);) {
     for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
-      const auto quota = quota_in(root / "sys/fs/cgroup" / controllers / group);
-      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
+      const auto limit = limit_in(root / "sys/fs/cgroup" / controllers / group);
+      if (limit && (!tightest || *limit < *tightest)) tightest = limit;
       if (group.empty()) break;
     }
   }
   return tightest;
+}
+
+}  // namespace
+
+std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root) {
+  return tightest_limit(root, quota_in);
+}
+
+std::optional<size_t> cgroup_memory_limit(const std::filesystem::path& root) {
+  return tightest_limit(root, memory_limit_in);
+}
+
+size_t usable_memory() {
+  const size_t installed = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  return std::min(installed, cgroup_memory_limit("/").value_or(installed));
 }
 
 int usable_cpus() {

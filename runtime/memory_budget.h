@@ -1,0 +1,70 @@
+#pragma once
+
+// The accounting behind `SessionOptions::max_memory`. A session puts its budget in force on the
+// calling thread, so that every tensor made on its behalf is paid for, whoever makes it.
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+namespace octet {
+
+class MemoryBudget {
+ public:
+  /// 0 takes the default that `SessionOptions::max_memory` describes.
+  explicit MemoryBudget(size_t limit);
+
+  size_t limit() const { return limit_; }
+
+ private:
+  friend class MemoryCharge;
+
+  size_t limit_;
+  std::atomic<size_t> used_ = 0;
+};
+
+/// Puts a budget in force on this thread while it lives. `budget` must outlive it.
+class BudgetScope {
+ public:
+  explicit BudgetScope(const std::shared_ptr<MemoryBudget>& budget);
+  /// Lifts the budget, for memory that belongs to the caller.
+  BudgetScope();
+  BudgetScope(const BudgetScope&) = delete;
+  BudgetScope& operator=(const BudgetScope&) = delete;
+  ~BudgetScope();
+
+ private:
+  const std::shared_ptr<MemoryBudget>* outer_;
+};
+
+/// Bytes taken from the budget in force, if there is one, until the charge is destroyed.
+class MemoryCharge {
+ public:
+  /// Throws `LimitExceeded` if the budget lacks them.
+  explicit MemoryCharge(size_t bytes);
+  MemoryCharge(const MemoryCharge&) = delete;
+  MemoryCharge& operator=(const MemoryCharge&) = delete;
+  ~MemoryCharge();
+
+  size_t bytes() const { return bytes_; }
+
+ private:
+  std::shared_ptr<MemoryBudget> budget_;
+  size_t bytes_;
+};
+
+/// Throws unless the budget in force has that many bytes left.
+inline void require_memory(size_t bytes) { const MemoryCharge trial(bytes); }
+
+/// Storage that is paid for before it is made.
+template <typename Storage>
+struct Charged {
+  template <typename... Args>
+  explicit Charged(size_t bytes, Args&&... args)
+      : charge(bytes), storage(std::forward<Args>(args)...) {}
+
+  MemoryCharge charge;
+  Storage storage;
+};
+
+}  // namespace octet
