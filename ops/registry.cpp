@@ -14,18 +14,21 @@ using Family = std::span<const OpDef>();
 Family attention_ops;
 Family control_flow_ops;
 Family conv_transpose_ops;
+Family detection_ops;
 Family einsum_ops;
 Family linear_algebra_ops;
 Family loss_ops;
 Family recurrent_ops;
 Family resize_ops;
 Family view_ops;
+Family warp_ops;
 
 namespace {
 
 constexpr Family* kFamilies[] = {
-    attention_ops, control_flow_ops, conv_transpose_ops, einsum_ops, linear_algebra_ops,
-    loss_ops,      recurrent_ops,    resize_ops,         view_ops,
+    attention_ops, control_flow_ops,   conv_transpose_ops, detection_ops,
+    einsum_ops,    linear_algebra_ops, loss_ops,           recurrent_ops,
+    resize_ops,    view_ops,           warp_ops,
 };
 
 auto key_of(const OpDef& op) { return std::tuple(op.domain, op.name, op.first_opset); }

@@ -180,13 +180,6 @@ double nearest(Rounding rounding, double position) {
   return std::ceil(position);
 }
 
-double filter_weight(ResizeMode mode, double a, double distance) {
-  const double x = std::abs(distance);
-  if (mode == ResizeMode::Linear) return std::max(1 - x, 0.0);
-  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
-  return x < 2 ? ((x - 5) * x + 8) * x * a - 4 * a : 0;
-}
-
 ResizeAxis make_axis(const Node& node, const Request& request, const AxisRequest& axis) {
   ResizeAxis result;
   result.identity =
@@ -343,6 +336,13 @@ constexpr OpDef kOps[] = {
 };
 
 }  // namespace
+
+double filter_weight(ResizeMode mode, double a, double distance) {
+  const double x = std::abs(distance);
+  if (mode == ResizeMode::Linear) return std::max(1 - x, 0.0);
+  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? ((x - 5) * x + 8) * x * a - 4 * a : 0;
+}
 
 std::optional<ResizeGeometry> resize_geometry(const Graph& graph, const Node& node) {
   const auto operands = find_operands(node, [&](size_t i) -> std::optional<const Tensor*> {

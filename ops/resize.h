@@ -11,6 +11,9 @@ namespace octet {
 
 enum class ResizeMode { Nearest, Linear, Cubic };
 
+/// The linear or cubic filter at `distance` pixels from its centre; `a` shapes the cubic one.
+double filter_weight(ResizeMode mode, double a, double distance);
+
 /// Along one axis, output `i` is the sum over `t < taps` of `weights[i * taps + t]` times input
 /// `indices[i * taps + t]`. Indices are always in range. Nearest has one tap of weight 1, and
 /// linear without antialiasing has two.
