@@ -12,23 +12,27 @@ namespace octet {
 // Each family's file defines its table.
 using Family = std::span<const OpDef>();
 Family attention_ops;
+Family canvas_ops;
 Family control_flow_ops;
 Family conv_transpose_ops;
 Family detection_ops;
 Family einsum_ops;
 Family linear_algebra_ops;
 Family loss_ops;
+Family random_ops;
 Family recurrent_ops;
 Family resize_ops;
+Family selection_ops;
+Family signal_ops;
 Family view_ops;
 Family warp_ops;
 
 namespace {
 
 constexpr Family* kFamilies[] = {
-    attention_ops, control_flow_ops,   conv_transpose_ops, detection_ops,
-    einsum_ops,    linear_algebra_ops, loss_ops,           recurrent_ops,
-    resize_ops,    view_ops,           warp_ops,
+    attention_ops, canvas_ops,         control_flow_ops, conv_transpose_ops, detection_ops,
+    einsum_ops,    linear_algebra_ops, loss_ops,         random_ops,         recurrent_ops,
+    resize_ops,    selection_ops,      signal_ops,       view_ops,           warp_ops,
 };
 
 auto key_of(const OpDef& op) { return std::tuple(op.domain, op.name, op.first_opset); }
