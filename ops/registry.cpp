@@ -11,28 +11,47 @@ namespace octet {
 
 // Each family's file defines its table.
 using Family = std::span<const OpDef>();
+Family along_axis_ops;
 Family attention_ops;
+Family binary_ops;
 Family canvas_ops;
+Family cast_ops;
 Family control_flow_ops;
+Family conv_ops;
 Family conv_transpose_ops;
 Family detection_ops;
 Family einsum_ops;
+Family generator_ops;
+Family indexing_ops;
 Family linear_algebra_ops;
 Family loss_ops;
+Family matmul_ops;
+Family movement_ops;
+Family normalization_ops;
+Family pad_ops;
+Family pool_ops;
+Family quantization_ops;
 Family random_ops;
 Family recurrent_ops;
+Family reduction_ops;
 Family resize_ops;
 Family selection_ops;
 Family signal_ops;
+Family unary_ops;
 Family view_ops;
 Family warp_ops;
 
 namespace {
 
 constexpr Family* kFamilies[] = {
-    attention_ops, canvas_ops,         control_flow_ops, conv_transpose_ops, detection_ops,
-    einsum_ops,    linear_algebra_ops, loss_ops,         random_ops,         recurrent_ops,
-    resize_ops,    selection_ops,      signal_ops,       view_ops,           warp_ops,
+    along_axis_ops,     attention_ops,    binary_ops,    canvas_ops,
+    cast_ops,           control_flow_ops, conv_ops,      conv_transpose_ops,
+    detection_ops,      einsum_ops,       generator_ops, indexing_ops,
+    linear_algebra_ops, loss_ops,         matmul_ops,    movement_ops,
+    normalization_ops,  pad_ops,          pool_ops,      quantization_ops,
+    random_ops,         recurrent_ops,    reduction_ops, resize_ops,
+    selection_ops,      signal_ops,       unary_ops,     view_ops,
+    warp_ops,
 };
 
 auto key_of(const OpDef& op) { return std::tuple(op.domain, op.name, op.first_opset); }

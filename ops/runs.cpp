@@ -84,4 +84,12 @@ void copy_view(const Tensor& from, int64_t offset, const Shape& shape, const Sha
              dense_strides(shape));
 }
 
+void copy_elements(const Tensor& from, int64_t from_index, Tensor& to, int64_t to_index,
+                   int64_t count) {
+  if (count == 0) return;
+  const auto size = static_cast<int64_t>(element_size(to.type()));
+  std::memcpy(static_cast<std::byte*>(to.data()) + to_index * size,
+              static_cast<const std::byte*>(from.data()) + from_index * size, count * size);
+}
+
 }  // namespace octet

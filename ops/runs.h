@@ -52,4 +52,8 @@ void copy_block(const Shape& shape, size_t size, const std::byte* from, const Sh
 void copy_view(const Tensor& from, int64_t offset, const Shape& shape, const Shape& strides,
                Tensor& to);
 
+/// Copies `count` adjacent elements between tensors of one type.
+void copy_elements(const Tensor& from, int64_t from_index, Tensor& to, int64_t to_index,
+                   int64_t count = 1);
+
 }  // namespace octet

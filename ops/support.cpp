@@ -157,11 +157,10 @@ void require_broadcasts_to(const Shape& shape, const Shape& target) {
 
 Shape dense_strides(const Shape& shape) {
   Shape strides = shape;
-  // Unsigned, because the other dimensions of an empty tensor may multiply past 64 bits.
-  uint64_t stride = 1;
+  int64_t stride = 1;
   for (size_t i = shape.size(); i-- > 0;) {
-    strides[i] = static_cast<int64_t>(stride);
-    stride *= static_cast<uint64_t>(shape[i]);
+    strides[i] = stride;
+    stride *= shape[i];
   }
   return strides;
 }

@@ -1,0 +1,214 @@
+// Operators that read or write the elements which a tensor of indices names.
+
+#include "ops/arithmetic.h"
+#include "ops/elements.h"
+#include "ops/runs.h"
+#include "ops/support.h"
+
+namespace octet {
+namespace {
+
+/// Element `i` of `indices`, with a negative one counted from the end of `length`.
+int64_t checked_index(const Tensor& indices, int64_t i, int64_t length) {
+  const int64_t index = indices.type() == DataType::Int64
+                            ? static_cast<const int64_t*>(indices.data())[i]
+                            : static_cast<const int32_t*>(indices.data())[i];
+  if (index < -length || index >= length) {
+    fail(ErrorCode::InvalidArgument, "index {} is out of range for a dimension of {}", index,
+         length);
+  }
+  return index < 0 ? index + length : index;
+}
+
+void infer_gather(const InferContext& context) {
+  const TensorInfo& x = context.input(0);
+  const Shape& indices = typed_input(context, 1, kIndices).shape;
+  const size_t axis = axis_attribute(context.node, x.shape.size(), 0);
+  context.set_output(
+      0, x.type,
+      joined(joined(sub_shape(x.shape, 0, axis), indices), sub_shape(x.shape, axis + 1)));
+}
+
+void run_gather(const OpCall& call) {
+  const Tensor& x = call.inputs[0];
+  const Tensor& indices = call.inputs[1];
+  const AxisSplit split(x.shape(), axis_attribute(call.node, x.shape().size(), 0));
+  int64_t written = 0;
+  for (int64_t outer = 0; outer < split.outer; ++outer) {
+    for (int64_t i = 0; i < count_of(indices); ++i, written += split.inner) {
+      const int64_t row = outer * split.length + checked_index(indices, i, split.length);
+      copy_elements(x, row * split.inner, call.outputs[0], written, split.inner);
+    }
+  }
+}
+
+/// Checks the first two inputs of GatherElements and ScatterElements.
+void check_element_indices(const InferContext& context) {
+  const Shape& x = context.input(0).shape;
+  const Shape& indices = typed_input(context, 1, kIndices).shape;
+  const size_t axis = axis_attribute(context.node, x.size(), 0);
+  bool fits = indices.size() == x.size();
+  for (size_t i = 0; fits && i < x.size(); ++i) fits = i == axis || indices[i] <= x[i];
+  if (!fits) invalid("indices of shape {} do not fit {}", to_string(indices), to_string(x));
+}
+
+/// Calls `visit(position among the indices, position in the data)` for each index.
+template <typename Visit>
+void for_each_element_index(const OpCall& call, Visit visit) {
+  const Shape& shape = call.inputs[0].shape();
+  const Tensor& indices = call.inputs[1];
+  const size_t axis = axis_attribute(call.node, shape.size(), 0);
+  Shape strides = dense_strides(shape);
+  const int64_t axis_stride = std::exchange(strides[axis], 0);
+  for (Runs run(indices.shape(), {strides}); run; run.next()) {
+    for (int64_t i = 0; i < run.length(); ++i) {
+      const int64_t index = checked_index(indices, run.position() + i, shape[axis]);
+      visit(run.position() + i, run.offset(0) + i * run.step(0) + index * axis_stride);
+    }
+  }
+}
+
+void infer_gather_elements(const InferContext& context) {
+  check_element_indices(context);
+  context.set_output(0, context.inputs[0].type, context.inputs[1].shape);
+}
+
+void run_gather_elements(const OpCall& call) {
+  for_each_element_index(call, [&](int64_t to, int64_t from) {
+    copy_elements(call.inputs[0], from, call.outputs[0], to);
+  });
+}
+
+/// The shape of all the slices that tuples of indices name, for GatherND and ScatterND.
+Shape shape_of_slices(const InferContext& context) {
+  require_rank(context, 1, 1);
+  const Shape& x = context.input(0).shape;
+  const Shape& indices = typed_input(context, 1, kIndices).shape;
+  const int64_t batch = context.node.attributes.integer("batch_dims", 0);
+  if (batch < 0 || batch >= std::ssize(indices) || batch + indices.back() > std::ssize(x) ||
+      sub_shape(x, 0, batch) != sub_shape(indices, 0, batch)) {
+    invalid("indices of shape {} do not fit {} with {} batch dimension(s)", to_string(indices),
+            to_string(x), batch);
+  }
+  return joined(sub_shape(indices, 0, indices.size() - 1), sub_shape(x, batch + indices.back()));
+}
+
+/// Calls `visit(position among the slices, position in the data, length)` for each tuple.
+template <typename Visit>
+void for_each_slice(const OpCall& call, Visit visit) {
+  const Shape& shape = call.inputs[0].shape();
+  const Tensor& indices = call.inputs[1];
+  const int64_t batch = call.node.attributes.integer("batch_dims", 0);
+  const int64_t depth = indices.shape().back();
+  const Shape tuples = sub_shape(indices.shape(), 0, indices.shape().size() - 1);
+  const int64_t per_batch = sub_shape(tuples, batch).elements();
+  const int64_t length = sub_shape(shape, batch + depth).elements();
+  for (int64_t tuple = 0, count = tuples.elements(); tuple < count; ++tuple) {
+    int64_t slice = tuple / per_batch;
+    for (int64_t i = 0; i < depth; ++i) {
+      slice =
+          slice * shape[batch + i] + checked_index(indices, tuple * depth + i, shape[batch + i]);
+    }
+    visit(tuple * length, slice * length, length);
+  }
+}
+
+void infer_gather_nd(const InferContext& context) {
+  context.set_output(0, context.input(0).type, shape_of_slices(context));
+}
+
+void run_gather_nd(const OpCall& call) {
+  for_each_slice(call, [&](int64_t to, int64_t from, int64_t length) {
+    copy_elements(call.inputs[0], from, call.outputs[0], to, length);
+  });
+}
+
+/// Applies `count` updates, starting at `from`, to the elements of `y` starting at `to`.
+using Update = void (*)(const Tensor& updates, int64_t from, Tensor& y, int64_t to, int64_t count);
+
+template <typename Function>
+void accumulate(const Tensor& updates, int64_t from, Tensor& y, int64_t to, int64_t count) {
+  with_wide_type(y.type(), [&]<typename Wide>(Wide) {
+    for (int64_t i = 0; i < count; ++i) {
+      store(y, to + i, Function{}(Reader<Wide>(y)[to + i], Reader<Wide>(updates)[from + i]));
+    }
+  });
+}
+
+Update update_of(const Node& node) {
+  const std::string_view reduction = node.attributes.text("reduction", "none");
+  if (reduction == "none") return copy_elements;
+  if (reduction == "add") return accumulate<Plus>;
+  if (reduction == "mul") return accumulate<Times>;
+  if (reduction == "max") return accumulate<Larger>;
+  if (reduction == "min") return accumulate<Smaller>;
+  invalid("unknown reduction '{}'", reduction);
+}
+
+void infer_scatter(const InferContext& context, const Shape& updates) {
+  const TensorInfo& x = context.input(0);
+  shaped_input(context, 2, only(x.type), updates);
+  update_of(context.node);
+  context.set_output(0, x.type, x.shape);
+}
+
+void infer_scatter_elements(const InferContext& context) {
+  check_element_indices(context);
+  infer_scatter(context, context.inputs[1].shape);
+}
+
+void run_scatter_elements(const OpCall& call) {
+  convert_elements(call.inputs[0], call.outputs[0]);
+  const Update update = update_of(call.node);
+  for_each_element_index(call, [&](int64_t from, int64_t to) {
+    update(call.inputs[2], from, call.outputs[0], to, 1);
+  });
+}
+
+void infer_scatter_nd(const InferContext& context) {
+  infer_scatter(context, shape_of_slices(context));
+}
+
+void run_scatter_nd(const OpCall& call) {
+  convert_elements(call.inputs[0], call.outputs[0]);
+  const Update update = update_of(call.node);
+  for_each_slice(call, [&](int64_t from, int64_t to, int64_t length) {
+    update(call.inputs[2], from, call.outputs[0], to, length);
+  });
+}
+
+void infer_non_zero(const InferContext& context) {
+  const TensorInfo& x = context.input(0);
+  if (!x.data) return;
+  int64_t count = 0;
+  for (int64_t i = 0; i < count_of(*x.data); ++i) count += Reals(*x.data)[i] != 0 ? 1 : 0;
+  context.set_output(0, DataType::Int64, {std::ssize(x.shape), count});
+}
+
+void run_non_zero(const OpCall& call) {
+  const Tensor& x = call.inputs[0];
+  const std::span<int64_t> y = call.outputs[0].values<int64_t>();
+  const int64_t count = call.outputs[0].shape()[1];
+  Shape index = filled_shape(x.shape().size(), 0);
+  for (int64_t i = 0, found = 0; found < count; ++i, next_index(index, x.shape())) {
+    if (Reals(x)[i] == 0) continue;
+    for (size_t axis = 0; axis < index.size(); ++axis) y[axis * count + found] = index[axis];
+    ++found;
+  }
+}
+
+constexpr OpDef kOps[] = {
+    {"Gather", 1, infer_gather, run_gather},
+    {"GatherElements", 11, infer_gather_elements, run_gather_elements},
+    {"GatherND", 11, infer_gather_nd, run_gather_nd},
+    {"NonZero", 9, infer_non_zero, run_non_zero},
+    {"Scatter", 9, infer_scatter_elements, run_scatter_elements},
+    {"ScatterElements", 11, infer_scatter_elements, run_scatter_elements},
+    {"ScatterND", 11, infer_scatter_nd, run_scatter_nd},
+};
+
+}  // namespace
+
+std::span<const OpDef> indexing_ops() { return kOps; }
+
+}  // namespace octet
