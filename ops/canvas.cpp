@@ -37,20 +37,41 @@ void infer_max_unpool(const InferContext& c) {
   c.set_output(0, x.type, c.has_input(2) ? integer_list(*c.input(2).data) : natural);
 }
 
-// As in ONNX's reference, indices count within the natural shape, which `output_shape` then pads.
+// Whether every index lies in its own pooling window if they count within `frame`.
+bool indices_fit(const OpCall& call, const Shape& frame) {
+  const Shape& pooled = call.inputs[0].shape();
+  const size_t axes = pooled.size() - 2;
+  const Shape kernel = bounded_list(call.node, "kernel_shape", axes, 1);
+  const Shape strides = bounded_list(call.node, "strides", axes, 1);
+  const Shape pads = bounded_list(call.node, "pads", 2 * axes, 0);
+  if (frame.elements() == 0) return false;
+  Shape at = filled_shape(pooled.size(), 0);
+  for (int64_t i = 0; i < count_of(call.inputs[1]); ++i, next_index(at, pooled)) {
+    int64_t rest = Integers(call.inputs[1])[i];
+    for (size_t axis = axes; axis-- > 0; rest /= frame[2 + axis]) {
+      const int64_t tap = rest % frame[2 + axis] + pads[axis] - at[2 + axis] * strides[axis];
+      if (tap < 0 || tap >= kernel[axis]) return false;
+    }
+  }
+  return true;
+}
+
+// MaxPool's indices count within the shape that was pooled, which is `output_shape`. ONNX's own
+// reference counts within the natural shape and pads it; that reading is taken where only it fits.
 void run_max_unpool(const OpCall& call) {
   Tensor& output = call.outputs[0];
-  const Shape natural = unpooled_shape(call.node, call.inputs[0].shape());
+  Shape frame = unpooled_shape(call.node, call.inputs[0].shape());
+  if (indices_fit(call, output.shape()) || !indices_fit(call, frame)) frame = output.shape();
   const Shape strides = dense_strides(output.shape());
   fill_elements(output, 0);
   for (int64_t i = 0; i < count_of(call.inputs[0]); ++i) {
     const int64_t index = Integers(call.inputs[1])[i];
-    bool inside = index >= 0 && index < natural.elements();
+    bool inside = index >= 0 && index < frame.elements();
     int64_t offset = 0;
     int64_t rest = index;
-    for (size_t axis = natural.size(); inside && axis-- > 0; rest /= natural[axis]) {
-      inside = rest % natural[axis] < output.shape()[axis];
-      if (inside) offset += rest % natural[axis] * strides[axis];
+    for (size_t axis = frame.size(); inside && axis-- > 0; rest /= frame[axis]) {
+      inside = rest % frame[axis] < output.shape()[axis];
+      if (inside) offset += rest % frame[axis] * strides[axis];
     }
     if (!inside) fail(ErrorCode::InvalidArgument, "index {} is outside the output", index);
     store(output, offset, Reals(call.inputs[0])[i]);
