@@ -16,6 +16,9 @@ struct Family {
 constexpr Family kFamilies[] = {
     {"", offer_activation},
     {" Conv ", offer_conv},
+    {" ConvTranspose ", offer_conv_transpose},
+    {" GRU LSTM RNN ", offer_recurrent},
+    {" Resize Upsample ", offer_resize},
     {" Gemm MatMul ", offer_matmul},
     {" Add Sub Mul Div Max Min Sum PRelu ", offer_arithmetic},
     {" Where ", offer_where},

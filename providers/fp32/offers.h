@@ -15,8 +15,7 @@ namespace octet::fp32 {
 Offer offer_conv(ClaimContext& context, NodeId id);
 Offer offer_conv_transpose(ClaimContext& context, NodeId id);
 Offer offer_matmul(ClaimContext& context, NodeId id);
-Offer offer_lstm(ClaimContext& context, NodeId id);
-Offer offer_gru(ClaimContext& context, NodeId id);
+Offer offer_recurrent(ClaimContext& context, NodeId id);
 
 Offer offer_activation(ClaimContext& context, NodeId id);
 Offer offer_arithmetic(ClaimContext& context, NodeId id);

@@ -184,6 +184,16 @@ struct Blend {
   int64_t taps = 1;
 };
 
+/// Output pixel i is the bias plus, from each row, the pixels at offsets[starts[i]] up to but not
+/// including offsets[starts[i + 1]].
+struct Shares {
+  const float* const* rows = nullptr;
+  int64_t row_count = 0;
+  const int64_t* starts = nullptr;
+  const int64_t* offsets = nullptr;
+  const float* bias = nullptr;
+};
+
 struct Routines {
   const char* isa;
   int64_t lanes;
@@ -223,6 +233,7 @@ struct Routines {
   /// Each output row is a[0], b[0], a[1], b[1] and so on. The extent is that of one input.
   void (*interleave)(ConstRows a, ConstRows b, Extent, Rows out);
   void (*blend)(const Blend&, ConstRows in, Extent, Rows out);
+  void (*sum_shares)(const Shares&, Extent, Rows out);
 
   /// `gates` holds the sums for i, o, f and c, `size` of each.
   void (*lstm_cell)(const float* gates, int64_t size, float* cell, float* hidden);

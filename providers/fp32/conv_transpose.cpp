@@ -1,0 +1,223 @@
+// ConvTranspose in two passes. A matrix product gives each input pixel's share for every tap and
+// output channel, with no work spent on the gaps between strides; then each output pixel sums the
+// shares that fall on it. The passes alternate over bands of rows, so that shares stay cached.
+
+#include "ops/conv_transpose.h"
+
+#include <fmt/core.h>
+
+#include "providers/fp32/plane_window.h"
+
+namespace octet::fp32 {
+namespace {
+
+/// The floats of shares that a band aims at, and the pixels that it has at least, for each thread.
+constexpr int64_t kBandFloats = 64 << 10;
+constexpr int64_t kLeastBandPixels = 96;
+
+/// For each output position along an axis, the inputs and taps that reach it.
+struct Sources {
+  explicit Sources(const WindowAxis& axis) : starts(axis.output + 1) {
+    const auto for_each = [&](const auto& visit) {
+      for (int64_t input = 0; input < axis.input; ++input) {
+        const Range taps = axis.taps_within(input, 0, axis.output);
+        for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+          visit(axis.start(input) + tap * axis.dilation, input, tap);
+        }
+      }
+    };
+    for_each([&](int64_t output, int64_t, int64_t) { ++starts[output + 1]; });
+    for (int64_t i = 0; i < axis.output; ++i) starts[i + 1] += starts[i];
+    entries.resize(starts.back());
+    std::vector<int64_t> next = starts;
+    for_each([&](int64_t output, int64_t input, int64_t tap) {
+      entries[next[output]++] = {input, tap};
+    });
+  }
+
+  struct Entry {
+    int64_t input;
+    int64_t tap;
+  };
+  std::vector<int64_t> starts;  ///< Of each position's entries, and then the end.
+  std::vector<Entry> entries;
+};
+
+class TransposedConv final : public Kernel {
+ public:
+  TransposedConv(ClaimContext& context, Claim& claim, const ConvGeometry& geometry,
+                 const PlaneWindow& window, const Tensor& weights, std::vector<float> bias)
+      : routines_(routines_for(context.isa())),
+        window_(window),
+        input_rows_(geometry.batch * window.y.input),
+        depthwise_(geometry.groups == geometry.input_channels &&
+                   geometry.groups == geometry.output_channels),
+        groups_(depthwise_ ? 1 : geometry.groups),
+        channels_(geometry.output_channels / groups_),
+        panels_(routines_, geometry.input_channels / geometry.groups, window.taps() * channels_,
+                groups_),
+        weights_(context.packed<PackedFloats>(
+            weights, fmt::format("fp32 conv_transpose {}", geometry.groups),
+            [&] { return pack(weights.values<float>().data()); })),
+        epilogue_(context, claim, Layout::ChannelsLast, std::move(bias)),
+        rows_(window.y),
+        columns_(window.x) {
+    const int64_t pixels =
+        context.threads() * std::max(kLeastBandPixels, kBandFloats / panels_.columns());
+    const int64_t overlap = (window.y.span(1) - 1) / window.y.stride;
+    band_rows_ = std::max(divide_up(pixels, window.x.input), std::min(overlap, window.y.input));
+    band_rows_ = divide_up(input_rows_, std::max<int64_t>(1, input_rows_ / band_rows_));
+    kept_rows_ = std::min(2 * band_rows_, input_rows_);
+    split_ = split_product(band_rows_ * window.x.input, groups_ * panels_.depth(), panels_,
+                           context.threads());
+    for (const Sources::Entry& entry : columns_.entries) {
+      share_offsets_.push_back(entry.input * panels_.columns() + entry.tap * channels_);
+    }
+    claim.shared_scratch =
+        Shape{kept_rows_, window.x.input, panels_.columns(), sizeof(float)}.elements();
+    claim.thread_scratch = window.y.kernel * sizeof(float*);
+  }
+
+  void run(const KernelArgs& args) const override {
+    const int64_t grain =
+        grain_rows(window_.x.output * groups_ * std::max(channels_, routines_.lanes));
+    for (int64_t first = 0; first < input_rows_; first += band_rows_) {
+      const Range band{first, std::min(first + band_rows_, input_rows_)};
+      compute_shares(args, band);
+      const Range ready{finished_before(band.begin), finished_before(band.end)};
+      args.pool.parallel_ranges(ready.size(), grain, [&](int64_t begin, int64_t end, int thread) {
+        for (int64_t row = begin; row < end; ++row) sum_row(args, ready.begin + row, thread);
+      });
+    }
+  }
+
+ private:
+  /// A row for each input channel of a group, with a column for each tap and output channel.
+  PackedFloats pack(const float* weights) const {
+    const int64_t taps = window_.taps();
+    const Panels one(routines_, panels_.depth(), taps * channels_);
+    PackedFloats packed(panels_.size());
+    std::vector<float> matrix(one.depth() * one.columns());
+    for (int64_t group = 0; group < groups_; ++group) {
+      for (int64_t row = 0; row < one.depth(); ++row, weights += one.columns()) {
+        routines_.transpose({weights, taps}, {channels_, taps},
+                            {&matrix[row * one.columns()], channels_});
+      }
+      // Panels of one row are that row, padded.
+      pack_matrix(routines_, {matrix.data(), one.columns()}, one,
+                  packed.data() + group * one.size());
+    }
+    return packed;
+  }
+
+  /// The shares of an input row, counted over the batch.
+  Rows shares_of(const KernelArgs& args, int64_t row) const {
+    const Rows all{scratch_as<float>(args.shared_scratch), panels_.columns()};
+    return from(all, row % kept_rows_ * window_.x.input);
+  }
+
+  /// How many output rows need only the input rows before `row`. Both count over the batch.
+  int64_t finished_before(int64_t row) const {
+    const WindowAxis& y = window_.y;
+    const int64_t within = row % y.input;
+    return row / y.input * y.output +
+           (within == 0 ? 0 : std::clamp<int64_t>(y.start(within), 0, y.output));
+  }
+
+  void compute_shares(const KernelArgs& args, Range band) const {
+    const int64_t pixels = band.size() * window_.x.input;
+    const int64_t blocks = divide_up(pixels, split_.rows);
+    const int64_t pieces = depthwise_ ? 1 : split_.panel_pieces;
+    args.pool.parallel_for(blocks * pieces, [&](int64_t task, int) {
+      const Range block = piece(pixels, blocks, task % blocks);
+      const ConstRows in =
+          from(pixels_of(args.inputs[0]), band.begin * window_.x.input + block.begin);
+      const Rows out = from(shares_of(args, band.begin), block.begin);
+      if (depthwise_) {
+        for (int64_t column = 0; column < panels_.columns(); column += channels_) {
+          routines_.combine(Arithmetic::Multiply, {in.data, in.stride}, {weights_->data() + column},
+                            {block.size(), channels_}, from(out, 0, column));
+        }
+        return;
+      }
+      const float* rows[kMaxProductRows];
+      for (int64_t i = 0; i < block.size(); ++i) rows[i] = from(in, i).data;
+      const Product product{.rows = rows,
+                            .row_count = block.size(),
+                            .runs = whole_row(panels_.depth()),
+                            .group_stride = panels_.depth(),
+                            .weights = weights_->data(),
+                            .out = out};
+      multiply(routines_, product, panels_, piece(panels_.count(), pieces, task / blocks));
+    });
+  }
+
+  void sum_row(const KernelArgs& args, int64_t row, int thread) const {
+    const int64_t first_input = row / window_.y.output * window_.y.input;
+    const int64_t y = row % window_.y.output;
+    const auto sources =
+        std::span(rows_.entries).subspan(rows_.starts[y], rows_.starts[y + 1] - rows_.starts[y]);
+    auto* shares = scratch_as<const float*>(args.thread_scratch(thread));
+    const int64_t width = window_.x.output;
+    const Rows out = from(writable_pixels_of(args.outputs[0]), row * width);
+    for (int64_t group = 0; group < groups_; ++group) {
+      for (size_t i = 0; i < sources.size(); ++i) {
+        shares[i] = shares_of(args, first_input + sources[i].input).data +
+                    (group * window_.y.kernel + sources[i].tap) * window_.x.kernel * channels_;
+      }
+      routines_.sum_shares({shares, std::ssize(sources), columns_.starts.data(),
+                            share_offsets_.data(), epilogue_.bias() + group * channels_},
+                           {width, channels_}, from(out, 0, group * channels_));
+    }
+    apply_finish(routines_, from(epilogue_.finish(args), row * width), {width, groups_ * channels_},
+                 out);
+  }
+
+  const Routines& routines_;
+  PlaneWindow window_;
+  int64_t input_rows_;
+  bool depthwise_;  ///< Then all channels count as one group, whose shares are plain products.
+  int64_t groups_;
+  int64_t channels_;  ///< Of the output, in each group.
+  Panels panels_;
+  std::shared_ptr<const PackedFloats> weights_;
+  Epilogue epilogue_;
+  Sources rows_;
+  Sources columns_;
+  std::vector<int64_t> share_offsets_;  ///< For each entry of `columns_`.
+  int64_t band_rows_ = 0;
+  int64_t kept_rows_ = 0;  ///< This band and the one before, which its outputs reach back into.
+  Split split_;
+};
+
+/// Bounds the tables that are built before a run's memory is checked.
+constexpr int64_t kMaxTableEntries = 1 << 24;
+
+}  // namespace
+
+Offer offer_conv_transpose(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const ConvGeometry geometry =
+      conv_transpose_geometry(node, context.shape(node.input(0)), context.shape(node.input(1)));
+  std::optional<PlaneWindow> window = plane_window(geometry.window);
+  if (!window) return Declined{"it has more than two spatial axes"};
+  // A signal becomes a column, so that it is cut into bands.
+  if (geometry.window.input.size() == 1) std::swap(window->y, window->x);
+  for (const WindowAxis& axis : {window->y, window->x}) {
+    if (axis.output > kMaxTableEntries || axis.input > kMaxTableEntries / axis.kernel) {
+      return Declined{"an axis is too long"};
+    }
+  }
+  const Tensor* weights = context.constant(node.input(1));
+  std::optional<std::vector<float>> bias = constant_bias(context, node);
+  if (!weights || !bias) return Declined{"its weights or bias are not constant"};
+
+  Claim claim = start_claim(context, id, "conv_transpose");
+  claim.inputs = {operand(node.input(0))};
+  claim.multiply_adds = transposed_multiply_adds(geometry);
+  claim.kernel = std::make_unique<TransposedConv>(context, claim, geometry, *window, *weights,
+                                                  std::move(*bias));
+  return claim;
+}
+
+}  // namespace octet::fp32

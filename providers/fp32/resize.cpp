@@ -1,0 +1,112 @@
+// Resize along one axis or two neighbouring ones. Each output row blends whole input rows, and then
+// the pixels of that blend.
+
+#include "ops/resize.h"
+
+#include "providers/fp32/offers.h"
+
+namespace octet::fp32 {
+namespace {
+
+/// One axis's taps, as `Routines::blend` takes them.
+struct Taps {
+  Taps() = default;
+  Taps(ResizeAxis axis, int64_t input_length)
+      : input(input_length),
+        output(std::ssize(axis.indices) / axis.taps),
+        count(axis.taps),
+        indices(axis.indices.begin(), axis.indices.end()),
+        weights(std::move(axis.weights)) {}
+
+  Blend from(int64_t i) const { return {&indices[i * count], &weights[i * count], count}; }
+
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t count = 1;
+  std::vector<int32_t> indices = {0};
+  std::vector<float> weights = {1};
+};
+
+/// The tensors, as they lie in memory, are [images, y, x, channels].
+struct Resizer {
+  const Routines& routines;
+  int64_t images = 1;
+  Taps y = {};
+  Taps x = {};
+  int64_t channels = 1;
+  bool strided = false;  ///< Whether the output's pixels are a `Buffer`'s.
+
+  void operator()(const KernelArgs& args) const {
+    const int64_t row_floats = x.input * channels;
+    const Rows pixels{args.outputs[0].as<float>(),
+                      strided ? args.outputs[0].pixel_stride : channels};
+    const auto resize_rows = [&](int64_t begin, int64_t end, int thread) {
+      float* blended = scratch_as<float>(args.thread_scratch(thread));
+      const float* previous = nullptr;
+      for (int64_t row = begin; row < end; ++row) {
+        const ConstRows image =
+            from(ConstRows{args.inputs[0].as<float>(), row_floats}, row / y.output * y.input);
+        const Blend rows = y.from(row % y.output);
+        const Rows out = from(pixels, row * x.output);
+        const float* source = y.count == 1 ? from(image, rows.indices[0]).data : blended;
+        if (y.count > 1) routines.blend(rows, image, {1, row_floats}, {blended, row_floats});
+        if (y.count == 1 && source == previous && out.stride == channels) {
+          std::copy_n(out.data - x.output * channels, x.output * channels, out.data);
+        } else {
+          routines.blend(x.from(0), {source, channels}, {x.output, channels}, out);
+        }
+        previous = source;
+      }
+    };
+    args.pool.parallel_ranges(images * y.output, grain_rows(x.output * channels), resize_rows);
+  }
+};
+
+/// The axes in the order of memory.
+std::vector<size_t> memory_order(size_t rank, Layout layout) {
+  std::vector<size_t> order(rank);
+  for (size_t i = 0; i < rank; ++i) order[i] = i;
+  if (layout == Layout::ChannelsLast)
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+}  // namespace
+
+Offer offer_resize(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  std::optional<ResizeGeometry> geometry = resize_geometry(context.graph(), node);
+  if (!geometry) return Declined{"its scales or sizes are not constant"};
+  if (geometry->extrapolates) return Declined{"it samples outside its input"};
+  const Shape& shape = geometry->input;
+  std::vector<ResizeAxis>& axes = geometry->axes;
+  const bool spatial = shape.size() > 2 && axes[0].identity && axes[1].identity;
+  const Layout layout = spatial ? context.layout(node.input(0)) : Layout::Plain;
+
+  std::vector<size_t> order = memory_order(shape.size(), layout);
+  Resizer resizer{routines_for(context.isa())};
+  while (!order.empty() && axes[order.back()].identity) {
+    resizer.channels *= shape[order.back()];
+    order.pop_back();
+  }
+  for (Taps* taps : {&resizer.x, &resizer.y}) {
+    if (order.empty()) break;
+    if (shape[order.back()] > INT32_MAX) return Declined{"an axis is too long"};
+    *taps = Taps(std::move(axes[order.back()]), shape[order.back()]);
+    order.pop_back();
+  }
+  for (const size_t axis : order) {
+    if (!axes[axis].identity) return Declined{"it resizes axes that are not neighbours"};
+    resizer.images *= shape[axis];
+  }
+  resizer.strided = layout == Layout::ChannelsLast && resizer.channels == shape[1];
+
+  Claim claim = start_claim(context, id, "resize");
+  claim.inputs = {{node.input(0), layout}};
+  claim.outputs = {{node.output(), layout, resizer.strided}};
+  claim.thread_scratch = resizer.x.input * resizer.channels * sizeof(float);
+  claim.kernel = make_kernel(std::move(resizer));
+  return claim;
+}
+
+}  // namespace octet::fp32
