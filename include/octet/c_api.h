@@ -70,6 +70,10 @@ OCTET_API octet_status octet_options_create(octet_options** options);
 OCTET_API octet_status octet_options_set_threads(octet_options* options, int32_t threads);
 /* "portable", "avx2", "avxvnni", "avx512" or "avx512vnni". The default is the CPU's best. */
 OCTET_API octet_status octet_options_set_isa(octet_options* options, const char* isa);
+/* A session's limits, as in the C++ SessionOptions. For memory, 0 means the default. */
+OCTET_API octet_status octet_options_set_max_memory(octet_options* options, size_t bytes);
+OCTET_API octet_status octet_options_set_max_nesting(octet_options* options, int32_t depth);
+OCTET_API octet_status octet_options_set_max_loop_iterations(octet_options* options, int64_t count);
 
 OCTET_API octet_status octet_session_from_file(const char* path, const octet_options* options,
                                                octet_session** session);

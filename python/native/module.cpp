@@ -107,17 +107,29 @@ auto with_model(nb::handle model, const auto& read) {
                                           : call(nb::cast<Path>(model));
 }
 
-Session open_session(nb::handle model, int threads, const std::optional<std::string>& isa,
-                     bool optimize, std::optional<size_t> max_run_memory) {
-  SessionOptions options = {.threads = threads, .isa = to_isa(isa), .optimize = optimize};
-  options.max_run_memory = max_run_memory.value_or(options.max_run_memory);
+/// `given` is an octet.SessionOptions, in which None stands for the default.
+Session open_session(nb::handle model, nb::handle given) {
+  SessionOptions options;
+  const auto read = [given]<typename T>(const char* name, T& field) {
+    const nb::object value = given.attr(name);
+    if (value.is_none() || nb::try_cast(value, field)) return;
+    throw Error(ErrorCode::InvalidArgument,
+                std::string(name) + " cannot be " + nb::repr(value).c_str());
+  };
+  std::optional<std::string> isa;
+  read("isa", isa);
+  options.isa = to_isa(isa);
+  read("intra_op_num_threads", options.threads);
+  read("optimize", options.optimize);
+  read("max_memory", options.max_memory);
+  read("max_nesting", options.max_nesting);
+  read("max_loop_iterations", options.max_loop_iterations);
   return with_model(model, [&](const auto& source) { return Session(source, options); });
 }
 
 void bind_session(nb::module_& module) {
   nb::class_<Session>(module, "Session")
-      .def_static("open", open_session, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-                  nb::arg().none())
+      .def_static("open", open_session)
       .def("inputs", [](const Session& self) { return describe_specs(self.inputs()); })
       .def("outputs", [](const Session& self) { return describe_specs(self.outputs()); })
       .def("metadata", &Session::metadata)

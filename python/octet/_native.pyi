@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from octet._options import SessionOptions
+
 _Path: TypeAlias = str | os.PathLike[str]
 _Feeds: TypeAlias = list[tuple[str, Tensor]]
 _Spec: TypeAlias = tuple[str, int, list[int], list[str]]
@@ -27,9 +29,7 @@ class Tensor:
 
 class Session:
     @staticmethod
-    def open(
-        model: _Path | bytes, threads: int, isa: str | None, optimize: bool, memory: int | None, /
-    ) -> Session: ...
+    def open(model: _Path | bytes, options: SessionOptions, /) -> Session: ...
     def inputs(self) -> list[_Spec]: ...
     def outputs(self) -> list[_Spec]: ...
     def metadata(self) -> dict[str, str]: ...

@@ -25,8 +25,12 @@ class SessionOptions:
     """One of `supported_isas()`; by default the best."""
     optimize: bool = True
     """False runs the graph as written, node by node, on the slow reference kernels."""
-    max_run_memory: int | None = None
-    """Refuses a run that needs more bytes; by default 16 GiB."""
+    max_memory: int | None = None
+    """Bytes for the weights and all runs in progress. docs/reliability.md gives the defaults."""
+    max_nesting: int | None = None
+    """Subgraphs and function calls inside one another."""
+    max_loop_iterations: int | None = None
+    """Of all the Loop and Scan nodes of one run together."""
     enable_profiling: bool = False
     """Lets `InferenceSession.end_profiling` write a trace."""
     profile_file_prefix: str = "octet_profile"

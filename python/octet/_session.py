@@ -119,15 +119,9 @@ class InferenceSession:
         source = path_or_bytes
         self._model = source if isinstance(source, bytes) else Path(source).absolute()
         self._model_version = _version_of(self._model)
-        self._options = options = copy.copy(sess_options) or SessionOptions()
+        self._options = copy.copy(sess_options) or SessionOptions()
         self.set_providers(providers)
-        self._session = _native.Session.open(
-            self._model,
-            options.intra_op_num_threads,
-            options.isa,
-            options.optimize,
-            options.max_run_memory,
-        )
+        self._session = _native.Session.open(self._model, self._options)
         self._input_types = {name: number for name, number, _, _ in self._session.inputs()}
         self._output_names = [name for name, _, _, _ in self._session.outputs()]
         self._profiled_feed: Feed | None = None

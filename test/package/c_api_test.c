@@ -70,6 +70,10 @@ int main(void) {
   FAILS(octet_options_set_isa(options, "sse9"), OCTET_INVALID_ARGUMENT, "sse9");
   SUCCEEDS(octet_quantize("model.onnx", "photos", "int8.onnx", options));
   SUCCEEDS(octet_session_from_file("int8.onnx", options, &session));
+  SUCCEEDS(octet_options_set_max_nesting(options, 0));
+  SUCCEEDS(octet_options_set_max_loop_iterations(options, 0));
+  SUCCEEDS(octet_options_set_max_memory(options, 10));
+  FAILS(octet_session_from_file("int8.onnx", options, &session), OCTET_LIMIT_EXCEEDED, "limit");
   octet_options_free(options);
 
   test_descriptions(session);

@@ -11,6 +11,7 @@ from image_models import ASSETS, colour_classifier, identity, save_model
 from onnx import helper
 
 COMMANDS = ["classify", "eval", "preprocess", "run", "bench", "inspect"]
+COMMANDS += ["quantize", "compare", "calibrate", "unquantize"]
 
 
 @pytest.fixture
@@ -112,6 +113,21 @@ def test_run_names_a_wrong_input(octet, two_inputs, tmp_path, inputs, status, ca
     arguments = ("run", two_inputs, "--input", *inputs, "--output-dir", "out")
     assert cause in octet(*arguments, status=status, cwd=tmp_path).stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_float64_file_for_a_float32_input_is_refused_by_name(octet, tmp_path):
+    np.save(tmp_path / "x.npy", np.float64([1, 2]))
+    arguments = (identity(tmp_path / "m.onnx", [2]), "--input", tmp_path / "x.npy")
+    message = octet("run", *arguments, "--output-dir", tmp_path, status=1).stderr
+    assert "float64" in message
+    assert "float32" in message
+
+
+def test_the_memory_limit_takes_a_unit(octet, model):
+    flags = ("--runs", 1, "--shape", "input=100x3x32x32", "--max-memory")
+    assert "limit" in octet("bench", model, *flags, "10KiB", status=1).stderr
+    assert octet.json("bench", model, *flags, "50 MB")["runs"] == 1
+    assert "--max-memory" in octet("bench", model, *flags, "much", status=2).stderr
 
 
 def test_bench_reports_latency(octet, model):
