@@ -1,6 +1,6 @@
 // NumPy's .npy format: a magic string, a Python dictionary that describes the array, the elements.
 
-#include <octet/tensor.h>
+#include "runtime/npy.h"
 
 #include <algorithm>
 #include <charconv>
@@ -75,7 +75,17 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-Header read_header(const InputFile& file) {
+// Reads memory as `InputFile` reads a file.
+struct Memory {
+  std::string_view bytes;
+
+  uint64_t size() const { return bytes.size(); }
+  std::string read(uint64_t offset, uint64_t length) const {
+    return std::string(bytes.substr(offset, length));
+  }
+};
+
+Header read_header(const auto& file) {
   const size_t length_offset = kMagic.size() + kVersionBytes;
   const std::string start = file.read(0, std::min<uint64_t>(file.size(), length_offset + 4));
   if (start.starts_with("PK")) {
@@ -120,6 +130,20 @@ Tensor to_row_major(const Tensor& source) {
   return result;
 }
 
+Tensor to_native(Tensor tensor, const Header& header) {
+  auto* bytes = static_cast<uint8_t*>(tensor.data());
+  const size_t width = element_size(header.type);
+  if (header.big_endian) {
+    for (size_t i = 0; i < tensor.size(); ++i) {
+      std::reverse(bytes + i * width, bytes + (i + 1) * width);
+    }
+  }
+  if (header.type == DataType::Bool) {
+    for (size_t i = 0; i < tensor.size(); ++i) bytes[i] = bytes[i] != 0;
+  }
+  return header.fortran_order ? to_row_major(tensor) : tensor;
+}
+
 std::string format_header(const Tensor& tensor) {
   const auto* entry = std::find_if(std::begin(kTypeCodes), std::end(kTypeCodes),
                                    [&](const auto& e) { return e.second == tensor.type(); });
@@ -147,18 +171,16 @@ Tensor load_npy(const std::filesystem::path& path) {
   } catch (const Error& error) {
     fail_within(path.string(), error);
   }
-  Tensor tensor = file.read_tensor(header.data_offset, header.type, header.shape);
-  auto* bytes = static_cast<uint8_t*>(tensor.data());
-  const size_t width = element_size(header.type);
-  if (header.big_endian) {
-    for (size_t i = 0; i < tensor.size(); ++i) {
-      std::reverse(bytes + i * width, bytes + (i + 1) * width);
-    }
+  return to_native(file.read_tensor(header.data_offset, header.type, header.shape), header);
+}
+
+Tensor parse_npy(std::string_view bytes) {
+  const Header header = read_header(Memory{bytes});
+  bytes.remove_prefix(header.data_offset);
+  if (static_cast<uint64_t>(header.shape.elements()) > bytes.size() / element_size(header.type)) {
+    fail(ErrorCode::InvalidArgument, "the array is truncated");
   }
-  if (header.type == DataType::Bool) {
-    for (size_t i = 0; i < tensor.size(); ++i) bytes[i] = bytes[i] != 0;
-  }
-  return header.fortran_order ? to_row_major(tensor) : tensor;
+  return to_native(Tensor::view(header.type, header.shape, bytes.data()).clone(), header);
 }
 
 void save_npy(const std::filesystem::path& path, const Tensor& tensor) {

@@ -8,6 +8,7 @@
 
 #include "runtime/fail.h"
 #include "vision/labels.h"
+#include "vision/npz.h"
 #include "vision/recipe.h"
 
 namespace octet {
@@ -55,6 +56,25 @@ std::vector<fs::path> find_files(const fs::path& folder, Extensions extensions) 
   }
   std::sort(files.begin(), files.end());
   return files;
+}
+
+bool is_npz(const fs::path& path) { return lower_case(path.extension()) == ".npz"; }
+
+/// Other arrays, such as labels, are passed over. A lone array may have any key.
+Feeds npz_feeds(const fs::path& file, const std::vector<TensorSpec>& inputs) {
+  const Feeds arrays = vision::load_npz(file);
+  if (inputs.size() == 1 && arrays.size() == 1) return {{inputs[0].name, arrays[0].tensor}};
+  Feeds feeds;
+  for (const TensorSpec& input : inputs) {
+    const auto array = std::find_if(arrays.begin(), arrays.end(),
+                                    [&](const NamedTensor& a) { return a.name == input.name; });
+    if (array == arrays.end()) {
+      fail(ErrorCode::InvalidArgument, "{} has no array named after the input '{}'", file.string(),
+           input.name);
+    }
+    feeds.push_back(*array);
+  }
+  return feeds;
 }
 
 /// Finds the class that a folder's name stands for.
@@ -162,15 +182,14 @@ Samples image_samples(std::vector<fs::path> images, std::string input, const Pre
 }
 
 Samples npy_samples(const fs::path& folder, const std::vector<TensorSpec>& inputs) {
-  std::vector<fs::path> paths = find_files(folder, {".npy"});
-  if (inputs.size() == 1) {
-    return path_samples(std::move(paths), [name = inputs[0].name](const fs::path& file) {
-      return Feeds{{name, load_npy(file)}};
-    });
+  const std::vector<fs::path> paths = find_files(folder, {".npy", ".npz"});
+  std::set<fs::path> samples;
+  for (const fs::path& file : paths) {
+    samples.insert(inputs.size() == 1 || is_npz(file) ? file : file.parent_path());
   }
-  std::set<fs::path> subfolders;
-  for (const fs::path& file : paths) subfolders.insert(file.parent_path());
-  return path_samples({subfolders.begin(), subfolders.end()}, [inputs](const fs::path& sample) {
+  return path_samples({samples.begin(), samples.end()}, [inputs](const fs::path& sample) {
+    if (is_npz(sample)) return npz_feeds(sample, inputs);
+    if (inputs.size() == 1) return Feeds{{inputs[0].name, load_npy(sample)}};
     Feeds feeds;
     for (const TensorSpec& input : inputs) {
       std::string file = input.name + ".npy";
@@ -178,7 +197,9 @@ Samples npy_samples(const fs::path& folder, const std::vector<TensorSpec>& input
       try {
         feeds.push_back({input.name, load_npy(sample / file)});
       } catch (const Error& error) {
-        fail_within("with several inputs, a sample is a folder with <input>.npy for each", error);
+        fail_within(
+            "with several inputs, a sample is a .npz file, or a folder with <input>.npy for each",
+            error);
       }
     }
     return feeds;

@@ -151,6 +151,7 @@ OCTET_API Samples image_samples(std::vector<std::filesystem::path> images, std::
 
 /// The `.npy` files under a folder as samples; none if it has no such file. With one input, each
 /// file is a sample. With several, each subfolder is one, and holds "<input>.npy" for every input.
+/// A `.npz` file is a sample too, with an array under each input's name.
 OCTET_API Samples npy_samples(const std::filesystem::path& folder,
                               const std::vector<TensorSpec>& inputs);
 
