@@ -157,6 +157,9 @@ Profile parse_profile(std::string_view text) {
     }
     if (json.contains("fused")) {
       const std::vector<std::string> fused = json["fused"];
+      for (const std::string& name : fused) {
+        if (name != "Residual" && name != "ScaleShift" && name != "Swish") require_operator(name);
+      }
       profile.fused = {fused.begin(), fused.end()};
     }
     return profile;

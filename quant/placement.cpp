@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/passes/editor.h"
 #include "quant/disjoint_sets.h"
 #include "quant/layer.h"
 #include "quant/subgraphs.h"
@@ -26,6 +27,11 @@ std::optional<Range> responsive_range(const Graph& graph, const Node& node) {
   return Range{low, high};
 }
 
+bool only_arranges(const Node& node) {
+  return is_any(node,
+                {"Concat", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
+}
+
 /// Decides in three sweeps: forward, which values could be had as integers; backward, which
 /// units are quantized and so demand integers; and last, which values share a scale.
 class Placer {
@@ -39,7 +45,8 @@ class Placer {
         unit_of_(graph.nodes.size()),
         active_(units_.size()),
         available_(graph.values.size()),
-        quantized_(graph.values.size()) {
+        quantized_(graph.values.size()),
+        leaves_(graph.values.size()) {
     for (size_t u = 0; u < units_.size(); ++u) {
       for (const NodeId node : units_[u].nodes) unit_of_[index_of(node)] = u;
       rules_.push_back(rule_for(units_[u]));
@@ -48,6 +55,7 @@ class Placer {
 
   Placement place() {
     find_available();
+    find_leaving();
     for (size_t u = units_.size(); u-- > 0;) {
       if (is_quantized(u)) activate(u);
     }
@@ -61,6 +69,10 @@ class Placer {
   const Node& head(size_t unit) const { return graph_[units_[unit].nodes[0]]; }
 
   bool measured(ValueId value) const { return statistics_.find(graph_[value].name) != nullptr; }
+
+  const TensorStatistics& seen(ValueId value) const {
+    return *statistics_.find(graph_[value].name);
+  }
 
   template <typename Test>
   static bool all(const std::vector<ValueId>& values, const Test& test) {
@@ -101,7 +113,19 @@ class Placer {
     const bool moves_only_floats =
         all(unit.outputs, [&](ValueId v) { return measured(v); }) &&
         std::none_of(data.begin(), data.end(), [&](ValueId v) { return graph_.constant(v); });
-    return moves_only_floats ? rule : Rule::Never;
+    return moves_only_floats && !drowns_an_input(unit) ? rule : Rule::Never;
+  }
+
+  /// Whether one scale for all of a Concat's inputs would leave next to nothing of one that other
+  /// nodes read too, as a detector's boxes would of its scores.
+  bool drowns_an_input(const Unit& unit) const {
+    constexpr float kWidestRatio = 32;
+    const auto magnitude = [&](ValueId v) { return seen(v).range.magnitude(); };
+    float widest = 0;
+    for (const ValueId input : unit.inputs) widest = std::max(widest, magnitude(input));
+    return !all(unit.inputs, [&](ValueId v) {
+      return magnitude(v) * kWidestRatio >= widest || uses_.sole_consumer(v) != NodeId::None;
+    });
   }
 
   bool inputs_available(size_t unit) const {
@@ -118,6 +142,23 @@ class Placer {
       if (rules_[u] != Rule::Always && !inputs_available(u)) continue;
       for (const ValueId output : units_[u].outputs) available_[index_of(output)] = true;
     }
+  }
+
+  /// Marks the values that become outputs with no arithmetic on the way. An output may be state
+  /// that comes back as an input, where rounding errors would pile up.
+  void find_leaving() {
+    for (const ValueId output : graph_.outputs) leaves_[index_of(output)] = true;
+    for (size_t n = graph_.nodes.size(); n-- > 0;) {
+      const Node& node = graph_.nodes[n];
+      if (!only_arranges(node) || !leaves(node.outputs)) continue;
+      for (const ValueId input : std::span(node.inputs).first(data_input_count(node))) {
+        if (input != ValueId::None) leaves_[index_of(input)] = true;
+      }
+    }
+  }
+
+  bool leaves(const std::vector<ValueId>& values) const {
+    return !all(values, [&](ValueId v) { return v == ValueId::None || !leaves_[index_of(v)]; });
   }
 
   bool follows_layer(ValueId value) const {
@@ -139,8 +180,7 @@ class Placer {
   bool is_quantized(size_t u) const {
     const Unit& unit = units_[u];
     const bool demanded = !all(unit.outputs, [&](ValueId v) { return !quantized_[index_of(v)]; });
-    // An output may be state that comes back as an input, where rounding errors would pile up.
-    const bool hidden = all(unit.outputs, [&](ValueId v) { return !uses_.exposed(v); });
+    const bool hidden = !leaves(unit.outputs);
     switch (rules_[u]) {
       case Rule::Never: return false;
       case Rule::Always:
@@ -163,10 +203,32 @@ class Placer {
     return false;
   }
 
-  std::vector<ValueId> quantized_inputs(size_t u) const {
+  /// The operand of a residual Add that its layer can hand over unrounded; of two, the later.
+  ValueId residual_branch(size_t u) const {
     const std::vector<ValueId>& inputs = units_[u].inputs;
+    if (!target_.profile.fused.contains("Residual") || !is_any(head(u), {"Add", "Sum"}) ||
+        inputs.size() != 2 || seen(inputs[0]).shape != seen(inputs[1]).shape) {
+      return ValueId::None;
+    }
+    ValueId branch = ValueId::None;
+    for (const ValueId input : inputs) {
+      const NodeId producer = uses_.producer(input);
+      if (follows_layer(input) && uses_.sole_consumer(input) != NodeId::None &&
+          is_linear(graph_, units_[unit_of_[index_of(producer)]]) &&
+          producer > uses_.producer(branch)) {
+        branch = input;
+      }
+    }
+    return branch;
+  }
+
+  std::vector<ValueId> quantized_inputs(size_t u) const {
+    std::vector<ValueId> inputs = units_[u].inputs;
     if (rules_[u] == Rule::Weights) return {};
-    if (rules_[u] != Rule::Shortcut) return inputs;
+    if (rules_[u] != Rule::Shortcut) {
+      std::erase(inputs, residual_branch(u));
+      return inputs;
+    }
     // The sum joins the epilogue of a layer that feeds nothing else; of two such, the first.
     const bool first_fuses =
         follows_layer(inputs[0]) &&
@@ -210,6 +272,7 @@ class Placer {
   bool takes_integers(size_t unit) const {
     const Node& node = head(unit);
     if (target_.profile.quantize_outputs) return true;
+    if (only_arranges(node) && leaves(node.outputs)) return false;
     // A float bias marks a device that picks each operator's precision from its quantizers.
     return target_.profile.integer_bias && target_.settings(graph_, node).ignored.empty();
   }
@@ -275,6 +338,7 @@ class Placer {
   std::vector<bool> active_;
   std::vector<bool> available_;
   std::vector<bool> quantized_;
+  std::vector<bool> leaves_;
   Placement placement_;
 };
 

@@ -14,14 +14,15 @@ constexpr std::string_view kCpu = R"({
     "weights": ["Gather", "GRU", "LSTM"],
     "after_quantized": ["AveragePool", "GlobalAveragePool"],
     "between_quantized": ["Add", "BatchNormalization", "Clip", "Div", "Elu", "Erf", "Gelu",
-                          "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Mul", "ReduceMean",
-                          "Relu", "Sigmoid", "Softplus", "Sub", "Swish", "Tanh"],
+                          "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Mul", "PRelu",
+                          "ReduceMean", "Relu", "Sigmoid", "Softplus", "Sub", "Sum", "Swish",
+                          "Tanh"],
     "shared_scale": ["Concat", "DepthToSpace", "Flatten", "GlobalMaxPool", "MaxPool", "Pad",
                      "Reshape", "Resize", "Slice", "SpaceToDepth", "Split", "Squeeze",
                      "Transpose", "Unsqueeze", "Upsample"]
   },
-  "fused": ["BatchNormalization", "Clip", "Gelu", "HardSwish", "LeakyRelu", "PRelu", "Relu",
-            "ScaleShift", "Swish"]
+  "fused": ["BatchNormalization", "Clip", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "PRelu",
+            "Relu", "Residual", "ScaleShift", "Sigmoid", "Swish"]
 })";
 
 // ONNX Runtime, like the QOperator format, has integer layers only with an integer output.

@@ -36,7 +36,8 @@ struct Profile {
   /// Whether a quantized operator's output gets a quantizer even if nothing needs one.
   bool quantize_outputs = false;
   std::map<std::string, Rule, std::less<>> operators;
-  /// What follows a layer with no quantizer between: operator types, "ScaleShift" and "Swish".
+  /// What follows a layer with no quantizer between: operator types; "ScaleShift", arithmetic with
+  /// a constant; "Swish", any function that reads the layer twice; "Residual", a shortcut's Add.
   std::set<std::string, std::less<>> fused;
 
   Rule rule(const Node& node) const;

@@ -82,11 +82,7 @@ class QdqWriter {
     const ValueId output = rewriter_.value(base, suffix);
     Node& node =
         rewriter_.add_into(type, {input, parameters.scale, parameters.zero_point}, {output});
-    constexpr int kFirst16BitOpset = 21;
-    if (element_size(target_.profile.activation_type) == 2 && node.opset < kFirst16BitOpset) {
-      node.domain = kMicrosoftDomain;
-      node.opset = 1;
-    }
+    if (element_size(target_.profile.activation_type) == 2) node.opset = kFirst16BitOpset;
     return output;
   }
 

@@ -18,8 +18,8 @@ bool is_arithmetic(const Node& node) { return is_one_of(node, {"Add", "Sub", "Mu
 bool is_elementwise(const Node& node) {
   return is_arithmetic(node) ||
          is_one_of(node, {"Abs", "Clip", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish",
-                          "LeakyRelu", "Mish", "Neg", "Pow", "Relu", "Selu", "Sigmoid", "Softplus",
-                          "Swish", "Tanh"});
+                          "LeakyRelu", "Mish", "Neg", "Pow", "PRelu", "Relu", "Selu", "Sigmoid",
+                          "Softplus", "Swish", "Tanh"});
 }
 
 template <typename T>
@@ -177,9 +177,18 @@ std::pair<float, float> clamp_limits(const Graph& graph, const Node& node) {
   return {limit(1, "min", -kInfinity), limit(2, "max", kInfinity)};
 }
 
+bool is_linear(const Graph& graph, const Unit& unit) {
+  return std::all_of(unit.nodes.begin() + 1, unit.nodes.end(), [&](NodeId id) {
+    const Node& node = graph[id];
+    return node.is("BatchNormalization") ||
+           (is_arithmetic(node) &&
+            (graph.constant(node.input(1)) || (graph.constant(node.input(0)) && !node.is("Div"))));
+  });
+}
+
 size_t data_input_count(const Node& node) {
   if (is_one_of(node, {"Concat", "Max", "Mean", "Min", "Sum"})) return node.inputs.size();
-  return is_layer(node) || is_arithmetic(node) ? 2 : 1;
+  return std::min<size_t>(node.inputs.size(), is_layer(node) || is_arithmetic(node) ? 2 : 1);
 }
 
 }  // namespace octet::quant

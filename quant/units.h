@@ -24,6 +24,9 @@ bool is_clamp(const Graph& graph, const Node& node);
 /// The limits of such a node; infinite where it has none.
 std::pair<float, float> clamp_limits(const Graph& graph, const Node& node);
 
+/// Whether all that follows the unit's head only scales and shifts.
+bool is_linear(const Graph& graph, const Unit& unit);
+
 /// How many of a node's leading inputs are data rather than parameters.
 size_t data_input_count(const Node& node);
 

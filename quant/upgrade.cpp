@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ops/passes/qdq.h"
 #include "quant/prepare.h"
 #include "quant/rewriter.h"
 #include "quant/subgraphs.h"
@@ -85,6 +86,11 @@ void upgrade_softmax(const Graph& graph, Node node, const StatisticsTable& stati
   rewriter.add_into("Reshape", {rows, shape}, {result});
 }
 
+bool has_16_bits(const Graph& graph, const Node& node) {
+  const Tensor* zero_point = graph.constant(node.input(2));
+  return is_q_or_dq(node) && zero_point && element_size(zero_point->type()) == 2;
+}
+
 void upgrade_node(const Graph& graph, Node node, const StatisticsTable& statistics,
                   Rewriter& rewriter) {
   if (!node.domain.empty() || node.opset >= kQuantizedOpset) return rewriter.keep(std::move(node));
@@ -116,6 +122,10 @@ void upgrade_opset(Model& model, const StatisticsTable& statistics) {
     for (const Node& node : graph.nodes) upgrade_node(graph, node, statistics, rewriter);
     rewriter.finish();
     for (Node& node : graph.nodes) {
+      if (opset < kFirst16BitOpset && has_16_bits(graph, node)) {
+        node.domain = kMicrosoftDomain;
+        node.opset = 1;
+      }
       node.opset = model.opsets.try_emplace(node.domain, node.opset).first->second;
     }
   });
