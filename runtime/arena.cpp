@@ -6,6 +6,7 @@
 
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
+#include "runtime/huge_pages.h"
 
 namespace octet {
 namespace {
@@ -68,14 +69,10 @@ size_t assign_offsets(std::span<ArenaBlock> blocks) {
   return total;
 }
 
-void Arena::Release::operator()(std::byte* memory) const {
-  AlignedAllocator<std::byte>().deallocate(memory, 0);
-}
-
 std::byte* Arena::reserve(size_t bytes) {
   if (!memory_ || bytes > bytes_) {
     memory_.reset();
-    memory_.reset(AlignedAllocator<std::byte>().allocate(bytes));
+    memory_ = allocate_pages(bytes);
     bytes_ = bytes;
   }
   return memory_.get();

@@ -25,10 +25,7 @@ class Arena {
   std::byte* reserve(size_t bytes);
 
  private:
-  struct Release {
-    void operator()(std::byte* memory) const;
-  };
-  std::unique_ptr<std::byte, Release> memory_;
+  std::shared_ptr<std::byte> memory_;
   size_t bytes_ = 0;
 };
 

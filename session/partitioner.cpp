@@ -184,7 +184,8 @@ class Partitioner final : public ClaimContext {
     return true;
   }
 
-  /// Records the step's claim, and gives it the place of its last node.
+  /// Records the step's claim, and gives it the place of the last of its nodes that needs a value
+  /// from another step. That comes before every reader of its outputs.
   void schedule(Step step) {
     const Claim& claim = step.claim;
     const NodeId offered = claim.nodes.front();
@@ -194,11 +195,17 @@ class Partitioner final : public ClaimContext {
     const auto made_here = [&](ValueId value) {
       return std::find(owned.begin(), owned.end(), uses_.producer(value)) != owned.end();
     };
+    const auto from_another_step = [&](ValueId value) {
+      return value != ValueId::None && !made_here(value) && !graph_.constant(value) &&
+             !values_[index_of(value)].derived;
+    };
+    NodeId place = offered;
     for (const NodeId id : nodes) {
       const Node& node = graph_[id];
       if (id != offered && std::none_of(node.inputs.begin(), node.inputs.end(), made_here)) {
         continue;
       }
+      if (std::any_of(node.inputs.begin(), node.inputs.end(), from_another_step)) place = id;
       owned.push_back(id);
       claimed_[index_of(id)] = true;
       for (const ValueId output : node.outputs) {
@@ -216,7 +223,7 @@ class Partitioner final : public ClaimContext {
       if (producer != NodeId::None && !claimed_[index_of(producer)]) uses_.expose(input.value);
     }
     fill_info(step, nodes);
-    scheduled_[index_of(owned.back())] = std::make_unique<Step>(std::move(step));
+    scheduled_[index_of(place)] = std::make_unique<Step>(std::move(step));
   }
 
   void fill_info(Step& step, const std::vector<NodeId>& nodes) const {

@@ -10,6 +10,7 @@
 #include "ops/passes/qdq.h"
 #include "ops/passes/quantized_movement.h"
 #include "ops/passes/quantized_weights.h"
+#include "ops/passes/rescale.h"
 #include "ops/passes/sink_transposes.h"
 
 namespace octet {
@@ -166,6 +167,11 @@ void normalize_quantization(Graph& graph) {
     fold_quantized_constant(editor, node);
     hoist_quantize(editor, node);
     fold_quantized_pad(editor, node);
+  });
+  rewrite(graph, [](Editor& editor, Node& node) {
+    read_signed_as_unsigned(editor, node);
+    write_signed_from_unsigned(editor, node);
+    rescale_before_concat(editor, node);
   });
   merge_conversions(graph);
 }

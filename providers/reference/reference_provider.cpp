@@ -1,11 +1,12 @@
 // The provider of last resort: each node runs on its `OpDef`'s reference kernel.
 
+#include "providers/reference/reference_provider.h"
+
 #include <algorithm>
 #include <memory_resource>
 
 #include "ops/op.h"
 #include "providers/alias.h"
-#include "providers/provider.h"
 #include "runtime/fail.h"
 
 namespace octet {
@@ -13,13 +14,16 @@ namespace {
 
 class ReferenceKernel final : public Kernel {
  public:
-  ReferenceKernel(const Graph& graph, const Node& node)
+  ReferenceKernel(const Graph& graph, const Node& node, DataType output_type)
       : node_(node), description_(describe(graph, node)), reference_(find_op(node)->reference) {
     for (const auto* values : {&node.inputs, &node.outputs}) {
       for (const ValueId value : *values) {
         operands_.push_back(value == ValueId::None
                                 ? TensorInfo{}
                                 : TensorInfo{graph[value].type, *graph[value].shape});
+        if (values == &node.outputs && output_type != DataType::Undefined) {
+          operands_.back().type = output_type;
+        }
       }
     }
   }
@@ -58,18 +62,26 @@ class ReferenceKernel final : public Kernel {
 
 }  // namespace
 
+Claim claim_reference_kernel(const ClaimContext& context, Node node, std::vector<ValueId> inputs,
+                             std::vector<ValueId> outputs, DataType output_type) {
+  node.inputs = std::move(inputs);
+  node.outputs = std::move(outputs);
+  Claim claim;
+  for (const ValueId input : node.inputs) claim.inputs.push_back({input});
+  for (const ValueId output : node.outputs) claim.outputs.push_back({output});
+  auto kernel = std::make_unique<ReferenceKernel>(context.graph(), node, output_type);
+  claim.shared_scratch = kernel->scratch_bytes();
+  claim.kernel = std::move(kernel);
+  return claim;
+}
+
 Claim claim_for_reference(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   if (std::optional<Claim> alias = claim_alias(context, id, node.input(0), node.output())) {
     return std::move(*alias);
   }
-  Claim claim;
+  Claim claim = claim_reference_kernel(context, node, node.inputs, node.outputs);
   claim.nodes = {id};
-  for (const ValueId input : node.inputs) claim.inputs.push_back({input});
-  for (const ValueId output : node.outputs) claim.outputs.push_back({output});
-  auto kernel = std::make_unique<ReferenceKernel>(context.graph(), node);
-  claim.shared_scratch = kernel->scratch_bytes();
-  claim.kernel = std::move(kernel);
   claim.kernel_name = "reference";
   return claim;
 }

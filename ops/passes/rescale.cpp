@@ -1,0 +1,66 @@
+#include "ops/passes/rescale.h"
+
+#include "ops/passes/qdq.h"
+
+namespace octet {
+namespace {
+
+std::optional<Grid> unsigned_twin(const Editor& editor, const Node& node) {
+  const std::optional<Grid> grid = grid_of(editor, &node);
+  if (!grid || grid->type != DataType::Int8) return std::nullopt;
+  return Grid{grid->scale, grid->zero_point + 128, DataType::UInt8};
+}
+
+bool is_converted_by(const Editor& editor, const Node* node, const Grid& grid) {
+  return node && is_q_or_dq(*node) && grid_of(editor, node) == grid;
+}
+
+// Whether only `real` is made of these bytes, and their step computes them rather than moves them.
+bool is_computed_for(const Editor& editor, ValueId real) {
+  const ValueId bytes = editor.producer(real)->input(0);
+  const Node* quantize = editor.producer(bytes, "QuantizeLinear");
+  const Node* maker = quantize ? editor.producer(quantize->input(0)) : nullptr;
+  return maker && editor.is_used_once(real) && editor.is_used_once(bytes) &&
+         is_any(*maker, {"Conv", "Add", "Mul", "Relu", "Clip", "LeakyRelu", "HardSwish", "Sigmoid",
+                         "MaxPool", "AveragePool", "Resize"});
+}
+
+}  // namespace
+
+void read_signed_as_unsigned(Editor& editor, Node& node) {
+  const auto twin = node.is("DequantizeLinear") ? unsigned_twin(editor, node) : std::nullopt;
+  const ValueId real = node.output();
+  if (!twin || editor.constant(node.input(0)).defined() || editor.is_output(real) ||
+      (editor.is_used_once(real) && is_converted_by(editor, editor.readers(real)[0].node, *twin))) {
+    return;
+  }
+  editor.set_output(node, 0, editor.add_value(real, "signed"));
+  editor.set_type(node.output(), DataType::Float32);
+  add_dequantize(editor, add_quantize(editor, node.output(), *twin), *twin, real);
+}
+
+void write_signed_from_unsigned(Editor& editor, Node& node) {
+  const auto twin = node.is("QuantizeLinear") ? unsigned_twin(editor, node) : std::nullopt;
+  const Node* maker = editor.producer(node.input(0));
+  if (!twin || !maker || maker->is("DequantizeLinear")) return;
+  editor.set_input(node, 0,
+                   add_dequantize(editor, add_quantize(editor, node.input(0), *twin), *twin));
+}
+
+void rescale_before_concat(Editor& editor, Node& node) {
+  if (!node.is("Concat") || !editor.is_used_once(node.output())) return;
+  const Node* quantize = editor.readers(node.output())[0].node;
+  const auto grid = quantize->is("QuantizeLinear") ? grid_of(editor, quantize) : std::nullopt;
+  for (size_t i = 0; grid && i < node.inputs.size(); ++i) {
+    const ValueId input = node.inputs[i];
+    const std::optional<Grid> own = dequantized_grid(editor, input);
+    if (!own || own == grid || !is_computed_for(editor, input)) continue;
+    editor.set_input(node, i, add_dequantize(editor, add_quantize(editor, input, *grid), *grid));
+    // The result is rounded now, so it gives up its name.
+    Node& reader = *editor.readers(node.output())[0].node;
+    editor.set_output(node, 0, editor.add_value(node.output(), "rounded"));
+    editor.set_input(reader, 0, node.output());
+  }
+}
+
+}  // namespace octet

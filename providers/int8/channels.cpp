@@ -1,0 +1,215 @@
+// Joining, splitting and shuffling the channels of images. Where scales agree, the planner puts the
+// parts inside the whole, and nothing is copied.
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/op.h"
+#include "ops/support.h"
+#include "providers/int8/affine.h"
+#include "providers/int8/offers.h"
+#include "runtime/tensor_values.h"
+
+namespace octet::int8 {
+namespace {
+
+const Declined kNotChannels{"it does not work on the channels of an image"};
+
+/// A range of the whole's channels, and what its bytes go through on their way.
+struct Part {
+  ValueId bytes;
+  int64_t first;
+  int64_t channels;
+  Table table;
+};
+
+int64_t start_if_unchanged(const Part& part) { return part.table ? -1 : part.first; }
+
+template <typename T>
+Rows<T> from_column(Rows<T> rows, int64_t column) {
+  return {rows.data + column, rows.stride};
+}
+
+void copy_part(const Kernels& kernels, const Part& part, int64_t rows, Rows<const uint8_t> from,
+               Rows<uint8_t> to) {
+  if (from.data != to.data) kernels.map({rows, part.channels}, from, to, pointer_to(part.table));
+}
+
+/// Takes a DQ, the operator `type`, and a Q that gives the same bytes back.
+const Node* take_unchanged(Cursor& cursor, std::string_view type) {
+  const Node* dequantize = cursor.next("DequantizeLinear");
+  const auto source =
+      dequantize ? unsigned_source(cursor.context, dequantize->output()) : std::nullopt;
+  if (!source) return nullptr;
+  cursor.advance();
+  const Node* node = cursor.next(type);
+  if (!node) return nullptr;
+  cursor.advance();
+  Table table;
+  return match_table_after_move(cursor, *source, table) && !table ? node : nullptr;
+}
+
+/// After a Reshape that cuts the channels of `image` in two halves: the Transpose and Reshape that
+/// alternate them, as in ShuffleNetV2.
+bool match_rest_of_shuffle(Cursor& cursor, const Shape& image) {
+  const Shape halves = joined({image[0], 2, image[1] / 2}, sub_shape(image, 2));
+  if (cursor.context.shape(cursor.value) != halves) return false;
+  Shape swapped = halves;
+  std::iota(swapped.begin(), swapped.end(), 0);
+  std::swap(swapped[1], swapped[2]);
+  const Node* transpose = take_unchanged(cursor, "Transpose");
+  return transpose && Shape(transpose->attributes.integers("perm")) == swapped &&
+         take_unchanged(cursor, "Reshape") && cursor.context.shape(cursor.value) == image;
+}
+
+/// Both halves may lie in one input.
+Claim claim_interleave(const Cursor& cursor, const Matrix& matrix, std::vector<Part> halves) {
+  Claim claim = start_claim(cursor, "shuffle");
+  claim.inputs = {matrix.operand(halves[0].bytes), matrix.operand(halves[1].bytes)};
+  claim.outputs = {matrix.operand(cursor.value)};
+  claim.kernel = make_kernel([&kernels = kernels_for(cursor.context.isa()), matrix,
+                              halves = std::move(halves)](const KernelArgs& args) {
+    for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
+      kernels.interleave({rows, halves[0].channels}, matrix.in(args.inputs[0], row),
+                         from_column(matrix.in(args.inputs[1], row), halves[1].first),
+                         matrix.out(args.outputs[0], row), pointer_to(halves[0].table),
+                         pointer_to(halves[1].table));
+    });
+  });
+  return claim;
+}
+
+/// The channel where a Slice starts, if it cuts one range of channels and nothing else.
+std::optional<int64_t> sliced_channel(ClaimContext& context, const Node& node) {
+  Shape probe = context.shape(node.input(0));
+  Shape output = context.shape(node.output());
+  output[1] = probe[1];
+  if (output != probe) return std::nullopt;
+  std::vector<int64_t> channels(probe[1]);
+  std::iota(channels.begin(), channels.end(), 0);
+  probe = filled_shape(probe.size(), 1);
+  probe[1] = output[1];
+  std::vector<Tensor> inputs = {make_tensor(probe, channels)};
+  for (size_t i = 1; i < node.inputs.size(); ++i) {
+    const Tensor* constant = context.constant(node.inputs[i]);
+    if (!constant && node.inputs[i] != ValueId::None) return std::nullopt;
+    inputs.push_back(constant ? *constant : Tensor());
+  }
+  if (inputs.size() > 4 && inputs[4].defined() &&
+      integer_list(inputs[4]) != filled_shape(inputs[4].size(), 1)) {
+    return std::nullopt;
+  }
+  return static_cast<int64_t>(number_at(evaluate(node, inputs)[0]));
+}
+
+}  // namespace
+
+Offer offer_concat(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const Shape& shape = context.shape(node.output());
+  if (shape.size() < 3 || axis_attribute(node, shape.size(), 1) != 1) return kNotChannels;
+  std::vector<Part> parts;
+  std::optional<Cursor> cursor;
+  bool channels_last = false;
+  int64_t first = 0;
+  for (const ValueId input : node.inputs) {
+    const std::optional<Source> source = any_source(context, input);
+    if (!source) return not_quantized(context, input);
+    Part& part = parts.emplace_back(Part{source->bytes, first, context.shape(input)[1], {}});
+    cursor.emplace(Cursor{context, node.output(), {id, source->node}});
+    if (!match_table_after_move(*cursor, *source, part.table)) return kOutputNotQuantized;
+    channels_last |= context.layout(source->bytes) == Layout::ChannelsLast;
+    first += part.channels;
+  }
+  if (!channels_last) return kNotChannels;
+
+  const Matrix matrix(shape, Layout::ChannelsLast);
+  if (Cursor ahead = *cursor; parts.size() == 2 && parts[0].channels == parts[1].channels &&
+                              take_unchanged(ahead, "Reshape") &&
+                              match_rest_of_shuffle(ahead, shape)) {
+    parts[1].first = 0;
+    return claim_interleave(ahead, matrix, std::move(parts));
+  }
+  std::optional<AffineStage> affine = match_affine_stage(*cursor);
+  Claim claim = start_claim(*cursor, affine ? "concat_affine" : "concat");
+  for (const Part& part : parts) {
+    claim.inputs.push_back(matrix.operand(part.bytes));
+    if (!affine) claim.input_channel_starts.push_back(start_if_unchanged(part));
+  }
+  claim.outputs = {matrix.operand(cursor->value)};
+  claim.kernel =
+      make_kernel([&kernels = kernels_for(context.isa()), matrix, parts = std::move(parts),
+                   affine = std::move(affine)](const KernelArgs& args) {
+        for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
+          for (size_t i = 0; i < parts.size(); ++i) {
+            const Part& part = parts[i];
+            const Rows<const uint8_t> from = matrix.in(args.inputs[i], row);
+            const Rows<uint8_t> to = from_column(matrix.out(args.outputs[0], row), part.first);
+            if (affine) {
+              kernels.affine({rows, part.channels}, from, to, affine->from(part.first, part.table));
+            } else {
+              copy_part(kernels, part, rows, from, to);
+            }
+          }
+        });
+      });
+  return claim;
+}
+
+Offer offer_channel_split(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const std::optional<Source> source = any_source(context, node.input(0));
+  if (!source || context.layout(source->bytes) != Layout::ChannelsLast) return kNotChannels;
+  const Shape& shape = context.shape(node.input(0));
+  std::optional<int64_t> first = 0;
+  if (node.is("Slice")) first = sliced_channel(context, node);
+  if (!first || (node.is("Split") && axis_attribute(node, shape.size(), 0) != 1))
+    return kNotChannels;
+
+  const Matrix matrix(shape, Layout::ChannelsLast);
+  Cursor cursor{context, ValueId::None, {id, source->node}};
+  std::vector<Part> parts;
+  for (const ValueId output : node.outputs) {
+    Table table;
+    cursor.value = output;
+    if (output == ValueId::None || !match_table_after_move(cursor, *source, table)) {
+      return kOutputNotQuantized;
+    }
+    parts.push_back({cursor.value, *first, context.shape(output)[1], table});
+    *first += parts.back().channels;
+  }
+  Claim claim = start_claim(cursor, "split");
+  claim.inputs = {matrix.operand(source->bytes)};
+  for (const Part& part : parts) {
+    claim.outputs.push_back(matrix.operand(part.bytes));
+    claim.output_channel_starts.push_back(start_if_unchanged(part));
+  }
+  claim.kernel = make_kernel([&kernels = kernels_for(context.isa()), matrix,
+                              parts = std::move(parts)](const KernelArgs& args) {
+    for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
+      for (size_t i = 0; i < parts.size(); ++i) {
+        copy_part(kernels, parts[i], rows,
+                  from_column(matrix.in(args.inputs[0], row), parts[i].first),
+                  matrix.out(args.outputs[i], row));
+      }
+    });
+  });
+  return claim;
+}
+
+Offer offer_shuffle(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const std::optional<Source> source = any_source(context, node.input(0));
+  if (!source || context.layout(source->bytes) != Layout::ChannelsLast) return kNotChannels;
+  const Shape& shape = context.shape(node.input(0));
+  Cursor cursor{context, node.output(), {id, source->node}};
+  Table table;
+  if (!match_table_after_move(cursor, *source, table) || !match_rest_of_shuffle(cursor, shape)) {
+    return kNotChannels;
+  }
+  const int64_t half = shape[1] / 2;
+  return claim_interleave(cursor, Matrix(shape, Layout::ChannelsLast),
+                          {{source->bytes, 0, half, table}, {source->bytes, half, half, table}});
+}
+
+}  // namespace octet::int8

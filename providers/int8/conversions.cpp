@@ -1,0 +1,149 @@
+// The steps between float32 and bytes.
+
+#include <algorithm>
+#include <cmath>
+
+#include "providers/int8/offers.h"
+
+namespace octet::int8 {
+namespace {
+
+constexpr int64_t kGrainElements = kGrainBytes / 4;
+const Declined kNotPerTensor{"it does not have one constant float32 scale and 8-bit zero point"};
+
+LinearParameters parameters_for(const Scaling& scaling) {
+  return {scaling.scale, {scaling.zero_point}, static_cast<uint8_t>(scaling.is_signed ? 128 : 0)};
+}
+
+/// Whether the bytes go to a convolution, which wants them channels-last.
+bool feeds_convolution(const ClaimContext& context, ValueId value, int depth = 0) {
+  const auto readers = context.uses().consumers(value);
+  return std::any_of(readers.begin(), readers.end(), [&](NodeId id) {
+    const Node& node = context.graph()[id];
+    return node.is("Conv") || node.is("ConvInteger") ||
+           (depth == 0 && node.is("DequantizeLinear") &&
+            feeds_convolution(context, node.output(), 1));
+  });
+}
+
+/// Quantizes a tensor, and interleaves the planes of an RGB image as it goes.
+class Quantizer {
+ public:
+  Quantizer(const ClaimContext& context, const Node& node)
+      : kernels_(kernels_for(context.isa())),
+        layout_(context.layout(node.input(0))),
+        elements_(context.shape(node.input(0)).elements()) {
+    const Shape& shape = context.shape(node.input(0));
+    if (layout_ == Layout::Plain && shape.size() > 2 && shape[1] == 3 &&
+        feeds_convolution(context, node.output())) {
+      plane_ = elements_ / shape[0] / 3;
+    }
+  }
+
+  Layout input_layout() const { return layout_; }
+  Layout output_layout() const { return plane_ > 0 ? Layout::ChannelsLast : layout_; }
+  int64_t elements() const { return elements_; }
+
+  void run(const KernelArgs& args, const LinearParameters& parameters) const {
+    const auto* in = args.inputs[0].as<const float>();
+    auto* out = args.outputs[0].as<uint8_t>();
+    if (plane_ == 0) {
+      return args.pool.parallel_ranges(elements_, kGrainElements, [&](int64_t i, int64_t end, int) {
+        kernels_.quantize(end - i, in + i, out + i, parameters);
+      });
+    }
+    args.pool.parallel_ranges(elements_ / 3, kGrainElements / 3, [&](int64_t i, int64_t end, int) {
+      for (int64_t count = 0; i < end; i += count) {
+        count = std::min(end - i, plane_ - i % plane_);
+        kernels_.quantize_rgb(count, {in + i / plane_ * 2 * plane_ + i, plane_}, out + 3 * i,
+                              parameters);
+      }
+    });
+  }
+
+ private:
+  const Kernels& kernels_;
+  Layout layout_;
+  int64_t elements_;
+  int64_t plane_ = 0;  ///< Pixels in each, if there are planes to interleave.
+};
+
+struct alignas(64) Range {
+  float ends[2] = {0, 0};
+};
+
+LinearParameters measure_scaling(const KernelArgs& args, const Kernels& kernels, int64_t elements) {
+  auto* ranges = reinterpret_cast<Range*>(args.shared_scratch);
+  std::fill_n(ranges, args.pool.threads(), Range{});
+  args.pool.parallel_ranges(elements, 2 * kGrainElements, [&](int64_t i, int64_t end, int thread) {
+    kernels.extend_range(end - i, args.inputs[0].as<const float>() + i, ranges[thread].ends);
+  });
+  float low = 0;
+  float high = 0;
+  for (int thread = 0; thread < args.pool.threads(); ++thread) {
+    low = std::min(low, ranges[thread].ends[0]);
+    high = std::max(high, ranges[thread].ends[1]);
+  }
+  const float scale = high == low ? 1 : (high - low) / 255;
+  const float zero = std::nearbyint(-low / scale);
+  return {scale, {zero > 0 ? static_cast<int32_t>(std::min(zero, 255.0F)) : 0}};
+}
+
+}  // namespace
+
+Offer offer_quantize(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const std::optional<Scaling> scaling = scaling_of(context, node);
+  if (!scaling) return kNotPerTensor;
+  const Quantizer quantizer(context, node);
+  Claim claim = start_claim({context, node.output(), {id}}, "quantize");
+  claim.inputs = {{node.input(0), quantizer.input_layout()}};
+  claim.outputs = {{node.output(), quantizer.output_layout()}};
+  claim.kernel = make_kernel([quantizer, parameters = parameters_for(*scaling)](
+                                 const KernelArgs& args) { quantizer.run(args, parameters); });
+  return claim;
+}
+
+Offer offer_dynamic_quantize(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  if (node.output(0) == ValueId::None || node.output(1) == ValueId::None ||
+      node.output(2) == ValueId::None) {
+    return Declined{"it omits an output"};
+  }
+  const Quantizer quantizer(context, node);
+  Claim claim = start_claim({context, node.output(), {id}}, "dynamic_quantize");
+  claim.inputs = {{node.input(0), quantizer.input_layout()}};
+  claim.outputs = {{node.output(), quantizer.output_layout()}, {node.output(1)}, {node.output(2)}};
+  claim.shared_scratch = context.threads() * sizeof(Range);
+  claim.kernel =
+      make_kernel([quantizer, &kernels = kernels_for(context.isa())](const KernelArgs& args) {
+        const LinearParameters parameters = measure_scaling(args, kernels, quantizer.elements());
+        *args.outputs[1].as<float>() = parameters.scale;
+        *args.outputs[2].as<uint8_t>() = static_cast<uint8_t>(parameters.rounding.zero_point);
+        quantizer.run(args, parameters);
+      });
+  return claim;
+}
+
+Offer offer_dequantize(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const std::optional<Scaling> scaling = scaling_of(context, node);
+  if (!scaling) return kNotPerTensor;
+  // A graph output is plain, and bytes are a quarter of the work to transpose.
+  const Layout layout =
+      context.uses().exposed(node.output()) ? Layout::Plain : context.layout(node.input(0));
+  Claim claim = start_claim({context, node.output(), {id}}, "dequantize");
+  claim.inputs = {{node.input(0), layout}};
+  claim.outputs = {{node.output(), layout}};
+  claim.kernel = make_kernel([&kernels = kernels_for(context.isa()),
+                              elements = context.shape(node.output()).elements(),
+                              parameters = parameters_for(*scaling)](const KernelArgs& args) {
+    args.pool.parallel_ranges(elements, kGrainElements, [&](int64_t i, int64_t end, int) {
+      kernels.dequantize(end - i, args.inputs[0].as<const uint8_t>() + i,
+                         args.outputs[0].as<float>() + i, parameters);
+    });
+  });
+  return claim;
+}
+
+}  // namespace octet::int8

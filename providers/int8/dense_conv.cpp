@@ -1,0 +1,243 @@
+// Convolution as a matrix product without im2col: in channels-last memory a filter row is one run
+// of bytes, so the kernel reads each output pixel's window through a short list of runs.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "providers/int8/panels.h"
+#include "providers/int8/staging.h"
+#include "runtime/aligned.h"
+#include "runtime/fail.h"
+
+namespace octet::int8 {
+namespace {
+
+// Tuned on a 48 KB L1 and 1.25 MB L2 cache; times change by a few percent within a factor of 2.
+/// Weights up to this size stay in L2 while bands of pixels pass through L1.
+constexpr int64_t kResidentWeightBytes = 512 << 10;
+constexpr int64_t kSmallBandBytes = 24 << 10;
+constexpr int64_t kLeastBandPixels = 96;
+/// Larger weights are streamed once for each band, so bands are as large as L2 allows.
+constexpr int64_t kLargeBandBytes = 400 << 10;
+
+/// A 1x1 convolution that moves one pixel at a time does not care where rows end.
+ProductShape flattened(ProductShape shape) {
+  const auto trivial = [](const Axis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
+  };
+  if (trivial(shape.y) && trivial(shape.x)) {
+    shape.y.input = shape.y.output = shape.output_pixels();
+    shape.x = {};
+    shape.batch = 1;
+  }
+  return shape;
+}
+
+int64_t groups_to_merge(const ProductShape& shape, int lanes) {
+  int64_t merged = std::max<int64_t>(lanes / (shape.output_channels / shape.groups), 1);
+  while (shape.groups % merged != 0) --merged;
+  return merged;
+}
+
+class DenseConv final : public Product {
+ public:
+  explicit DenseConv(const ProductSpec& spec)
+      : kernels_(spec.kernels),
+        shape_(flattened(spec.shape)),
+        staging_{shape_.y, shape_.x, shape_.input_channels, kernels_.gemm.depth == 2} {
+    const int64_t merged = groups_to_merge(shape_, kernels_.lanes);
+    const int64_t channels = shape_.input_channels / shape_.groups * merged;
+    staged_ = staging_.widen || channels < 4 || shape_.taps() > 1 || !shape_.y.unpadded() ||
+              !shape_.x.unpadded();
+    require_small_offsets();
+    const std::vector<DepthPosition> positions =
+        staged_ ? plan_staged_runs(channels) : plan_direct_runs(channels);
+    depth_steps_ = std::ssize(positions) / kernels_.gemm.depth;
+    weights_ = spec.context.packed<PackedPanels>(
+        spec.filter.tensor,
+        fmt::format("int8 panels {} {} {} {} {}", shape_.groups, staged_, runs_.size(),
+                    positions.size(), spec.filter.recipe()),
+        [&] { return pack_panels(kernels_, shape_, spec.filter, merged, positions); });
+    plan_origins();
+    plan_tasks(spec.context);
+  }
+
+  std::string name() const override {
+    return fmt::format("{}_{}x{}", shape_.groups > 1 ? "grouped_gemm" : "gemm",
+                       kernels_.gemm.tile_rows, kernels_.gemm.panel);
+  }
+
+  size_t thread_scratch() const override {
+    int64_t bytes = 0;
+    for (int64_t band = 0; staged_ && band < bands_; ++band) {
+      bytes = std::max(bytes, staging_.bytes_for(first_row(band), first_row(band + 1)));
+    }
+    return kFinishBytes + bytes;
+  }
+
+  void run(const ProductRun& run) const override {
+    StagedBands staged(run.args.pool.threads());
+    const auto task = [&](int64_t index, int thread) {
+      // Shares are contiguous, so with channels outermost each thread streams its own weights.
+      const int64_t band = bands_ == 1 ? 0 : index / slices_;
+      const int64_t slice = index - band * slices_;
+      const bool cold = streams_weights_ || staged.is_first(thread);
+      std::byte* scratch = run.args.thread_scratch(thread);
+      auto* copy = reinterpret_cast<uint8_t*>(scratch + kFinishBytes);
+      if (staged.advance(thread, band) && staged_) {
+        staging_.copy(run, first_row(band), first_row(band + 1), copy);
+      }
+      run_slice(run, band, slice, cold, copy, scratch);
+    };
+    if (parallel_) return run.args.pool.parallel_for(bands_ * slices_, task);
+    for (int64_t index = 0; index < bands_ * slices_; ++index) task(index, 0);
+  }
+
+ private:
+  int64_t rows() const { return shape_.batch * shape_.y.output; }
+  int64_t first_row(int64_t band) const { return rows() * band / bands_; }
+
+  void require_small_offsets() const {
+    const double height = static_cast<double>(std::max(shape_.y.padded(), shape_.y.input));
+    const double width = static_cast<double>(std::max(shape_.x.padded(), shape_.x.input));
+    const double window =
+        static_cast<double>(shape_.y.reach()) * width * static_cast<double>(staging_.pixel_bytes());
+    if (std::max(static_cast<double>(shape_.batch) * height * width, window) >= 0x1p31) {
+      fail(ErrorCode::LimitExceeded, "its padded input has more than 2^31 pixels");
+    }
+  }
+
+  /// Reads the caller's pixels in place. The last 4 bytes overlap rather than pass the end.
+  std::vector<DepthPosition> plan_direct_runs(int64_t channels) {
+    const auto length = static_cast<int32_t>(channels);
+    const int32_t whole = length / 4 * 4;
+    std::vector<DepthPosition> positions;
+    runs_.push_back({0, whole});
+    for (int32_t channel = 0; channel < whole; ++channel) positions.push_back({channel});
+    if (whole < length) {
+      runs_.push_back({length - 4, length});
+      for (int32_t channel = length - 4; channel < length; ++channel) {
+        positions.push_back({channel < whole ? -1 : channel});
+      }
+    }
+    return positions;
+  }
+
+  /// Adjacent taps join into one run, which is padded with weights of zero.
+  std::vector<DepthPosition> plan_staged_runs(int64_t channels) {
+    std::vector<DepthPosition> positions;
+    const auto close_run = [&] {
+      positions.resize(round_up(std::ssize(positions), kernels_.gemm.depth));
+      runs_.back().end = runs_.back().begin +
+                         static_cast<int32_t>(round_up(runs_.back().end - runs_.back().begin, 4));
+    };
+    for (int32_t tap = 0; tap < shape_.taps(); ++tap) {
+      const auto begin =
+          static_cast<int32_t>(tap / shape_.x.kernel * shape_.y.dilation * staging_.row_bytes() +
+                               tap % shape_.x.kernel * shape_.x.dilation * staging_.pixel_bytes());
+      if (runs_.empty() || runs_.back().end != begin) {
+        if (!runs_.empty()) close_run();
+        runs_.push_back({begin, begin});
+      }
+      runs_.back().end += static_cast<int32_t>(channels * (staging_.widen ? 2 : 1));
+      for (int32_t channel = 0; channel < channels; ++channel) positions.push_back({channel, tap});
+    }
+    close_run();
+    return positions;
+  }
+
+  void plan_origins() {
+    const int64_t height = staged_ ? shape_.y.padded() : shape_.y.input;
+    const int64_t width = staged_ ? shape_.x.padded() : shape_.x.input;
+    origins_.reserve(shape_.output_pixels());
+    for (int64_t image = 0; image < shape_.batch; ++image) {
+      for (int64_t y = 0; y < shape_.y.output; ++y) {
+        const int64_t row = (image * height + y * shape_.y.stride) * width;
+        for (int64_t x = 0; x < shape_.x.output; ++x) {
+          origins_.push_back(static_cast<int32_t>(row + x * shape_.x.stride));
+        }
+      }
+    }
+  }
+
+  /// Cuts the output into bands of rows and slices of panels.
+  void plan_tasks(const ClaimContext& context) {
+    const int64_t pixels = shape_.output_pixels();
+    const int64_t panels = std::ssize(weights_->panels);
+    const int64_t input_bytes =
+        staging_.pixel_bytes() * (staged_ ? shape_.y.stride * shape_.x.stride : 1);
+    // A few pixels take as long as 16, waiting for the weights.
+    const int threads = useful_threads(context, std::max<int64_t>(pixels, 16) * weights_->bytes);
+    parallel_ = threads > 1;
+    const bool by_channels = parallel_ && panels >= threads &&
+                             (weights_->bytes > pixels * input_bytes || rows() < threads);
+    streams_weights_ = weights_->bytes > kResidentWeightBytes || by_channels;
+
+    int64_t band_pixels = kLargeBandBytes / input_bytes;
+    if (!streams_weights_) {
+      band_pixels = kSmallBandBytes / (input_bytes + shape_.output_channels);
+      // Each band copies the rows that it shares with the next one again.
+      band_pixels =
+          std::max(band_pixels, 2 * (shape_.y.reach() - shape_.y.stride) * shape_.x.output);
+    }
+    bands_ = std::max<int64_t>(pixels / std::max(band_pixels, kLeastBandPixels), 1);
+    if (!by_channels) bands_ = round_up(bands_, threads);
+    bands_ = std::min(bands_, rows());
+    slices_ = by_channels ? std::min<int64_t>(panels, 4 * threads) : 1;
+  }
+
+  void run_slice(const ProductRun& run, int64_t band, int64_t slice, bool cold, const uint8_t* copy,
+                 std::byte* scratch) const {
+    const int64_t pixel = first_row(band) * shape_.x.output;
+    const uint8_t* input = staged_ ? copy : run.input.data;
+    GemmArgs gemm{};
+    gemm.pixel_bytes = staged_ ? staging_.pixel_bytes() : run.input.stride;
+    gemm.origins = origins_.data() + pixel;
+    gemm.origin_base = staged_ ? origins_[pixel] : 0;
+    gemm.rows = first_row(band + 1) * shape_.x.output - pixel;
+    gemm.runs = runs_.data();
+    gemm.run_count = std::ssize(runs_);
+
+    const int64_t panels = std::ssize(weights_->panels);
+    const Panel* first = weights_->panels.data() + panels * slice / slices_;
+    const Panel* end = weights_->panels.data() + panels * (slice + 1) / slices_;
+    const int64_t tiles = divide_up(gemm.rows, kernels_.gemm.tile_rows);
+    for (const Panel* panel = first; panel != end; ++panel) {
+      gemm.input = input + panel->input_channel * (staging_.widen ? 2 : 1);
+      gemm.weights = weights_->weights.get() + panel->offset;
+      gemm.bias = run.destination.epilogue.bias.data() + panel->channel;
+      gemm.columns = panel->columns;
+      if (cold) {
+        const int64_t step_bytes = round_up(panel->columns, kernels_.lanes) * 4;
+        gemm.prefetch = {static_cast<const std::byte*>(gemm.weights) + step_bytes * depth_steps_,
+                         std::min<int64_t>(divide_up(step_bytes, tiles), kAlignment)};
+      }
+      multiply_and_finish(gemm, run.destination, pixel, panel->channel,
+                          {nullptr, weights_->ones.get()}, scratch);
+    }
+    const int64_t columns = end[-1].channel + end[-1].columns - first->channel;
+    run.destination.finish_bytes({pixel, first->channel, {gemm.rows, columns}});
+  }
+
+  const Kernels& kernels_;
+  ProductShape shape_;
+  Staging staging_;
+  bool staged_ = false;
+  std::vector<DepthRun> runs_;
+  int64_t depth_steps_ = 0;
+  std::shared_ptr<const PackedPanels> weights_;
+  std::vector<int32_t> origins_;
+  int64_t bands_ = 1;
+  int64_t slices_ = 1;
+  bool parallel_ = false;
+  bool streams_weights_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Product> make_dense_conv(const ProductSpec& spec) {
+  return std::make_unique<DenseConv>(spec);
+}
+
+}  // namespace octet::int8

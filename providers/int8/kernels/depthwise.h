@@ -1,0 +1,251 @@
+#pragma once
+
+// Depthwise convolution; `DepthwiseArgs` describes the method.
+
+#include "providers/int8/kernels/vector.h"
+
+namespace octet::int8 {
+
+template <typename V, int kFold, bool kRawSums>
+class Depthwise {
+ public:
+  explicit OCTET_INLINE Depthwise(const DepthwiseArgs& args)
+      : args_(args),
+        padded_width_((args.output_width - 1) * args.stride_x +
+                      (args.kernel_width - 1) * args.dilation_x + 1),
+        padding_(B{} + args.input_zero_point) {
+    OCTET_UNROLL
+    for (int i = 0; i < kFold; ++i) parts_[i] = V::part(i * kBytes<V> / kFold, args.channels);
+    O::store(padding_pixel_, padding_);
+  }
+
+  OCTET_INLINE void run() const {
+    const int64_t taps = args_.terms * args_.row_groups * args_.kernel_width;
+    for (int64_t row = args_.first_row; row < args_.end_row; row += kFold * args_.pass_rows) {
+      for (int64_t group = 0; group < args_.row_groups; ++group) interleave(row, group);
+      for (int r = 0; r < args_.pass_rows && row + r < args_.end_row; ++r) {
+        const I* weights = static_cast<const I*>(args_.weights) + r * taps * 4;
+        const Target target = target_for(row + r);
+        if (V::kLanes == 16 && taps == 3 && args_.kernel_width == 3) {
+          three_taps(weights, target);
+        } else {
+          any_taps(weights, target);
+        }
+      }
+    }
+  }
+
+ private:
+  using O = Ops<V>;
+  using I = typename V::I;
+  using F = typename V::F;
+  using B = typename V::B;
+  static constexpr int kDepth = V::kDepth;
+  static constexpr int kPixels = V::kLanes == 16 ? 4 : 2;
+  static constexpr int64_t kElementBytes = kRawSums ? 4 : 1;
+
+  /// The output row of each folded part.
+  struct Target {
+    uint8_t* rows[kFold];
+    int64_t pixel_bytes;
+  };
+
+  /// A part that would pass the last row takes the first part's row, and is written before it.
+  OCTET_INLINE int64_t row_of_part(int64_t row, int part) const {
+    const int64_t own = row + part * args_.pass_rows;
+    return own < args_.end_row ? own : row;
+  }
+
+  OCTET_INLINE Target target_for(int64_t row) const {
+    Target target;
+    target.pixel_bytes = args_.output.stride * kElementBytes;
+    OCTET_UNROLL
+    for (int i = 0; i < kFold; ++i) {
+      target.rows[i] =
+          static_cast<uint8_t*>(args_.output.data) +
+          (row_of_part(row, i) - args_.first_row) * args_.output_width * target.pixel_bytes;
+    }
+    return target;
+  }
+
+  OCTET_INLINE void interleave(int64_t row, int64_t group) const {
+    const uint8_t* sources[kDepth][kFold];
+    int64_t steps[kDepth][kFold];
+    bool inside = true;
+    OCTET_UNROLL
+    for (int d = 0; d < kDepth; ++d) {
+      OCTET_UNROLL
+      for (int i = 0; i < kFold; ++i) {
+        const int64_t y = row_of_part(row, i) * args_.stride_y - args_.pad_top +
+                          (group * kDepth + d) * args_.dilation_y;
+        const bool exists = y >= 0 && y < args_.input_height;
+        steps[d][i] = exists ? args_.input.stride : 0;
+        sources[d][i] =
+            exists ? args_.input.data + y * args_.input_width * args_.input.stride : padding_pixel_;
+        inside &= exists;
+      }
+    }
+    I* out = static_cast<I*>(args_.scratch) + group * padded_width_ * 4;
+    const int64_t left = O::min(args_.pad_left, padded_width_);
+    const int64_t width = O::min(args_.input_width, padded_width_ - left);
+    const I padding = (I)padding_ & (kDepth == 4 ? -1 : 0x00ff00ff);
+    for (int64_t i = 0; i < left * 4; ++i) out[i] = padding;
+    for (int64_t i = (left + width) * 4; i < padded_width_ * 4; ++i) out[i] = padding;
+    out += left * 4;
+    const int64_t stride = args_.input.stride;
+    if (inside) {
+      interleave_pixels(width, out,
+                        [&](int d, int i, int64_t x) { return sources[d][i] + x * stride; });
+    } else {
+      interleave_pixels(width, out,
+                        [&](int d, int i, int64_t x) { return sources[d][i] + x * steps[d][i]; });
+    }
+  }
+
+  template <typename Source>
+  OCTET_INLINE void interleave_pixels(int64_t width, I* out, const Source& source) const {
+    typename V::Part parts[kFold];
+    OCTET_UNROLL
+    for (int i = 0; i < kFold; ++i) parts[i] = parts_[i];
+    for (int64_t x = 0; x < width; ++x, out += 4) {
+      B rows[kDepth] = {};
+      OCTET_UNROLL
+      for (int d = 0; d < kDepth; ++d) {
+        OCTET_UNROLL
+        for (int i = 0; i < kFold; ++i) rows[d] = V::load_part(rows[d], source(d, i, x), parts[i]);
+        if (kRawSums) rows[d] = V::scatter_packed(rows[d]);
+      }
+      O::interleave_rows(rows, out);
+    }
+  }
+
+  /// What the loops over a row keep in registers.
+  struct Writer {
+    OCTET_INLINE Writer(const Depthwise& kernel, const Target& target_rows)
+        : rounder(kernel.args_.output.rounding), target(target_rows) {
+      OCTET_UNROLL
+      for (int v = 0; v < 4; ++v) {
+        bias[v] = O::template load<I>(kernel.args_.bias + v * V::kLanes);
+        if (kRawSums) continue;
+        multipliers[v] = O::template load<F>(kernel.args_.output.multipliers + v * V::kLanes);
+      }
+      OCTET_UNROLL
+      for (int i = 0; i < kFold; ++i) parts[i] = kernel.parts_[i];
+    }
+
+    OCTET_INLINE void write(int64_t x, const I* sums) const {
+      const int64_t at = x * target.pixel_bytes;
+      if constexpr (kRawSums) {
+        OCTET_UNROLL
+        for (int v = 3; v >= 0; --v) {
+          O::store(target.rows[v * kFold / 4] + at + v % (4 / kFold) * kBytes<V>, sums[v]);
+        }
+      } else {
+        F scaled[4];
+        OCTET_UNROLL
+        for (int v = 0; v < 4; ++v) scaled[v] = O::to_float(sums[v]) * multipliers[v];
+        const B bytes = rounder(scaled);
+        OCTET_UNROLL
+        for (int i = kFold - 1; i >= 0; --i) V::store_part(target.rows[i] + at, bytes, parts[i]);
+      }
+    }
+
+    Rounder<V> rounder;
+    Target target;
+    I bias[4];
+    F multipliers[4] = {};
+    typename V::Part parts[kFold];
+  };
+
+  /// A 3x3 filter, whose weights all fit the registers.
+  OCTET_INLINE void three_taps(const I* packed, const Target& target) const {
+    const Writer writer(*this, target);
+    I weights[12];
+    OCTET_UNROLL
+    for (int i = 0; i < 12; ++i) weights[i] = packed[i];
+    const I* inputs = static_cast<const I*>(args_.scratch);
+    const int64_t tap_step = args_.dilation_x * 4;
+    const int64_t pixel_step = args_.stride_x * 4;
+    const int64_t width = args_.output_width;
+    for (int64_t x = 0; x < width; ++x, inputs += pixel_step) {
+      I sums[4];
+      OCTET_UNROLL
+      for (int v = 0; v < 4; ++v) {
+        sums[v] = writer.bias[v];
+        OCTET_UNROLL
+        for (int tap = 0; tap < 3; ++tap) {
+          sums[v] =
+              O::template dot<kDepth>(sums[v], inputs[tap * tap_step + v], weights[tap * 4 + v]);
+        }
+      }
+      writer.write(x, sums);
+    }
+  }
+
+  OCTET_INLINE void any_taps(const I* weights, const Target& target) const {
+    const Writer writer(*this, target);
+    int64_t x = 0;
+    for (; x + kPixels <= args_.output_width; x += kPixels) pixels<kPixels>(x, weights, writer);
+    const int64_t rest = args_.output_width - x;
+    if constexpr (kPixels == 4) {
+      if (rest == 3) pixels<3>(x, weights, writer);
+      if (rest == 2) pixels<2>(x, weights, writer);
+    }
+    if (rest == 1) pixels<1>(x, weights, writer);
+  }
+
+  template <int kCount>
+  OCTET_INLINE void pixels(int64_t x, const I* weights, const Writer& writer) const {
+    I sums[kCount][4];
+    OCTET_UNROLL
+    for (int i = 0; i < kCount * 4; ++i) sums[i / 4][i % 4] = writer.bias[i % 4];
+    const int64_t pixel_step = args_.stride_x * 4;
+    const I* first_group = static_cast<const I*>(args_.scratch) + x * pixel_step;
+    const I* end_group = first_group + args_.row_groups * padded_width_ * 4;
+    const I* group = first_group;
+    int64_t groups = args_.terms * args_.row_groups;
+    do {
+      const I* inputs = group;
+      int64_t taps = args_.kernel_width;
+      do {
+        OCTET_UNROLL
+        for (int v = 0; v < 4; ++v) {
+          const I column = weights[v];
+          OCTET_UNROLL
+          for (int p = 0; p < kCount; ++p) {
+            sums[p][v] = O::template dot<kDepth>(sums[p][v], inputs[p * pixel_step + v], column);
+          }
+        }
+        weights += 4;
+        inputs += args_.dilation_x * 4;
+      } while (--taps > 0);
+      group += padded_width_ * 4;
+      if (group == end_group) group = first_group;
+    } while (--groups > 0);
+    OCTET_UNROLL
+    for (int p = 0; p < kCount; ++p) writer.write(x + p, sums[p]);
+  }
+
+  const DepthwiseArgs args_;
+  int64_t padded_width_;
+  B padding_;
+  typename V::Part parts_[kFold];
+  uint8_t padding_pixel_[kBytes<V>];
+};
+
+template <typename V, int kFold, bool kRawSums>
+__attribute__((noinline)) void depthwise_folded(const DepthwiseArgs& args) {
+  Depthwise<V, kFold, kRawSums>(args).run();
+}
+
+/// A part of a folded vector is at least 128 bits.
+template <typename V, int kFold = V::kLanes / 4>
+void depthwise(const DepthwiseArgs& args) {
+  if constexpr (kFold > 1) {
+    if (args.fold < kFold) return depthwise<V, kFold / 2>(args);
+  }
+  if (args.output.multipliers == nullptr) return depthwise_folded<V, kFold, true>(args);
+  depthwise_folded<V, kFold, false>(args);
+}
+
+}  // namespace octet::int8

@@ -1,0 +1,180 @@
+#pragma once
+
+// The matrix product behind every dense convolution, Gemm and MatMul.
+
+#include "providers/int8/kernels/vector.h"
+
+namespace octet::int8 {
+
+/// Requantizes a tile of sums and stores it. Narrow tiles pack several rows into one vector.
+template <typename V, int kRows, int kVectors>
+class TileWriter {
+ public:
+  using O = Ops<V>;
+  using I = typename V::I;
+  using F = typename V::F;
+
+  OCTET_INLINE TileWriter(const SumOutput& output, int columns) : output_(output) {
+    OCTET_UNROLL
+    for (int i = 0; i < kRowsPerPack; ++i) parts_[i] = V::part(i * kSlots * V::kLanes, columns);
+  }
+
+  OCTET_INLINE void write(int64_t first_row, const I (*sums)[kVectors]) const {
+    const int64_t stride = output_.stride;
+    if (output_.multipliers == nullptr) {
+      int32_t* out = static_cast<int32_t*>(output_.data) + first_row * stride;
+      OCTET_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        OCTET_UNROLL
+        for (int v = 0; v < kVectors; ++v) O::store(out + v * V::kLanes, sums[row][v]);
+        out += stride;
+      }
+      return;
+    }
+    const Rounder<V> rounder(output_.rounding);
+    F multipliers[kVectors];
+    OCTET_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      multipliers[v] = O::template load<F>(output_.multipliers + v * V::kLanes);
+    }
+    uint8_t* out = static_cast<uint8_t*>(output_.data) + first_row * stride;
+    OCTET_UNROLL
+    for (int first = 0; first < kRows; first += kRowsPerPack) {
+      F scaled[4];
+      OCTET_UNROLL
+      for (int slot = 0; slot < 4; ++slot) {
+        const int row = O::min(first + slot / kSlots, kRows - 1);
+        const int v = O::min(slot % kSlots, kVectors - 1);
+        scaled[slot] = O::to_float(sums[row][v]) * multipliers[v];
+      }
+      const auto bytes = V::gather_packed(rounder(scaled));
+      OCTET_UNROLL
+      for (int i = 0; i < kRowsPerPack; ++i) {
+        if (first + i < kRows) V::store_part(out, bytes, parts_[i]);
+        out += stride;
+      }
+    }
+  }
+
+ private:
+  static constexpr int kSlots = kVectors == 3 ? 4 : kVectors;
+  static constexpr int kRowsPerPack = 4 / kSlots;
+
+  const SumOutput& output_;
+  typename V::Part parts_[kRowsPerPack];
+};
+
+/// Runs `tiles` tiles of `kRows` pixels from `row`, and returns where prefetching got to.
+template <typename V, int kDepth, int kRows, int kVectors>
+__attribute__((noinline)) const char* gemm_tiles(const GemmArgs& args, int64_t row, int64_t tiles,
+                                                 const char* prefetch) {
+  using O = Ops<V>;
+  using I = typename V::I;
+  const TileWriter<V, kRows, kVectors> writer(args.output, args.columns);
+  const int64_t prefetch_step = args.prefetch.step;
+
+  for (; tiles > 0; --tiles, row += kRows) {
+    const uint8_t* pixels[kRows];
+    I sums[kRows][kVectors];
+    OCTET_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      pixels[r] = args.input + (args.origins[row + r] - args.origin_base) * args.pixel_bytes;
+      OCTET_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        sums[r][v] = O::template load<I>(args.bias + v * V::kLanes);
+      }
+    }
+    const auto* weights = static_cast<const I*>(args.weights);
+    const DepthRun* run = args.runs;
+    do {
+      int64_t at = run->begin;
+      const int64_t end = run->end;
+      do {
+        I columns[kVectors];
+        OCTET_UNROLL
+        for (int v = 0; v < kVectors; ++v) columns[v] = weights[v];
+        weights += kVectors;
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += prefetch_step;
+        OCTET_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          const I inputs = I{} + O::template load<int32_t>(pixels[r] + at);
+          OCTET_UNROLL
+          for (int v = 0; v < kVectors; ++v) {
+            sums[r][v] = O::template dot<kDepth>(sums[r][v], inputs, columns[v]);
+          }
+        }
+        at += 4;
+      } while (at < end);
+    } while (++run != args.runs + args.run_count);
+    writer.write(row, sums);
+  }
+  return prefetch;
+}
+
+template <typename V, int kDepth, int kRows, int kVectors>
+OCTET_INLINE const char* gemm_tiles_of(int64_t rows, const GemmArgs& args, int64_t row,
+                                       int64_t tiles, const char* prefetch) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) {
+      return gemm_tiles_of<V, kDepth, kRows - 1, kVectors>(rows, args, row, tiles, prefetch);
+    }
+  }
+  return gemm_tiles<V, kDepth, kRows, kVectors>(args, row, tiles, prefetch);
+}
+
+/// Shares the rows out evenly, so that 49 become tiles of 6 and 5 rather than leaving one over.
+template <typename V, int kDepth, int kVectors = V::kTileVectors>
+const void* gemm(const GemmArgs& args) {
+  if constexpr (kVectors > 1) {
+    if (args.columns <= (kVectors - 1) * V::kLanes) return gemm<V, kDepth, kVectors - 1>(args);
+  }
+  constexpr int kRows = kVectors == V::kTileVectors ? V::kTileRows : V::kNarrowTileRows;
+  const int64_t tiles = (args.rows + kRows - 1) / kRows;
+  const int64_t rows = args.rows / tiles;
+  const int64_t taller = args.rows % tiles;
+  const char* prefetch =
+      static_cast<const char*>(args.prefetch.start ? args.prefetch.start : args.runs);
+  if (taller > 0) {
+    prefetch = gemm_tiles_of<V, kDepth, kRows, kVectors>(rows + 1, args, 0, taller, prefetch);
+  }
+  return gemm_tiles_of<V, kDepth, kRows, kVectors>(rows, args, taller * (rows + 1), tiles - taller,
+                                                   prefetch);
+}
+
+template <typename V>
+void pack_panel(const PackArgs& args) {
+  using O = Ops<V>;
+  using I = typename V::I;
+  using B = typename V::B;
+  using W = typename V::W;
+  constexpr int kDepth = V::kDepth;
+  const int64_t vectors = (args.extent.columns + V::kLanes - 1) / V::kLanes;
+  const auto part = V::part(0, args.extent.columns);
+  const I ones = I{} + (kDepth == 4 ? 0x01010101 : 0x00010001);
+  // Bytes are made signed, and words unsigned until they have been widened.
+  const B flip = B{} + static_cast<uint8_t>(kDepth == 4 ? args.flip : args.flip ^ 128);
+  I sums[4] = {};
+  auto* out = static_cast<I*>(args.weights);
+  for (int64_t first = 0; first < args.extent.rows; first += kDepth, out += vectors) {
+    B rows[kDepth];
+    OCTET_UNROLL
+    for (int i = 0; i < kDepth; ++i) {
+      const uint8_t* row = args.matrix.data + (first + i) * args.matrix.stride;
+      rows[i] = first + i < args.extent.rows
+                    ? V::scatter_packed(V::load_part(B{}, row, part)) ^ flip
+                    : B{} + (kDepth == 4 ? 0 : 128);
+    }
+    I packed[4];
+    O::interleave_rows(rows, packed);
+    OCTET_UNROLL
+    for (int v = 0; v < V::kTileVectors; ++v) {
+      if (kDepth == 2) packed[v] = (I)((W)packed[v] - 128);
+      sums[v] = O::template dot<kDepth>(sums[v], ones, packed[v]);
+      if (v < vectors) out[v] = packed[v];
+    }
+  }
+  for (int v = 0; v < V::kTileVectors; ++v) O::store(args.column_sums + v * V::kLanes, sums[v]);
+}
+
+}  // namespace octet::int8

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "providers/int8/kernels/depthwise.h"
+#include "providers/int8/kernels/elementwise.h"
+#include "providers/int8/kernels/finish.h"
+#include "providers/int8/kernels/gemm.h"
+#include "providers/int8/kernels/pool.h"
+#include "providers/int8/kernels/resize.h"
+#include "providers/int8/kernels/softmax.h"
+#include "providers/int8/kernels/winograd.h"
+
+namespace octet::int8 {
+
+/// Every kernel for the traits `V`. Those that look up tables use `Tables`, which may refine `V`.
+template <typename V, typename Tables = V>
+constexpr Kernels make_kernels(const char* isa_name) {
+  constexpr int kPanel = V::kTileVectors * V::kLanes;
+  return {
+      .isa_name = isa_name,
+      .lanes = V::kLanes,
+      .gemm = {V::kDepth, V::kTileRows, kPanel, gemm<V, V::kDepth>},
+      .word_gemm = {2, V::kTileRows, kPanel, gemm<V, 2>},
+      .depthwise = depthwise<V>,
+      .finish = finish<V>,
+      .pack = pack_panel<V>,
+      .winograd_input = winograd_input<V>,
+      .winograd_output = winograd_output<V>,
+      .max_pool = max_pool<V>,
+      .average_pool = average_pool<V>,
+      .resize_nearest = resize_nearest<V>,
+      .resize_linear = resize_linear<V>,
+      .softmax = softmax_rows<V>,
+      .map = map_rows<Tables>,
+      .widen = widen_rows<V>,
+      .interleave = interleave_columns<Tables>,
+      .add = add_rows<V>,
+      .multiply = multiply_rows<V>,
+      .affine = affine_rows<Tables>,
+      .quantize = quantize<V>,
+      .quantize_rgb = quantize_rgb<V>,
+      .dequantize = dequantize<V>,
+      .extend_range = extend_range<V>,
+  };
+}
+
+}  // namespace octet::int8

@@ -1,0 +1,19 @@
+#include "providers/int8/kernels/kernels.h"
+
+namespace octet::int8 {
+
+const Kernels& kernels_for([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  switch (isa) {
+    case Isa::Portable: break;
+    case Isa::Avx2:
+    case Isa::Avx512: return kAvx2Kernels;
+    case Isa::AvxVnni: return kAvxVnniKernels;
+    case Isa::Avx512Vnni:
+      return __builtin_cpu_supports("avx512vbmi") ? kAvx512VnniVbmiKernels : kAvx512VnniKernels;
+  }
+#endif
+  return kPortableKernels;
+}
+
+}  // namespace octet::int8

@@ -1,0 +1,307 @@
+#pragma once
+
+// The int8 kernels' interface: plain structs and one table of functions for each instruction set.
+// Every table gives the same bytes. Activations are unsigned, and strides count elements.
+
+#include <octet/isa.h>
+
+#include <cstdint>
+
+namespace octet::int8 {
+
+/// Per-channel arrays handed to a kernel must be readable this far past their last channel.
+constexpr int kChannelPadding = 64;
+
+/// The end of every requantization: round to nearest even, add the zero point, clamp.
+struct Rounding {
+  int32_t zero_point = 0;
+  uint8_t low = 0;
+  uint8_t high = 255;
+};
+
+/// A function from byte to byte.
+struct ByteTable {
+  uint8_t entries[256];
+};
+
+template <typename T>
+struct Rows {
+  T* data = nullptr;
+  int64_t stride = 0;
+};
+
+/// The size of a block of `Rows`.
+struct Extent {
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+/// Where a product's sums go. With `multipliers`, the output is the bytes
+/// `rounding(float(sum) * multiplier)`, which must fit int32; without, it is the int32 sums, in
+/// whole vectors.
+struct SumOutput {
+  const float* multipliers = nullptr;
+  Rounding rounding;
+  void* data = nullptr;
+  int64_t stride = 0;
+};
+
+/// Input bytes [begin, end) from a pixel's origin; the length is a multiple of 4.
+struct DepthRun {
+  int32_t begin;
+  int32_t end;
+};
+
+/// Memory to bring into the L2 cache during a product, `step` bytes further for each 4 of depth.
+struct Prefetch {
+  const void* start = nullptr;
+  int64_t step = 0;
+};
+
+/// Some pixels times one panel of output channels.
+struct GemmArgs {
+  /// Pixel i starts at `input + (origins[i] - origin_base) * pixel_bytes`.
+  const uint8_t* input;
+  int64_t pixel_bytes;
+  const int32_t* origins;
+  int64_t origin_base;
+  int64_t rows;
+  const DepthRun* runs;
+  int64_t run_count;
+  /// For each 4 bytes of the runs, 4 bytes for each of the columns, rounded up to whole vectors.
+  const void* weights;
+  const int32_t* bias;  ///< The sums' starting values.
+  int columns;          ///< At most `GemmKernel::panel`.
+  SumOutput output;
+  Prefetch prefetch;
+};
+
+struct GemmKernel {
+  /// Elements in each 4 bytes of input and weights: 4 (u8 by s8) or 2 (both int16).
+  int depth;
+  int tile_rows;
+  int panel;
+  /// Returns where prefetching got to.
+  const void* (*run)(const GemmArgs&);
+};
+
+/// One block of channels of a depthwise convolution, over some output rows of one image.
+///
+/// Input rows are interleaved `depth` at a time into scratch, so that one dot product covers
+/// `depth` rows of a filter column. A "pass" interleaves the rows for `pass_rows` output rows. A
+/// block narrower than the vector is folded: each part of the vector works on another pass.
+struct DepthwiseArgs {
+  Rows<const uint8_t> input;  ///< Pixels, from the block's first channel.
+  int64_t input_height, input_width;
+  int64_t output_width;
+  int64_t first_row, end_row;
+  int64_t kernel_width;
+  int64_t stride_y, stride_x, dilation_y, dilation_x, pad_top, pad_left;
+  int64_t row_groups;  ///< Interleaved groups for each pass.
+  int terms;           ///< Weights too large for a byte are the sum of this many.
+  int pass_rows;       ///< 1 or 2.
+  int channels;
+  int fold;  ///< 1, 2 or 4.
+  uint8_t input_zero_point;
+  /// By row of the pass, term, row group and filter column: 4 vectors. Channels lie in the order of
+  /// `packed_channel` here, in `bias` and in the multipliers; in plain order for int32 output.
+  const void* weights;
+  const int32_t* bias;
+  SumOutput output;  ///< Pixels, from `first_row`.
+  /// `row_groups` times the padded width, times 16 bytes for each lane.
+  void* scratch;
+};
+
+/// The channel that lane `lane` of sum vector `vector` (0 to 3) holds, such that packing the four
+/// vectors into bytes needs no shuffle across 128-bit lanes.
+constexpr int packed_channel(int vector, int lane) { return lane / 4 * 16 + vector * 4 + lane % 4; }
+
+enum class Activation { None, LeakyRelu, HardSigmoid, HardSwish, Sigmoid, Swish };
+enum class ResultType { Int32, Float, Byte };
+
+/// The general epilogue, from int32 sums. Its float operations happen in the order of the fields.
+struct FinishArgs {
+  Extent extent;
+  Rows<const int32_t> sums;
+  const int32_t* bias = nullptr;
+  /// For weights with a zero point: subtracts the row's sum of inputs times the column's.
+  Rows<const int32_t> input_sums;
+  const int32_t* weight_zero_points = nullptr;
+  const float* multipliers = nullptr;
+  const float* offsets = nullptr;
+  Rows<const float> float_residual;
+  Rows<const uint8_t> byte_residual;
+  float residual_scale = 0;
+  int32_t residual_zero_point = 0;
+  Activation activation = Activation::None;
+  const float* slopes = nullptr;  ///< Of LeakyRelu, by column.
+  float alpha = 0, beta = 0;      ///< Of HardSigmoid and HardSwish.
+  float low = 0, high = 0;
+  float byte_multiplier = 1;
+  Rounding rounding;
+  ResultType type = ResultType::Byte;
+  Rows<void> output;
+};
+
+/// `rounding((a * a_multiplier + offset) + b * b_multiplier)`. The output may be `a` itself.
+struct AddParameters {
+  float a_multiplier = 0, b_multiplier = 0, offset = 0;
+  Rounding rounding;
+};
+
+/// `rounding((a - a_zero_point) * (b - b_zero_point) * multiplier)`.
+struct MultiplyParameters {
+  int32_t a_zero_point = 0, b_zero_point = 0;
+  float multiplier = 0;
+  Rounding rounding;
+};
+
+/// `rounding(table[x] * multipliers[column] + offsets[column])`; the table may be null.
+struct AffineParameters {
+  const ByteTable* table;
+  const float* multipliers;
+  const float* offsets;
+  Rounding rounding;
+};
+
+/// QuantizeLinear and DequantizeLinear. Signed bytes are unsigned ones with `flip` = 128.
+struct LinearParameters {
+  float scale = 1;
+  Rounding rounding;
+  uint8_t flip = 0;
+};
+
+/// Input positions `first`, `first + step` and so on, of a window along one axis.
+struct PoolSpan {
+  int32_t first;
+  int32_t count;
+  int32_t divisor;  ///< The positions that an average counts, padding included if it should be.
+};
+
+/// One output row of a pool.
+struct PoolArgs {
+  Rows<const uint8_t> input;  ///< The image's pixels.
+  int64_t input_width;
+  int64_t channels;
+  PoolSpan y;
+  const PoolSpan* xs;
+  int64_t output_width;
+  int64_t step_y, step_x;
+  Rows<uint8_t> output;
+  /// An average is `rounding(float(sum - count * zero_point) * (multiplier / divisor))`.
+  int32_t input_zero_point;
+  float multiplier;
+  Rounding rounding;
+};
+
+/// The two inputs that an output is mixed from along one axis.
+struct ResizeTaps {
+  int64_t indices[2];
+  float weights[2];
+};
+
+/// One output row of a resize. Nearest copies the first tap, and linear gives
+/// `rounding((mixed - zero_point) * multiplier)`.
+struct ResizeArgs {
+  Rows<const uint8_t> input;  ///< The image's pixels.
+  int64_t input_width;
+  int64_t channels;
+  ResizeTaps y;
+  const ResizeTaps* xs;
+  int64_t output_width;
+  Rows<uint8_t> output;
+  int32_t input_zero_point;
+  float multiplier;
+  Rounding rounding;
+};
+
+/// `rounding(softmax(x * scale) * multiplier)`.
+struct SoftmaxParameters {
+  float scale;
+  float multiplier;
+  Rounding rounding;
+};
+
+/// Longer rows could overflow the sum of their exponentials.
+constexpr int64_t kLongestSoftmax = 1 << 15;
+
+/// Packs up to a panel of columns of a run-time matrix as `GemmArgs::weights`.
+struct PackArgs {
+  Rows<const uint8_t> matrix;
+  uint8_t flip;  ///< 128 for unsigned elements, which are packed less 128.
+  Extent extent;
+  void* weights;
+  int32_t* column_sums;
+};
+
+/// A row of Winograd F(4, 3) tiles. Transformed element `e` (0 to 35) of tile `t` lies at
+/// `e * element_stride + t * tile_stride`.
+struct WinogradInputArgs {
+  Rows<const uint8_t> input;  ///< Padded pixels; whole vectors of channels are read.
+  int64_t row_stride;
+  int64_t channels;
+  int64_t tiles;
+  int16_t* transformed;  ///< Whole vectors are written.
+  int64_t element_stride, tile_stride;
+};
+
+/// Turns the 36 products of each of a row of tiles into 4x4 pixels of up to a panel of columns.
+struct WinogradOutputArgs {
+  const int32_t* products;
+  int64_t element_stride, tile_stride;
+  int64_t tiles;
+  int64_t height, width;  ///< The output pixels that exist, from the first tile's corner.
+  int64_t row_pixels;     ///< Output pixels from one row to the next.
+  const int32_t* bias;
+  int columns;
+  SumOutput output;
+};
+
+struct Kernels {
+  const char* isa_name;
+  int lanes;  ///< Of 32 bits, in a vector.
+  GemmKernel gemm;
+  GemmKernel word_gemm;
+  void (*depthwise)(const DepthwiseArgs&);
+  void (*finish)(const FinishArgs&);
+  void (*pack)(const PackArgs&);
+  void (*winograd_input)(const WinogradInputArgs&);
+  void (*winograd_output)(const WinogradOutputArgs&);
+  void (*max_pool)(const PoolArgs&);
+  void (*average_pool)(const PoolArgs&);
+  void (*resize_nearest)(const ResizeArgs&);
+  void (*resize_linear)(const ResizeArgs&);
+  /// The scratch holds a row of floats, rounded up to `kChannelPadding`.
+  void (*softmax)(Extent, Rows<const uint8_t>, Rows<uint8_t>, const SoftmaxParameters&,
+                  void* scratch);
+
+  /// Copies through the table if it is not null. The output may be the input.
+  void (*map)(Extent, Rows<const uint8_t>, Rows<uint8_t>, const ByteTable*);
+  void (*widen)(Extent, Rows<const uint8_t>, Rows<int16_t>);
+  /// Alternates the columns of two inputs; the extent is that of each.
+  void (*interleave)(Extent, Rows<const uint8_t>, Rows<const uint8_t>, Rows<uint8_t>,
+                     const ByteTable*, const ByteTable*);
+  void (*add)(Extent, Rows<const uint8_t>, Rows<const uint8_t>, Rows<uint8_t>,
+              const AddParameters&);
+  void (*multiply)(Extent, Rows<const uint8_t>, Rows<const uint8_t>, Rows<uint8_t>,
+                   const MultiplyParameters&);
+  void (*affine)(Extent, Rows<const uint8_t>, Rows<uint8_t>, const AffineParameters&);
+
+  void (*quantize)(int64_t count, const float*, uint8_t*, const LinearParameters&);
+  /// Quantizes three planes into pixels of three bytes.
+  void (*quantize_rgb)(int64_t pixels, Rows<const float> planes, uint8_t*, const LinearParameters&);
+  void (*dequantize)(int64_t count, const uint8_t*, float*, const LinearParameters&);
+  /// Widens `range` (lowest, highest) to hold 0 and the values, NaNs aside.
+  void (*extend_range)(int64_t count, const float*, float* range);
+};
+
+extern const Kernels kPortableKernels;
+extern const Kernels kAvx2Kernels;
+extern const Kernels kAvxVnniKernels;
+extern const Kernels kAvx512VnniKernels;
+/// For CPUs that also have VBMI, whose byte permutes make table lookups several times faster.
+extern const Kernels kAvx512VnniVbmiKernels;
+
+const Kernels& kernels_for(Isa isa);
+
+}  // namespace octet::int8

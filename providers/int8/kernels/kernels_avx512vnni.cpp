@@ -1,0 +1,115 @@
+#include <immintrin.h>
+
+#include "providers/int8/kernels/kernel_table.h"
+
+namespace octet::int8 {
+namespace {
+
+struct Avx512 {
+  using I = int32_t __attribute__((vector_size(64)));
+  using U = uint32_t __attribute__((vector_size(64)));
+  using F = float __attribute__((vector_size(64)));
+  using W = int16_t __attribute__((vector_size(64)));
+  using B = uint8_t __attribute__((vector_size(64)));
+  using Raw = __m512i;
+  using Table = SlicedTable<Avx512>;
+
+  static constexpr int kLanes = 16;
+  static constexpr int kDepth = 4;
+  static constexpr int kTileVectors = 4;
+  static constexpr int kTileRows = 6;
+  static constexpr int kNarrowTileRows = 8;
+
+  // With the intrinsics, g++ 12 copies accumulators between registers in the inner loops.
+  static OCTET_INLINE I dot_bytes(I sums, I inputs, I weights) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+    return sums;
+  }
+  static OCTET_INLINE I dot_words(I sums, I inputs, I weights) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+    return sums;
+  }
+  static OCTET_INLINE I round(F x) { return (I)_mm512_cvtps_epi32(x); }
+
+  static OCTET_INLINE B pack(I a, I b, I c, I d, W zero_point) {
+    const Raw low = _mm512_adds_epi16(_mm512_packs_epi32((Raw)a, (Raw)b), (Raw)zero_point);
+    const Raw high = _mm512_adds_epi16(_mm512_packs_epi32((Raw)c, (Raw)d), (Raw)zero_point);
+    return (B)_mm512_packus_epi16(low, high);
+  }
+  template <int kVector>
+  static OCTET_INLINE I unpack(B bytes) {
+    constexpr I kFirst = {0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3};
+    return (I)shuffle_128(bytes, (B)((kFirst + 4 * kVector) | ~0xff));
+  }
+  static OCTET_INLINE B gather_packed(B bytes) {
+    constexpr I kOrder = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (B)_mm512_permutexvar_epi32((Raw)kOrder, (Raw)bytes);
+  }
+  static OCTET_INLINE B scatter_packed(B bytes) { return gather_packed(bytes); }
+
+  template <bool kHigh>
+  static OCTET_INLINE B zip8(B a, B b) {
+    return (B)(kHigh ? _mm512_unpackhi_epi8((Raw)a, (Raw)b) : _mm512_unpacklo_epi8((Raw)a, (Raw)b));
+  }
+  template <bool kHigh>
+  static OCTET_INLINE B zip16(B a, B b) {
+    return (B)(kHigh ? _mm512_unpackhi_epi16((Raw)a, (Raw)b)
+                     : _mm512_unpacklo_epi16((Raw)a, (Raw)b));
+  }
+  static OCTET_INLINE B zip_order(B bytes) {
+    return (B)_mm512_permutexvar_epi64(Raw{0, 4, 1, 5, 2, 6, 3, 7}, (Raw)bytes);
+  }
+  static OCTET_INLINE W load_widened(const uint8_t* from) {
+    return (W)_mm512_cvtepu8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+  }
+  static OCTET_INLINE B drop_fourth(I pixels) {
+    constexpr uint8_t kBytesKept[16] = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14};
+    constexpr I kLanesKept = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14};
+    return (B)_mm512_permutexvar_epi32((Raw)kLanesKept,
+                                       (Raw)shuffle_128((B)pixels, repeat_128(kBytesKept)));
+  }
+  static OCTET_INLINE B repeat_128(const uint8_t* from) {
+    return (B)_mm512_broadcast_i32x4(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+  }
+  static OCTET_INLINE B shuffle_128(B bytes, B index) {
+    return (B)_mm512_shuffle_epi8((Raw)bytes, (Raw)index);
+  }
+
+  struct Part {
+    __mmask64 mask;
+    int64_t first;
+  };
+  static OCTET_INLINE Part part(int64_t first, int64_t count) {
+    return {(count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1) << first, first};
+  }
+  static OCTET_INLINE B load_part(B into, const uint8_t* from, Part part) {
+    return (B)_mm512_mask_loadu_epi8((Raw)into, part.mask, from - part.first);
+  }
+  static OCTET_INLINE void store_part(uint8_t* to, B bytes, Part part) {
+    _mm512_mask_storeu_epi8(to - part.first, part.mask, (Raw)bytes);
+  }
+};
+
+struct Avx512Vbmi : Avx512 {
+  /// In assembly, so that the compiler is not free to use VBMI elsewhere in this file.
+  struct Table {
+    explicit Table(const ByteTable& table) { __builtin_memcpy(quarters, table.entries, 256); }
+
+    OCTET_INLINE B operator()(B bytes) const {
+      B low = bytes;
+      B high = bytes;
+      asm("vpermi2b %2, %1, %0" : "+v"(low) : "v"(quarters[0]), "v"(quarters[1]));
+      asm("vpermi2b %2, %1, %0" : "+v"(high) : "v"(quarters[2]), "v"(quarters[3]));
+      return (B)_mm512_mask_blend_epi8(_mm512_movepi8_mask((Raw)bytes), (Raw)low, (Raw)high);
+    }
+
+    B quarters[4];
+  };
+};
+
+}  // namespace
+
+constinit const Kernels kAvx512VnniKernels = make_kernels<Avx512>("avx512vnni");
+constinit const Kernels kAvx512VnniVbmiKernels = make_kernels<Avx512, Avx512Vbmi>("avx512vnni");
+
+}  // namespace octet::int8

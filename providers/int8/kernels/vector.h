@@ -1,0 +1,190 @@
+#pragma once
+
+// What the kernel templates share. Each takes a traits type `V` that its instruction set's source
+// file defines in an unnamed namespace, so no instantiation is visible to another instruction set.
+// For the same reason these headers use no standard-library templates. `V` provides:
+//
+//   I, U, F, W, B   vectors of int32, uint32, float, int16 and uint8, in the compiler's own types
+//                   (g++ 12 spills accumulators that are declared as __m512i)
+//   kLanes          32-bit lanes in a vector
+//   kDepth          4 if `dot_bytes` exists, else 2
+//   kTileVectors, kTileRows, kNarrowTileRows   the GEMM tiles that fit the registers
+//   dot_bytes, dot_words   sums + products of four u8 by s8, or two int16, in each lane
+//   round           float to int32, to nearest even
+//   pack            four int32 vectors plus a zero point, saturated to bytes, in `packed_channel`
+//                   order; `unpack<n>` is its inverse
+//   gather_packed   puts the bytes of `pack` in the order of its arguments' lanes; `scatter_packed`
+//                   is its inverse
+//   zip8, zip16     <false> interleaves the low halves of each 128 bits, <true> the high ones
+//   zip_order       arranges bytes so that the two zips give consecutive output
+//   load_widened    half a vector of bytes as int16
+//   drop_fourth     keeps three bytes of each lane
+//   Part, part      a range of a vector's bytes, for `load_part` and `store_part`, which touch no
+//                   other memory
+//   Table           made from a `ByteTable`, and called on a vector
+
+#include <cstdint>
+
+#include "providers/int8/kernels/kernels.h"
+
+#define OCTET_INLINE inline __attribute__((always_inline))
+#define OCTET_UNROLL _Pragma("GCC unroll 36")
+
+namespace octet::int8 {
+
+template <typename V>
+constexpr int kBytes = 4 * V::kLanes;
+
+/// Functions on any vector type, here only to take `V`'s linkage.
+template <typename V>
+struct Ops {
+  using I = typename V::I;
+  using F = typename V::F;
+  using B = typename V::B;
+
+  template <typename T>
+  static OCTET_INLINE T load(const void* from) {
+    T value;
+    __builtin_memcpy(&value, from, sizeof value);
+    return value;
+  }
+  template <typename T>
+  static OCTET_INLINE void store(void* to, T value) {
+    __builtin_memcpy(to, &value, sizeof value);
+  }
+
+  /// A memcpy of less than a vector, without the call that would spill every register.
+  static OCTET_INLINE void copy_short(uint8_t* to, const uint8_t* from, int64_t count) {
+    if (count < 8) {
+      _Pragma("GCC unroll 1") for (int64_t i = 0; i < count; ++i) {
+        to[i] = from[i];
+        asm("");  // Keeps the compiler from turning the loop back into a call.
+      }
+      return;
+    }
+    const int64_t last = count - 8;
+    OCTET_UNROLL
+    for (int64_t i = 0; i < kBytes<V>; i += 8) {
+      __builtin_memcpy(to + min(i, last), from + min(i, last), 8);
+    }
+  }
+
+  /// The first `bytes` bytes, which may be more than a vector's or fewer than none.
+  template <typename T>
+  static OCTET_INLINE T load_up_to(const void* from, int64_t bytes) {
+    if (bytes >= kBytes<V>) return load<T>(from);
+    if (bytes <= 0) return T{};
+    return (T)V::load_part(B{}, static_cast<const uint8_t*>(from), V::part(0, bytes));
+  }
+  template <typename T>
+  static OCTET_INLINE void store_up_to(void* to, T value, int64_t bytes) {
+    if (bytes >= kBytes<V>) return store(to, value);
+    if (bytes > 0) V::store_part(static_cast<uint8_t*>(to), (B)value, V::part(0, bytes));
+  }
+
+  /// Both give `b` if `a` is NaN.
+  template <typename T>
+  static OCTET_INLINE T min(T a, T b) {
+    return a < b ? a : b;
+  }
+  template <typename T>
+  static OCTET_INLINE T max(T a, T b) {
+    return a > b ? a : b;
+  }
+
+  static OCTET_INLINE F splat(float value) { return value - F{}; }
+  static OCTET_INLINE F to_float(I value) { return __builtin_convertvector(value, F); }
+
+  template <int kDepth>
+  static OCTET_INLINE I dot(I sums, I inputs, I weights) {
+    if constexpr (kDepth == 4) {
+      return V::dot_bytes(sums, inputs, weights);
+    } else {
+      return V::dot_words(sums, inputs, weights);
+    }
+  }
+
+  /// Interleaves `V::kDepth` rows of bytes into the inputs of `dot`, in `packed_channel` order.
+  static OCTET_INLINE void interleave_rows(const B* rows, I* out) {
+    constexpr bool kWords = V::kDepth == 2;
+    const B second = kWords ? B{} : rows[1];
+    const B third = rows[V::kDepth / 2];
+    const B fourth = kWords ? B{} : rows[V::kDepth - 1];
+    const B low01 = V::template zip8<false>(rows[0], second);
+    const B high01 = V::template zip8<true>(rows[0], second);
+    const B low23 = V::template zip8<false>(third, fourth);
+    const B high23 = V::template zip8<true>(third, fourth);
+    out[0] = (I)V::template zip16<false>(low01, low23);
+    out[1] = (I)V::template zip16<true>(low01, low23);
+    out[2] = (I)V::template zip16<false>(high01, high23);
+    out[3] = (I)V::template zip16<true>(high01, high23);
+  }
+
+  static OCTET_INLINE void unpack_floats(B bytes, F* out) {
+    out[0] = to_float(V::template unpack<0>(bytes));
+    out[1] = to_float(V::template unpack<1>(bytes));
+    out[2] = to_float(V::template unpack<2>(bytes));
+    out[3] = to_float(V::template unpack<3>(bytes));
+  }
+};
+
+/// A `Rounding` in registers.
+template <typename V>
+class Rounder {
+ public:
+  using B = typename V::B;
+  using F = typename V::F;
+
+  explicit OCTET_INLINE Rounder(const Rounding& rounding)
+      : zero_point_(typename V::W{} + static_cast<int16_t>(rounding.zero_point)),
+        low_(B{} + rounding.low),
+        high_(B{} + rounding.high),
+        clamps_(rounding.low != 0 || rounding.high != 255) {}
+
+  /// In the order of `V::pack`. The values must fit int32.
+  OCTET_INLINE B operator()(F a, F b, F c, F d) const {
+    const B bytes = V::pack(V::round(a), V::round(b), V::round(c), V::round(d), zero_point_);
+    if (__builtin_expect(clamps_, 0)) return Ops<V>::min(Ops<V>::max(bytes, low_), high_);
+    return bytes;
+  }
+  OCTET_INLINE B operator()(const F* four) const {
+    return (*this)(four[0], four[1], four[2], four[3]);
+  }
+
+ private:
+  typename V::W zero_point_;
+  B low_;
+  B high_;
+  bool clamps_;
+};
+
+/// A table lookup from 16-entry shuffles, which give 0 for an index of 128 or more. Subtracting 16
+/// at each step switches one more slice off, so the slices are stored as running differences.
+template <typename V>
+struct SlicedTable {
+  using B = typename V::B;
+
+  explicit SlicedTable(const ByteTable& table) {
+    for (int slice = 0; slice < 16; ++slice) {
+      slices[slice] = V::repeat_128(table.entries + 16 * slice);
+      if (slice % 8 != 0) slices[slice] ^= V::repeat_128(table.entries + 16 * (slice - 1));
+    }
+  }
+
+  OCTET_INLINE B operator()(B bytes) const {
+    B index = bytes & 127;
+    B low{};
+    B high{};
+    OCTET_UNROLL
+    for (int slice = 0; slice < 8; ++slice) {
+      low ^= V::shuffle_128(slices[slice], index);
+      high ^= V::shuffle_128(slices[slice + 8], index);
+      index -= 16;
+    }
+    return bytes > 127 ? high : low;
+  }
+
+  B slices[16];
+};
+
+}  // namespace octet::int8

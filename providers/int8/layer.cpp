@@ -1,0 +1,284 @@
+#include "providers/int8/layer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "providers/int8/tables.h"
+#include "runtime/aligned.h"
+#include "runtime/tensor_values.h"
+
+namespace octet::int8 {
+namespace {
+
+bool is_byte(const Tensor* tensor) {
+  return tensor && (tensor->type() == DataType::UInt8 || tensor->type() == DataType::Int8);
+}
+
+const Node* dequantized_constant(const ClaimContext& context, ValueId value) {
+  const NodeId id = context.uses().producer(value);
+  if (id == NodeId::None) return nullptr;
+  const Node& node = context.graph()[id];
+  return node.is("DequantizeLinear") && context.graph().constant(node.input(0)) ? &node : nullptr;
+}
+
+/// A constant with one element or one for each channel, repeated to one for each.
+std::optional<std::vector<float>> by_channel(ClaimContext& context, ValueId value,
+                                             size_t channels) {
+  if (value == ValueId::None) return std::vector<float>(channels);
+  const Tensor* tensor = context.constant(value);
+  if (!tensor || (tensor->size() != 1 && tensor->size() != channels)) return std::nullopt;
+  std::vector<float> values = to_floats(*tensor);
+  values.resize(channels, float{values[0]});
+  return values;
+}
+
+/// The int32 bias that quantizers write, whose unit is that of the sums.
+bool add_integer_bias(ClaimContext& context, ValueId bias, float beta, SumMeaning& meaning) {
+  const Node* node = dequantized_constant(context, bias);
+  const Tensor* integers = node ? context.constant(node->input(0)) : nullptr;
+  const size_t channels = meaning.bias.size();
+  if (!integers || integers->type() != DataType::Int32 || integers->size() != channels)
+    return false;
+  const auto scales = by_channel(context, node->input(1), channels);
+  const auto zeros = by_channel(context, node->input(2), channels);
+  if (!scales || !zeros) return false;
+  const auto values = integers->values<int32_t>();
+  for (size_t c = 0; c < channels; ++c) {
+    const double unit = meaning.affine.scales[c];
+    if ((*zeros)[c] != 0 ||
+        !(std::abs(double{(*scales)[c]} * beta - unit) <= 1e-6 * std::abs(unit)) ||
+        std::abs(int64_t{values[c]}) + meaning.reach[c] > INT32_MAX) {
+      return false;
+    }
+  }
+  std::copy(values.begin(), values.end(), meaning.bias.begin());
+  return true;
+}
+
+class LayerKernel final : public Kernel {
+ public:
+  LayerKernel(const Layer& layer, const Filter& filter, std::shared_ptr<const FilterSums> sums,
+              const Cursor& cursor, MatchedEpilogue matched, Claim& claim)
+      : kernels_(kernels_for(cursor.context.isa())),
+        input_(cursor.context.shape(layer.input.source.bytes), layer.layout),
+        source_(layer.input.source),
+        late_zero_point_(layer.input.late_zero_point != ValueId::None),
+        padded_channels_(round_up(layer.shape.output_channels, kChannelPadding) + kChannelPadding),
+        sums_(std::move(sums)),
+        operands_(cursor, std::move(matched), output_matrix(layer), claim),
+        product_(choose_product(
+            {cursor.context, kernels_, layer.shape, filter, *sums_, operands_.epilogue()})) {}
+
+  const Product& product() const { return *product_; }
+  size_t shared_scratch() const {
+    return 8 * padded_channels_ + (source_.is_signed ? input_.rows * input_.columns : 0);
+  }
+
+  void run(const KernelArgs& args) const override {
+    auto* multipliers = reinterpret_cast<float*>(args.shared_scratch);
+    auto* late_bias = reinterpret_cast<int32_t*>(args.shared_scratch) + padded_channels_;
+    Destination destination = operands_.bind(kernels_, args, multipliers);
+    auto zero_point = static_cast<uint8_t>(source_.zero_point);
+    if (late_zero_point_) {
+      zero_point = *args.inputs[1].as<const uint8_t>() ^ (source_.is_signed ? 128 : 0);
+      for (size_t c = 0; c < sums_->total.size(); ++c) {
+        late_bias[c] = static_cast<int32_t>(-zero_point * sums_->total[c]);
+      }
+      destination.late_bias = late_bias;
+    }
+    Rows<const uint8_t> input = input_.in(args.inputs[0]);
+    if (source_.is_signed) {
+      auto* flipped = reinterpret_cast<uint8_t*>(late_bias + padded_channels_);
+      kernels_.map({input_.rows, input_.columns}, input, {flipped, input_.columns},
+                   &sign_flip_table());
+      input = {flipped, input_.columns};
+    }
+    product_->run({args, input, zero_point, destination});
+  }
+
+ private:
+  static Matrix output_matrix(const Layer& layer) {
+    Matrix matrix({layer.shape.output_pixels(), layer.shape.output_channels}, Layout::Plain);
+    matrix.layout = layer.layout;
+    return matrix;
+  }
+
+  static std::unique_ptr<Product> choose_product(const ProductSpec& spec) {
+    if (auto product = make_depthwise_conv(spec)) return product;
+    if (auto product = make_winograd_conv(spec)) return product;
+    return make_dense_conv(spec);
+  }
+
+  const Kernels& kernels_;
+  Matrix input_;
+  Source source_;
+  bool late_zero_point_;
+  int64_t padded_channels_;
+  std::shared_ptr<const FilterSums> sums_;
+  EpilogueOperands operands_;
+  std::unique_ptr<Product> product_;
+};
+
+}  // namespace
+
+bool takes_integers(const Node& node) { return node.is("ConvInteger") || node.is("MatMulInteger"); }
+
+std::variant<LayerInput, Declined> layer_input(ClaimContext& context, const Node& node,
+                                               size_t index) {
+  const ValueId value = node.input(index);
+  if (!takes_integers(node)) {
+    if (const auto source = any_source(context, value)) return LayerInput{*source};
+    return not_quantized(context, value, index == 0 ? "input" : "second input");
+  }
+  LayerInput input;
+  input.source.bytes = value;
+  input.source.is_signed = context.type(value) == DataType::Int8;
+  input.source.zero_point = input.source.is_signed ? 128 : 0;
+  const ValueId zero = node.input(2 + index);
+  if (zero == ValueId::None) return input;
+  if (context.shape(zero).elements() != 1) return Declined{"its input has several zero points"};
+  if (const Tensor* constant = context.constant(zero)) {
+    input.source.zero_point += static_cast<int32_t>(number_at(*constant));
+  } else {
+    input.late_zero_point = zero;
+  }
+  return input;
+}
+
+std::variant<LayerWeights, Declined> layer_weights(ClaimContext& context, const Node& node,
+                                                   size_t axis) {
+  const bool integers = takes_integers(node);
+  const Node* dequantize = integers ? nullptr : dequantized_constant(context, node.input(1));
+  if (!integers && !dequantize) return Declined{"its weights are not quantized constants"};
+  const Tensor* tensor = context.constant(integers ? node.input(1) : dequantize->input(0));
+  if (!is_byte(tensor)) return Declined{"its weights are not 8-bit constants"};
+
+  const auto rank = static_cast<int64_t>(tensor->shape().size());
+  const auto channels = static_cast<size_t>(tensor->shape()[axis]);
+  const auto scales = integers ? std::vector<float>(channels, 1)
+                               : by_channel(context, dequantize->input(1), channels);
+  const auto zeros = by_channel(context, integers ? node.input(3) : dequantize->input(2), channels);
+  const bool misplaced =
+      !integers && context.shape(dequantize->input(1)).elements() > 1 &&
+      (dequantize->attributes.integer("block_size", 0) != 0 ||
+       (dequantize->attributes.integer("axis", 1) + rank) % rank != static_cast<int64_t>(axis));
+  if (!scales || !zeros || misplaced) {
+    return Declined{"its weights' scales are neither one constant nor one for each output channel"};
+  }
+  LayerWeights weights{*tensor, *scales, {}};
+  for (const float zero : *zeros) {
+    weights.zero_points.push_back(static_cast<int32_t>(zero) -
+                                  (tensor->type() == DataType::UInt8 ? 128 : 0));
+  }
+  if (std::count(weights.zero_points.begin(), weights.zero_points.end(), 0) == std::ssize(*zeros)) {
+    weights.zero_points.clear();
+  }
+  return weights;
+}
+
+bool add_bias(ClaimContext& context, ValueId bias, float beta, SumMeaning& meaning) {
+  if (bias == ValueId::None) return true;
+  const Shape& shape = context.shape(bias);
+  if (!shape.empty() && shape.back() != shape.elements()) return false;
+  if (add_integer_bias(context, bias, beta, meaning)) return true;
+  const auto values = by_channel(context, bias, meaning.bias.size());
+  for (size_t c = 0; values && c < values->size(); ++c) {
+    meaning.affine.shifts[c] = double{(*values)[c]} * beta;
+  }
+  return values.has_value();
+}
+
+Offer claim_layer(ClaimContext& context, const Layer& layer) {
+  const Node& node = context.graph()[layer.node];
+  const Source& source = layer.input.source;
+  const bool late_zero_point = layer.input.late_zero_point != ValueId::None;
+  const ProductShape& shape = layer.shape;
+  const auto channels = static_cast<size_t>(shape.output_channels);
+  const Filter filter{layer.weights.tensor, layer.output_stride, layer.depth_stride,
+                      layer.weights.zero_points};
+  std::shared_ptr<const FilterSums> sums = filter_sums(context, shape, filter);
+
+  const size_t rank = context.shape(node.output()).size();
+  SumMeaning meaning(layer.layout == Layout::ChannelsLast ? 1 : rank - 1, channels);
+  const int64_t farthest =
+      late_zero_point ? 255 : std::max(source.zero_point, 255 - source.zero_point);
+  for (size_t c = 0; c < channels; ++c) {
+    meaning.reach[c] = farthest * sums->magnitude[c];
+    meaning.affine.scales[c] = source.scale * layer.weights.scales[c] * layer.alpha;
+    if (meaning.reach[c] > INT32_MAX && !takes_integers(node)) {
+      return Declined{"its sums could overflow 32 bits"};
+    }
+  }
+  if (!add_bias(context, layer.bias, layer.beta, meaning)) {
+    return Declined{"its bias is not a constant for each output channel"};
+  }
+
+  Cursor cursor{context, node.output(), {layer.node}};
+  if (source.node != NodeId::None) cursor.nodes.push_back(source.node);
+  MatchedEpilogue matched = takes_integers(node) ? match_integer_epilogue(cursor, meaning)
+                                                 : match_epilogue(cursor, std::move(meaning));
+  Epilogue& epilogue = matched.epilogue;
+  for (size_t c = 0; c < channels && !late_zero_point; ++c) {
+    epilogue.bias[c] = static_cast<int32_t>(epilogue.bias[c] - source.zero_point * sums->total[c]);
+  }
+  if (!filter.zero_points.empty()) {
+    epilogue.weight_zero_points = filter.zero_points;
+    epilogue.weight_zero_points.resize(channels + kChannelPadding);
+  }
+  if (late_zero_point || (!filter.zero_points.empty() && !shape.depthwise()))
+    epilogue.direct = false;
+
+  Claim claim;
+  claim.inputs = {{source.bytes, layer.layout, layer.layout == Layout::ChannelsLast}};
+  if (late_zero_point) claim.inputs.push_back({layer.input.late_zero_point});
+  auto kernel = std::make_unique<LayerKernel>(layer, filter, std::move(sums), cursor,
+                                              std::move(matched), claim);
+  claim.nodes = cursor.nodes;
+  claim.kernel_name = start_claim(cursor, kernel->product().name()).kernel_name;
+  claim.multiply_adds = shape.output_pixels() * shape.output_channels * shape.depth();
+  claim.shared_scratch = kernel->shared_scratch();
+  claim.thread_scratch = kernel->product().thread_scratch();
+  claim.kernel = std::move(kernel);
+  return claim;
+}
+
+EpilogueOperands::EpilogueOperands(const Cursor& cursor, MatchedEpilogue matched,
+                                   const Matrix& output, Claim& claim)
+    : epilogue_(std::move(matched.epilogue)), output_(output) {
+  if (matched.residual != ValueId::None) {
+    residual_ = static_cast<int>(claim.inputs.size());
+    claim.inputs.push_back(output.operand(matched.residual));
+  }
+  if (matched.late_multipliers != ValueId::None) {
+    late_multipliers_ = static_cast<int>(claim.inputs.size());
+    one_multiplier_ = cursor.context.shape(matched.late_multipliers).elements() == 1;
+    claim.inputs.push_back({matched.late_multipliers});
+  }
+  claim.outputs = {output.operand(cursor.value)};
+}
+
+Destination EpilogueOperands::bind(const Kernels& kernels, const KernelArgs& args,
+                                   float* multipliers) const {
+  Destination destination{kernels,
+                          epilogue_,
+                          {args.outputs[0].data, output_.stride(args.outputs[0])},
+                          {},
+                          epilogue_.multipliers.data(),
+                          nullptr,
+                          epilogue_.weight_zero_points.data()};
+  if (residual_ >= 0) {
+    destination.residual = {args.inputs[residual_].data, output_.stride(args.inputs[residual_])};
+  }
+  if (late_multipliers_ >= 0) {
+    const auto* factors = args.inputs[late_multipliers_].as<const float>();
+    if (one_multiplier_) {
+      std::fill_n(multipliers, output_.columns, *factors);
+    } else {
+      std::copy_n(factors, output_.columns, multipliers);
+    }
+    destination.multipliers = multipliers;
+  }
+  return destination;
+}
+
+}  // namespace octet::int8

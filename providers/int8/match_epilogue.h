@@ -1,0 +1,39 @@
+#pragma once
+
+// Fuses what follows a product into its `Epilogue`.
+
+#include "providers/int8/epilogue.h"
+#include "providers/int8/quantized.h"
+
+namespace octet::int8 {
+
+/// What a product's int32 sums mean, by output channel: `(sum + bias) * scale + shift`.
+struct SumMeaning {
+  size_t axis;  ///< Of the channels.
+  std::vector<int64_t> bias;
+  /// How far from 0 a sum can be before `bias` is added.
+  std::vector<int64_t> reach;
+  ChannelAffine affine;
+
+  SumMeaning(size_t channel_axis, size_t channels)
+      : axis(channel_axis), bias(channels), reach(channels), affine(channels) {}
+};
+
+struct MatchedEpilogue {
+  Epilogue epilogue;
+  ValueId residual = ValueId::None;
+  /// Float factors, one or one a channel, that take the place of `Epilogue::multipliers`.
+  ValueId late_multipliers = ValueId::None;
+};
+
+/// For a product with a float output, where the cursor is.
+MatchedEpilogue match_epilogue(Cursor& cursor, SumMeaning meaning);
+
+/// For one with an int32 output, which a dynamically quantized graph goes on to cast and scale.
+MatchedEpilogue match_integer_epilogue(Cursor& cursor, const SumMeaning& meaning);
+
+/// The parameters of `a + b`, or of `a - b`; empty if the scales are too far apart to round.
+std::optional<AddParameters> add_parameters(const Scaling& a, const Scaling& b, bool subtract,
+                                            const Sink& sink);
+
+}  // namespace octet::int8

@@ -1,0 +1,44 @@
+// Gemm and MatMul between DQs, and MatMulInteger.
+
+#include "providers/int8/matmul.h"
+
+namespace octet::int8 {
+
+Offer offer_matmul(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  auto input = layer_input(context, node, 0);
+  if (auto* declined = std::get_if<Declined>(&input)) return std::move(*declined);
+  const bool gemm = node.is("Gemm");
+  const Shape& a = context.shape(node.input(0));
+  const Shape& b = context.shape(node.input(1));
+  if (b.size() < 2) return Declined{"its second input is a vector"};
+  if (gemm && node.attributes.integer("transA", 0) != 0) return Declined{"it transposes its input"};
+
+  const bool transposed = gemm && node.attributes.integer("transB", 0) != 0;
+  const size_t axis = b.size() - (transposed ? 2 : 1);
+  auto weights = layer_weights(context, node, axis);
+  if (b.elements() != b[b.size() - 2] * b.back() || std::holds_alternative<Declined>(weights)) {
+    Offer offer = offer_variable_matmul(context, id, std::get<LayerInput>(input));
+    const bool explained = std::holds_alternative<Declined>(offer) &&
+                           std::holds_alternative<Declined>(weights) &&
+                           context.constant(node.input(1));
+    return explained ? std::get<Declined>(weights) : std::move(offer);
+  }
+
+  const int64_t depth = a.back();
+  const int64_t rows = a.elements() / depth;
+  Layer layer{id,
+              std::get<LayerInput>(input),
+              std::move(std::get<LayerWeights>(weights)),
+              {1, 1, depth, b[axis], {rows, rows}, {}}};
+  layer.output_stride = transposed ? depth : 1;
+  layer.depth_stride = transposed ? 1 : b[axis];
+  if (gemm) {
+    layer.alpha = node.attributes.real("alpha", 1);
+    layer.beta = node.attributes.real("beta", 1);
+    layer.bias = node.input(2);
+  }
+  return claim_layer(context, layer);
+}
+
+}  // namespace octet::int8

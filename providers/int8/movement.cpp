@@ -1,0 +1,129 @@
+// Other operators that only move elements. Their reference kernels take bytes as they take floats.
+
+#include "providers/alias.h"
+#include "providers/int8/offers.h"
+#include "providers/int8/tables.h"
+#include "providers/reference/reference_provider.h"
+#include "runtime/aligned.h"
+#include "runtime/tensor_values.h"
+
+namespace octet::int8 {
+namespace {
+
+/// The step `inner`, with tables on the inputs and outputs that change their scale.
+class Rescaled final : public Kernel {
+ public:
+  struct Stage {
+    size_t operand;
+    int64_t bytes;
+    ByteTable table;
+  };
+
+  Rescaled(const Kernels& kernels, Claim& inner, std::vector<Stage> before,
+           std::vector<Stage> after)
+      : kernels_(kernels),
+        inner_(std::move(inner.kernel)),
+        buffers_offset_(static_cast<size_t>(round_up(inner.shared_scratch, kAlignment))),
+        before_(std::move(before)),
+        after_(std::move(after)) {
+    inner.shared_scratch = buffers_offset_ + inner.inputs.size() * sizeof(Buffer);
+    for (const Stage& stage : before_) inner.shared_scratch += stage.bytes;
+  }
+
+  void run(const KernelArgs& args) const override {
+    auto* inputs = reinterpret_cast<Buffer*>(args.shared_scratch + buffers_offset_);
+    auto* copy =
+        reinterpret_cast<uint8_t*>(std::copy(args.inputs.begin(), args.inputs.end(), inputs));
+    for (const Stage& stage : before_) {
+      map(stage, inputs[stage.operand].as<uint8_t>(), copy);
+      inputs[stage.operand].data = copy;
+      copy += stage.bytes;
+    }
+    KernelArgs moved = args;
+    moved.inputs = {inputs, args.inputs.size()};
+    inner_->run(moved);
+    for (const Stage& stage : after_) {
+      auto* bytes = args.outputs[stage.operand].as<uint8_t>();
+      map(stage, bytes, bytes);
+    }
+  }
+
+ private:
+  void map(const Stage& stage, const uint8_t* from, uint8_t* to) const {
+    kernels_.map({1, stage.bytes}, {from, 0}, {to, 0}, &stage.table);
+  }
+
+  const Kernels& kernels_;
+  std::unique_ptr<const Kernel> inner_;
+  size_t buffers_offset_;
+  std::vector<Stage> before_;
+  std::vector<Stage> after_;
+};
+
+Claim claim_view(const Cursor& cursor, Claim alias, const Table& table) {
+  if (!table) {
+    alias.nodes = cursor.nodes;
+    return alias;
+  }
+  const Matrix flat({cursor.context.shape(cursor.value).elements(), 1}, Layout::Plain);
+  Claim claim = claim_table(cursor, alias.inputs[0].value, flat, table);
+  claim.inputs = alias.inputs;
+  claim.outputs = alias.outputs;
+  return claim;
+}
+
+/// Makes a constant Pad fill with the zero point; false if it fills with anything but 0.
+bool pad_with_zero_point(ClaimContext& context, const Node& pad, const Source& source,
+                         std::vector<ValueId>& inputs) {
+  if (pad.opset < 11) return false;
+  if (inputs.size() < 3) inputs.resize(3, ValueId::None);
+  const Tensor* fill = context.constant(inputs[2]);
+  const bool zero = inputs[2] == ValueId::None || (fill && number_at(*fill) == 0);
+  inputs[2] = context.graph()[source.node].input(2);
+  return zero || pad.attributes.text("mode", "constant") != "constant";
+}
+
+}  // namespace
+
+Offer offer_movement(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const bool joins = node.is("Concat");
+  std::vector<ValueId> inputs = node.inputs;
+  std::vector<ValueId> outputs = node.outputs;
+  std::vector<Rescaled::Stage> stages;
+  std::optional<Cursor> cursor;
+  for (size_t i = 0; i < (joins ? inputs.size() : 1); ++i) {
+    const std::optional<Source> source = unsigned_source(context, node.input(i));
+    if (!source) return not_quantized(context, node.input(i));
+    inputs[i] = source->bytes;
+    if (node.is("Pad") && !pad_with_zero_point(context, node, *source, inputs)) {
+      return Declined{"it pads with a value other than 0"};
+    }
+    cursor.emplace(Cursor{context, ValueId::None, {id, source->node}});
+    for (size_t j = 0; j < outputs.size(); ++j) {
+      Table table;
+      cursor->value = node.outputs[j];
+      if (cursor->value == ValueId::None || !match_table_after_move(*cursor, *source, table)) {
+        return kOutputNotQuantized;
+      }
+      outputs[j] = cursor->value;
+      if (auto alias = claim_alias(context, id, inputs[0], outputs[0])) {
+        return claim_view(*cursor, std::move(*alias), table);
+      }
+      const int64_t bytes = context.shape(joins ? inputs[i] : outputs[j]).elements();
+      if (table) stages.push_back({joins ? i : j, bytes, *table});
+    }
+  }
+
+  Claim claim = claim_reference_kernel(context, node, inputs, outputs, DataType::UInt8);
+  claim.nodes = cursor->nodes;
+  claim.kernel_name = "move_bytes";
+  if (!stages.empty()) {
+    std::vector<Rescaled::Stage> none;
+    claim.kernel = std::make_unique<Rescaled>(kernels_for(context.isa()), claim,
+                                              joins ? stages : none, joins ? none : stages);
+  }
+  return claim;
+}
+
+}  // namespace octet::int8

@@ -1,0 +1,163 @@
+// Pools over one or two axes, and over whole images.
+
+#include <algorithm>
+
+#include "ops/support.h"
+#include "ops/window.h"
+#include "providers/int8/offers.h"
+#include "providers/int8/tables.h"
+#include "runtime/aligned.h"
+
+namespace octet::int8 {
+namespace {
+
+/// A window's sum of bytes must fit int32.
+constexpr int64_t kLargestWindow = 1 << 23;
+
+struct PoolAxis {
+  int64_t input = 1;
+  int64_t step = 1;
+  std::vector<PoolSpan> spans = {{0, 1, 1}};
+};
+
+PoolAxis pool_axis(const Window& window, size_t i, bool count_padding) {
+  PoolAxis axis{window.input[i], window.dilations[i], {}};
+  for (int64_t output = 0; output < window.output[i]; ++output) {
+    const int64_t start = output * window.strides[i] - window.pads_begin[i];
+    const auto taps_before = [&](int64_t end) {
+      return std::min(divide_up(std::max<int64_t>(end - start, 0), axis.step), window.kernel[i]);
+    };
+    const int64_t count = taps_before(axis.input) - taps_before(0);
+    const int64_t divisor = count_padding ? taps_before(axis.input + window.pads_end[i]) : count;
+    axis.spans.push_back({static_cast<int32_t>(count > 0 ? start + taps_before(0) * axis.step : 0),
+                          static_cast<int32_t>(count), static_cast<int32_t>(divisor)});
+  }
+  return axis;
+}
+
+bool averages_spatial_axes(ClaimContext& context, const Node& node, size_t rank) {
+  const Tensor* listed = context.constant(node.input(1));
+  if (node.input(1) != ValueId::None && !listed) return false;
+  return axis_mask(integer_list(node, "axes", listed), rank) == (1U << rank) - 4;
+}
+
+class Pool final : public Kernel {
+ public:
+  Pool(void (*pool)(const PoolArgs&), const ClaimContext& context, int64_t batch, PoolAxis y,
+       PoolAxis x, const PoolArgs& common, bool strided_output, const Table& after)
+      : kernels_(kernels_for(context.isa())),
+        pool_(pool),
+        rows_(batch * std::ssize(y.spans)),
+        y_(std::move(y)),
+        x_(std::move(x)),
+        common_(common),
+        strided_output_(strided_output),
+        after_(after) {
+    common_.input_width = x_.input;
+    common_.xs = x_.spans.data();
+    common_.output_width = std::ssize(x_.spans);
+    common_.step_y = y_.step;
+    common_.step_x = x_.step;
+    if (rows_ < context.threads()) slices_ = divide_up(common.channels, kChannelPadding);
+    const int64_t bytes = batch * y_.input * x_.input * common.channels;
+    grain_ = std::max<int64_t>(rows_ * slices_ * kGrainBytes / bytes, 1);
+  }
+
+  void run(const KernelArgs& args) const override {
+    args.pool.parallel_ranges(rows_ * slices_, grain_, [&](int64_t task, int64_t end, int) {
+      for (; task < end; ++task) run_row(args, task / slices_, task % slices_ * kChannelPadding);
+    });
+  }
+
+ private:
+  void run_row(const KernelArgs& args, int64_t row, int64_t channel) const {
+    const Buffer& in = args.inputs[0];
+    const int64_t stride = strided_output_ ? args.outputs[0].pixel_stride : common_.channels;
+    const int64_t height = std::ssize(y_.spans);
+    PoolArgs pool = common_;
+    if (slices_ > 1) pool.channels = std::min<int64_t>(kChannelPadding, pool.channels - channel);
+    pool.y = y_.spans[row % height];
+    pool.input = {in.as<uint8_t>() + row / height * y_.input * x_.input * in.pixel_stride + channel,
+                  in.pixel_stride};
+    pool.output = {args.outputs[0].as<uint8_t>() + row * pool.output_width * stride + channel,
+                   stride};
+    pool_(pool);
+    if (after_) {
+      kernels_.map({pool.output_width, pool.channels}, {pool.output.data, stride}, pool.output,
+                   &*after_);
+    }
+  }
+
+  const Kernels& kernels_;
+  void (*pool_)(const PoolArgs&);
+  int64_t rows_;
+  PoolAxis y_;
+  PoolAxis x_;
+  PoolArgs common_;
+  bool strided_output_;
+  Table after_;
+  int64_t slices_ = 1;
+  int64_t grain_ = 1;
+};
+
+}  // namespace
+
+Offer offer_pool(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const std::optional<Source> source = unsigned_source(context, node.input(0));
+  if (!source) return not_quantized(context, node.input(0));
+  const Shape& shape = context.shape(node.input(0));
+  if (shape.size() < 3 ||
+      (node.is("ReduceMean") && !averages_spatial_axes(context, node, shape.size()))) {
+    return Declined{"it does not reduce the spatial axes of an image"};
+  }
+  if (node.output(1) != ValueId::None) return Declined{"it gives indices"};
+  const int64_t pixels = sub_shape(shape, 2).elements();
+  if (pixels > INT32_MAX) return Declined{"its input has more than 2^31 pixels"};
+
+  PoolAxis y;
+  PoolAxis x;
+  if (node.is("MaxPool") || node.is("AveragePool")) {
+    if (shape.size() > 4) return Declined{"it has more than two spatial axes"};
+    const Window window = pool_window(node, shape);
+    if (window.kernel.elements() > kLargestWindow) return Declined{"its window is too large"};
+    const bool count_padding = node.attributes.integer("count_include_pad", 0) != 0;
+    x = pool_axis(window, shape.size() - 3, count_padding);
+    if (shape.size() == 4) y = pool_axis(window, 0, count_padding);
+    const auto is_empty = [](const PoolSpan& span) { return span.count == 0; };
+    if (std::any_of(x.spans.begin(), x.spans.end(), is_empty) ||
+        std::any_of(y.spans.begin(), y.spans.end(), is_empty)) {
+      return Declined{"one of its windows lies wholly in the padding"};
+    }
+  } else {
+    if (pixels > kLargestWindow) return Declined{"its window is too large"};
+    x = {pixels, 1, {{0, static_cast<int32_t>(pixels), static_cast<int32_t>(pixels)}}};
+  }
+
+  const Kernels& kernels = kernels_for(context.isa());
+  const bool maximum = node.is("MaxPool") || node.is("GlobalMaxPool");
+  Cursor cursor{context, node.output(), {id, source->node}};
+  PoolArgs common{};
+  common.channels = shape[1];
+  Table after;
+  if (maximum) {
+    if (!match_table_after_move(cursor, *source, after)) return kOutputNotQuantized;
+  } else {
+    const std::optional<Sink> sink = match_sink(cursor);
+    if (!sink) return kOutputNotQuantized;
+    common.input_zero_point = source->zero_point;
+    common.multiplier = source->scale / sink->scale;
+    common.rounding = sink->rounding;
+    if (!(common.multiplier * 255 < kLargestRounded)) return kScalesFarApart;
+    after = match_table(cursor);
+  }
+  const bool image = context.shape(cursor.value).size() > 2;
+  Claim claim = start_claim(cursor, maximum ? "max_pool" : "average_pool");
+  claim.inputs = {{source->bytes, Layout::ChannelsLast, true}};
+  claim.outputs = {{cursor.value, image ? Layout::ChannelsLast : Layout::Plain, image}};
+  claim.kernel = std::make_unique<Pool>(maximum ? kernels.max_pool : kernels.average_pool, context,
+                                        shape[0], std::move(y), std::move(x), common, image, after);
+  return claim;
+}
+
+}  // namespace octet::int8

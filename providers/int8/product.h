@@ -1,0 +1,108 @@
+#pragma once
+
+// A product of activations and constant weights. Gemm and MatMul are 1x1 convolutions here.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "providers/int8/epilogue.h"
+#include "providers/provider.h"
+
+namespace octet::int8 {
+
+/// A sliding window along one axis.
+struct Axis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad = 0;  ///< Before the input; what follows it is implied by `output`.
+
+  int64_t reach() const { return (kernel - 1) * dilation + 1; }
+  /// The input positions that the windows span, padding included.
+  int64_t padded() const { return (output - 1) * stride + reach(); }
+  bool unpadded() const { return pad == 0 && padded() <= input; }
+};
+
+struct ProductShape {
+  int64_t batch = 1;
+  int64_t groups = 1;
+  int64_t input_channels = 0;   ///< Over all groups.
+  int64_t output_channels = 0;  ///< Over all groups.
+  Axis y;
+  Axis x;
+
+  int64_t taps() const { return y.kernel * x.kernel; }
+  /// The number of products in each sum.
+  int64_t depth() const { return input_channels / groups * taps(); }
+  bool depthwise() const {
+    return groups > 1 && input_channels == groups && output_channels == groups;
+  }
+  int64_t output_pixels() const { return batch * y.output * x.output; }
+};
+
+/// Weights as the file has them. They are read as signed, unsigned ones less 128.
+struct Filter {
+  Tensor tensor;
+  int64_t output_stride = 0;
+  /// Between positions of the depth, which runs over input channels and then taps.
+  int64_t depth_stride = 1;
+  /// By output channel, shifted like the weights; empty if all are 0.
+  std::vector<int32_t> zero_points;
+
+  uint8_t flip() const { return tensor.type() == DataType::UInt8 ? 128 : 0; }
+  int8_t at(int64_t output, int64_t depth) const {
+    const auto* bytes = static_cast<const uint8_t*>(tensor.data());
+    return static_cast<int8_t>(bytes[output * output_stride + depth * depth_stride] ^ flip());
+  }
+  int32_t zero_point(int64_t output) const { return zero_points.empty() ? 0 : zero_points[output]; }
+  /// What a packing recipe must say about the filter besides its tensor.
+  std::string recipe() const;
+};
+
+/// For each output channel, over its weights less their zero point.
+struct FilterSums {
+  std::vector<int64_t> total;
+  std::vector<int64_t> magnitude;
+};
+
+std::shared_ptr<const FilterSums> filter_sums(ClaimContext& context, const ProductShape& shape,
+                                              const Filter& filter);
+
+struct ProductRun {
+  const KernelArgs& args;
+  Rows<const uint8_t> input;
+  uint8_t input_zero_point;
+  const Destination& destination;
+};
+
+/// One way to compute the sums. All give the same ones.
+class Product {
+ public:
+  virtual ~Product() = default;
+  virtual std::string name() const = 0;
+  virtual size_t thread_scratch() const = 0;
+  virtual void run(const ProductRun& run) const = 0;
+};
+
+struct ProductSpec {
+  ClaimContext& context;
+  const Kernels& kernels;
+  const ProductShape& shape;
+  const Filter& filter;
+  const FilterSums& sums;
+  const Epilogue& epilogue;
+};
+
+/// Takes any shape.
+std::unique_ptr<Product> make_dense_conv(const ProductSpec& spec);
+/// Each of these gives null for a shape that it does not take, or on which it would be slower.
+std::unique_ptr<Product> make_depthwise_conv(const ProductSpec& spec);
+std::unique_ptr<Product> make_winograd_conv(const ProductSpec& spec);
+
+/// How many threads a step of so many multiply-adds is worth.
+int useful_threads(const ClaimContext& context, int64_t multiply_adds);
+
+}  // namespace octet::int8

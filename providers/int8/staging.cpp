@@ -1,0 +1,58 @@
+#include "providers/int8/staging.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/aligned.h"
+
+namespace octet::int8 {
+
+int64_t Staging::bytes_for(int64_t first_output_row, int64_t end_output_row) const {
+  const int64_t rows =
+      first_row_of(end_output_row - 1) + y.reach() - first_row_of(first_output_row);
+  return round_up(rows * row_bytes(), kAlignment) + int64_t{kAlignment};
+}
+
+void Staging::copy(const ProductRun& run, int64_t first_output_row, int64_t end_output_row,
+                   uint8_t* scratch) const {
+  const Kernels& kernels = run.destination.kernels;
+  const auto copy_pixels = [&](int64_t first, int64_t count, uint8_t* to) {
+    const Rows<const uint8_t> from{run.input.data + first * run.input.stride, run.input.stride};
+    if (widen) {
+      kernels.widen({count, channels}, from, {reinterpret_cast<int16_t*>(to), channels});
+    } else {
+      kernels.map({count, channels}, from, {to, channels}, nullptr);
+    }
+  };
+  const auto fill_pixels = [&](int64_t count, uint8_t* to) {
+    if (widen) {
+      std::fill_n(reinterpret_cast<int16_t*>(to), count * channels, run.input_zero_point);
+    } else if (count > 0) {
+      std::memset(to, run.input_zero_point, count * channels);
+    }
+  };
+
+  const int64_t first = first_row_of(first_output_row);
+  const int64_t end = first_row_of(end_output_row - 1) + y.reach();
+  const int64_t height = y.padded();
+  const int64_t width = x.padded();
+  if (y.pad == 0 && x.pad == 0 && height == y.input && width == x.input) {
+    return copy_pixels(first * width, (end - first) * width, scratch);
+  }
+  const int64_t left = std::min(x.pad, width);
+  const int64_t inside = std::min(x.input, width - left);
+  for (int64_t row = first; row < end; ++row, scratch += row_bytes()) {
+    if (y.kernel == 1 && row % height % y.stride != 0) continue;
+    const int64_t source = row % height - y.pad;
+    if (source < 0 || source >= y.input) {
+      fill_pixels(width, scratch);
+      continue;
+    }
+    fill_pixels(left, scratch);
+    copy_pixels((row / height * y.input + source) * x.input, inside,
+                scratch + left * pixel_bytes());
+    fill_pixels(width - left - inside, scratch + (left + inside) * pixel_bytes());
+  }
+}
+
+}  // namespace octet::int8

@@ -1,0 +1,254 @@
+// A product of two run-time matrices. Each thread packs one panel of the second at a time, and
+// runs every row of the first past it while it is in the cache.
+
+#include <algorithm>
+#include <numeric>
+
+#include "providers/int8/matmul.h"
+#include "providers/int8/panels.h"
+#include "providers/int8/staging.h"
+#include "providers/int8/tables.h"
+#include "providers/layout_conversion.h"
+#include "runtime/aligned.h"
+
+namespace octet::int8 {
+namespace {
+
+/// Rows of the first matrix that stay in the L2 cache beside a panel.
+constexpr int64_t kBandBytes = 400 << 10;
+
+/// For each matrix of `output`, which matrix of `operand` broadcasting pairs it with.
+std::vector<int64_t> matrix_indices(const Shape& operand, const Shape& output) {
+  std::vector<int64_t> indices = {0};
+  const size_t missing = output.size() - operand.size();
+  for (size_t axis = 0; axis + 2 < output.size(); ++axis) {
+    const int64_t size = axis < missing ? 1 : operand[axis - missing];
+    std::vector<int64_t> longer;
+    for (const int64_t index : indices) {
+      for (int64_t i = 0; i < output[axis]; ++i) longer.push_back(index * size + i % size);
+    }
+    indices = std::move(longer);
+  }
+  return indices;
+}
+
+struct Factor {
+  Source source;
+  int late_zero_point = -1;  ///< Its place among the step's inputs.
+  std::vector<int64_t> matrices;
+
+  int32_t zero_point(const KernelArgs& args) const {
+    if (late_zero_point < 0) return source.zero_point;
+    return *args.inputs[late_zero_point].as<const uint8_t>() ^ (source.is_signed ? 128 : 0);
+  }
+};
+
+struct Dimensions {
+  int64_t rows, depth, columns;
+  bool transposed;  ///< The second matrix is stored a column at a time.
+};
+
+class VariableMatMul final : public Kernel {
+ public:
+  VariableMatMul(const ClaimContext& context, Factor a, Factor b, Dimensions size,
+                 EpilogueOperands operands)
+      : kernels_(kernels_for(context.isa())),
+        a_(std::move(a)),
+        b_(std::move(b)),
+        size_(size),
+        operands_(std::move(operands)),
+        words_(kernels_.gemm.depth == 2),
+        row_bytes_(round_up(size.depth * (words_ ? 2 : 1), 4)),
+        staged_(row_bytes_ != size.depth || a_.source.is_signed),
+        run_{0, static_cast<int32_t>(row_bytes_)},
+        panels_(divide_up(size.columns, kernels_.gemm.panel)) {
+    const int64_t batches = std::ssize(a_.matrices);
+    const int threads = useful_threads(context, batches * size.rows * size.depth * size.columns);
+    parallel_ = threads > 1;
+    bands_ = std::min(std::max(divide_up(size.rows * row_bytes_, kBandBytes),
+                               divide_up(threads, batches * panels_)),
+                      size.rows);
+    origins_.resize(divide_up(size.rows, bands_));
+    std::iota(origins_.begin(), origins_.end(), 0);
+    std::vector<DepthPosition> positions(round_up(size.depth, kernels_.gemm.depth));
+    std::fill_n(positions.begin(), size.depth, DepthPosition{0});
+    ones_ = pack_ones(kernels_, positions);
+  }
+
+  size_t shared_scratch() const { return 8 * padded_columns(); }
+  size_t thread_scratch() const {
+    return spare_offset() + std::max<int64_t>(std::ssize(origins_), kChannelPadding) * size_.depth;
+  }
+
+  void run(const KernelArgs& args) const override {
+    auto* multipliers = reinterpret_cast<float*>(args.shared_scratch);
+    auto* zero_points = reinterpret_cast<int32_t*>(args.shared_scratch) + padded_columns();
+    Destination destination = operands_.bind(kernels_, args, multipliers);
+    const int32_t b_zero = b_.zero_point(args) - 128;
+    std::fill_n(zero_points, padded_columns(), b_zero);
+    destination.weight_zero_points = zero_points;
+
+    StagedBands staged(args.pool.threads());
+    const auto task = [&](int64_t index, int thread) {
+      const int64_t band = index / panels_;
+      run_panel(args, destination, b_zero, band, index % panels_ * kernels_.gemm.panel,
+                staged.advance(thread, band), args.thread_scratch(thread));
+    };
+    const int64_t tasks = std::ssize(a_.matrices) * bands_ * panels_;
+    if (parallel_) return args.pool.parallel_for(tasks, task);
+    for (int64_t index = 0; index < tasks; ++index) task(index, 0);
+  }
+
+ private:
+  int64_t padded_columns() const { return round_up(size_.columns, 16) + kChannelPadding; }
+
+  // Scratch holds the epilogue's sums, a panel, the sums of rows, staged rows, and a spare copy.
+  int64_t row_sums_offset() const { return kFinishBytes + row_bytes_ * kChannelPadding; }
+  int64_t staged_offset() const { return row_sums_offset() + std::ssize(origins_) * kAlignment; }
+  int64_t spare_offset() const {
+    return staged_offset() +
+           (staged_ ? round_up(std::ssize(origins_) * row_bytes_, kAlignment) : 0);
+  }
+
+  /// What lies past a staged row's end meets weights of zero.
+  void stage(Rows<const uint8_t> rows, int64_t count, std::byte* scratch) const {
+    const Extent extent{count, size_.depth};
+    const ByteTable* flip = a_.source.is_signed ? &sign_flip_table() : nullptr;
+    auto* staged = reinterpret_cast<uint8_t*>(scratch + staged_offset());
+    if (!words_) return kernels_.map(extent, rows, {staged, row_bytes_}, flip);
+    if (flip) {
+      auto* spare = reinterpret_cast<uint8_t*>(scratch + spare_offset());
+      kernels_.map(extent, rows, {spare, size_.depth}, flip);
+      rows = {spare, size_.depth};
+    }
+    kernels_.widen(extent, rows, {reinterpret_cast<int16_t*>(staged), row_bytes_ / 2});
+  }
+
+  /// Packs the panel, and gives the sums' starting values.
+  void pack(const KernelArgs& args, int64_t batch, int64_t column, int columns, int32_t b_zero,
+            std::byte* scratch, int32_t* bias) const {
+    const uint8_t* matrix =
+        args.inputs[1].as<const uint8_t>() + b_.matrices[batch] * size_.depth * size_.columns;
+    Rows<const uint8_t> rows{matrix + column, size_.columns};
+    if (size_.transposed) {
+      auto* spare = reinterpret_cast<uint8_t*>(scratch + spare_offset());
+      transpose_matrix(1, columns, size_.depth, matrix + column * size_.depth, size_.depth, spare,
+                       kChannelPadding);
+      rows = {spare, kChannelPadding};
+    }
+    kernels_.pack({rows,
+                   static_cast<uint8_t>(b_.source.is_signed ? 0 : 128),
+                   {size_.depth, columns},
+                   scratch + kFinishBytes,
+                   bias});
+    const int32_t* own = operands_.epilogue().bias.data() + column;
+    const int64_t a_zero = a_.zero_point(args);
+    for (int i = 0; i < kernels_.gemm.panel; ++i) {
+      bias[i] = static_cast<int32_t>(own[i] - a_zero * (bias[i] - size_.depth * b_zero));
+    }
+  }
+
+  void run_panel(const KernelArgs& args, const Destination& destination, int32_t b_zero,
+                 int64_t band, int64_t column, bool new_band, std::byte* scratch) const {
+    const int64_t batch = band / bands_;
+    const int64_t first = size_.rows * (band % bands_) / bands_;
+    GemmArgs gemm{};
+    gemm.rows = size_.rows * (band % bands_ + 1) / bands_ - first;
+    gemm.input = args.inputs[0].as<const uint8_t>() +
+                 (a_.matrices[batch] * size_.rows + first) * size_.depth;
+    if (staged_) {
+      if (new_band) stage({gemm.input, size_.depth}, gemm.rows, scratch);
+      gemm.input = reinterpret_cast<const uint8_t*>(scratch + staged_offset());
+    }
+    gemm.pixel_bytes = row_bytes_;
+    gemm.origins = origins_.data();
+    gemm.runs = &run_;
+    gemm.run_count = 1;
+    InputSums row_sums;
+    if (b_zero != 0) {
+      auto* sums = reinterpret_cast<int32_t*>(scratch + row_sums_offset());
+      if (new_band) sum_inputs(kernels_, gemm, ones_.get(), sums);
+      row_sums.known = sums;
+    }
+
+    alignas(64) int32_t bias[kChannelPadding];
+    gemm.columns = static_cast<int>(std::min<int64_t>(kernels_.gemm.panel, size_.columns - column));
+    pack(args, batch, column, gemm.columns, b_zero, scratch, bias);
+    gemm.weights = scratch + kFinishBytes;
+    gemm.bias = bias;
+    const int64_t pixel = batch * size_.rows + first;
+    multiply_and_finish(gemm, destination, pixel, column, row_sums, scratch);
+    destination.finish_bytes({pixel, column, {gemm.rows, gemm.columns}});
+  }
+
+  const Kernels& kernels_;
+  Factor a_;
+  Factor b_;
+  Dimensions size_;
+  EpilogueOperands operands_;
+  bool words_;
+  int64_t row_bytes_;
+  bool staged_;
+  DepthRun run_;
+  int64_t panels_;
+  int64_t bands_ = 1;
+  bool parallel_ = false;
+  std::vector<int32_t> origins_;
+  std::shared_ptr<std::byte> ones_;
+};
+
+Factor add_factor(const LayerInput& input, const Shape& shape, const Shape& output, Claim& claim) {
+  Factor factor{input.source, -1, matrix_indices(shape, output)};
+  if (input.late_zero_point != ValueId::None) {
+    factor.late_zero_point = static_cast<int>(claim.inputs.size());
+    claim.inputs.push_back({input.late_zero_point});
+  }
+  return factor;
+}
+
+}  // namespace
+
+Offer offer_variable_matmul(ClaimContext& context, NodeId id, const LayerInput& a) {
+  const Node& node = context.graph()[id];
+  auto second = layer_input(context, node, 1);
+  if (auto* declined = std::get_if<Declined>(&second)) return std::move(*declined);
+  const LayerInput& b = std::get<LayerInput>(second);
+  const Shape& a_shape = context.shape(node.input(0));
+  const Shape& output = context.shape(node.output());
+  if (a_shape.size() < 2) return Declined{"its input is a vector"};
+  const bool gemm = node.is("Gemm");
+  const Dimensions size{output[output.size() - 2], a_shape.back(), output.back(),
+                        gemm && node.attributes.integer("transB", 0) != 0};
+  if (size.depth * 255 * 255 > INT32_MAX) return Declined{"its sums could overflow 32 bits"};
+
+  SumMeaning meaning(output.size() - 1, size.columns);
+  std::fill(meaning.reach.begin(), meaning.reach.end(), size.depth * 255 * 255);
+  std::fill(meaning.affine.scales.begin(), meaning.affine.scales.end(),
+            a.source.scale * b.source.scale * (gemm ? node.attributes.real("alpha", 1) : 1));
+  if (gemm && !add_bias(context, node.input(2), node.attributes.real("beta", 1), meaning)) {
+    return Declined{"its bias is not a constant for each output channel"};
+  }
+  Cursor cursor{context, node.output(), {id}};
+  if (!takes_integers(node))
+    cursor.nodes.insert(cursor.nodes.end(), {a.source.node, b.source.node});
+  MatchedEpilogue matched = takes_integers(node) ? match_integer_epilogue(cursor, meaning)
+                                                 : match_epilogue(cursor, std::move(meaning));
+  if (b.late_zero_point != ValueId::None || b.source.zero_point != 128) {
+    matched.epilogue.direct = false;
+  }
+
+  Claim claim = start_claim(cursor, "variable_gemm");
+  claim.inputs = {{a.source.bytes}, {b.source.bytes}};
+  Factor a_factor = add_factor(a, a_shape, output, claim);
+  Factor b_factor = add_factor(b, context.shape(node.input(1)), output, claim);
+  EpilogueOperands operands(cursor, std::move(matched), Matrix(output, Layout::Plain), claim);
+  auto kernel = std::make_unique<VariableMatMul>(context, std::move(a_factor), std::move(b_factor),
+                                                 size, std::move(operands));
+  claim.multiply_adds = output.elements() * size.depth;
+  claim.shared_scratch = kernel->shared_scratch();
+  claim.thread_scratch = kernel->thread_scratch();
+  claim.kernel = std::move(kernel);
+  return claim;
+}
+
+}  // namespace octet::int8
