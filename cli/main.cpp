@@ -41,6 +41,13 @@ CLI::Option* add_count(CLI::App& app, const std::string& flag, int& target, int 
       ->check(CLI::Range(least, most).description(""));
 }
 
+/// --NAME and --no-NAME. CLI11 2.1 would take an optional for a counter, and set it at once.
+CLI::Option* add_switch(CLI::App& app, const std::string& name, std::optional<bool>& target,
+                        const std::string& help) {
+  return app.add_flag_function(
+      fmt::format("--{0},!--no-{0}", name), [&target](int64_t sum) { target = sum > 0; }, help);
+}
+
 CLI::Option* add_text(CLI::App& app, const std::string& flag, std::string& target,
                       const std::string& placeholder, const std::string& help) {
   return app.add_option(flag, target, help)->type_name(placeholder);
@@ -84,7 +91,7 @@ void add_preprocessing(CLI::App& app, PreprocessingOptions& options) {
       add_choice<ImageLayout>(app, "--layout", options.layout,
                               {{"nchw", ImageLayout::Nchw}, {"nhwc", ImageLayout::Nhwc}},
                               "The input's layout, if its shape does not tell"),
-      app.add_flag("--exif,!--no-exif", options.exif, "Apply EXIF orientation (on)"),
+      add_switch(app, "exif", options.exif, "Apply EXIF orientation (on)"),
       app.add_option("--max-pixels", options.max_pixels, "Refuse larger images (268435456)")
           ->type_name("N"),
   };
@@ -176,11 +183,11 @@ void add_flags(CLI::App& app, QuantizeCommand& command) {
   add_choice(app, "--method", options.method, method_names(), "How ranges are chosen (auto)");
   app.add_option("--percentile", options.percentile, "What that method keeps (99.999)")
       ->type_name("X");
-  app.add_flag("--equalize,!--no-equalize", options.equalize, "Even out the channels' ranges");
-  app.add_flag("--error-feedback,!--no-error-feedback", options.error_feedback,
-               "Round weights so that their errors cancel");
-  app.add_flag("--correct-bias,!--no-correct-bias", options.correct_bias,
-               "Restore each channel's mean, layer by layer");
+  add_switch(app, "equalize", options.equalize, "Even out the channels' ranges");
+  add_switch(app, "error-feedback", options.error_feedback,
+             "Round weights so that their errors cancel");
+  add_switch(app, "correct-bias", options.correct_bias,
+             "Restore each channel's mean, layer by layer");
   add_text(app, "--profile", options.profile, "NAME",
            "The target: cpu, onnxruntime, tensorrt or a JSON file (cpu)");
   add_selectors(app, "--ignore", options.ignore, "A node to leave in float");

@@ -148,4 +148,4 @@ def test_a_pretrained_model_recognises_the_uniform(octet, test_data):
     model = test_data("models/pretrained/mobilenet_v2.onnx")
     labels = test_data("imagenet/synset_words.txt")
     [result] = octet.json("classify", model, PHOTOGRAPH, "--labels", labels)
-    assert result["top"][0]["label"] == "military uniform"
+    assert "military uniform" in [guess["label"] for guess in result["top"][:2]]

@@ -91,7 +91,7 @@ def test_run_makes_its_folder_and_needs_no_name_for_a_sole_input(octet, tmp_path
     np.save(tmp_path / "x.npy", np.float32([1, 2]))
     model = identity(tmp_path / "m.onnx", [2])
     result = octet.json(
-        "run", "--input", tmp_path / "x.npy", model, "--output-dir", tmp_path / "a/b"
+        "run", model, "--input", tmp_path / "x.npy", "--output-dir", tmp_path / "a/b"
     )
     file = str(tmp_path / "a/b/output_0.npy")
     assert result == {"outputs": [{"name": "y", "type": "float32", "shape": [2], "file": file}]}
