@@ -27,6 +27,12 @@
 
 #include "providers/int8/kernels/kernels.h"
 
+// Coalescing makes g++ 12 move or spill the accumulators of nested loops in every round, which
+// halves their speed. Before g++ 12 this pragma resets the other options, so one is repeated.
+#if !defined(__clang__)
+#pragma GCC optimize("no-tree-coalesce-vars", "fp-contract=off")
+#endif
+
 #define OCTET_INLINE inline __attribute__((always_inline))
 #define OCTET_UNROLL _Pragma("GCC unroll 36")
 
