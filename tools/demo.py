@@ -50,7 +50,8 @@ def ready_model(name: str, repository: str) -> Model | None:
 def timm_model() -> Model:
     try:
         labels = Path(hf_hub_download(IMAGENET_LABELS, "config.json"))
-        model = Model("resnet18", cached_resnet(TIMM_RESNET), labels)
+        recipe = Path(hf_hub_download(TIMM_RESNET, "config.json"))
+        model = Model("resnet18", cached_resnet(TIMM_RESNET), labels, recipe)
     except DOWNLOAD_ERRORS:
         sys.exit(NO_NETWORK)
     print(f"  using {TIMM_RESNET}")
@@ -96,8 +97,9 @@ def demonstrate(model: Model) -> None:
         columns.append([f"{title:>6}", *guesses, "", *costs])
 
     print(f"\n{PHOTOGRAPH.name}")
-    for left, right in zip(*columns, strict=True):
-        print(f"  {left:<36}{right}".rstrip())
+    captions = ["", "top-5", *[""] * len(top), "latency", "file size"]
+    for caption, left, right in zip(captions, *columns, strict=True):
+        print(f"  {caption:<11}{left:<32}{right}".rstrip())
     speedup = timings[0]["median_ms"] / timings[1]["median_ms"]
     machine = f"{timings[1]['isa']}, threads: {timings[1]['threads']}"
     print(f"\nint8 is {speedup:.1f} times as fast ({machine}). It is in {int8.relative_to(ROOT)}")

@@ -117,7 +117,7 @@ def test_ctrl_c_abandons_quantizing(layers):
     ("data", "options", "cause"),
     [
         ({"x": ROWS[0]}, {}, "single feed"),
-        ([{"z": ROWS[0]}], {}, "'z'"),
+        ([{"z": ROWS[0]}], {}, "sample 0: .*'x'"),
         (ROWS, {"method": "best"}, "minmax"),
         (ROWS, {"ignore_names": "third"}, "third"),
     ],
