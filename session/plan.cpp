@@ -152,7 +152,7 @@ void Plan::bind_slots(const Run& run, RunState& state, std::byte* arena) const {
       case Slot::Storage::Absent: break;
     }
     // An empty input may have no address, and memcpy must not be given null.
-    if (base == nullptr) base = arena;
+    if (base == nullptr && slot.storage != Slot::Storage::Absent) base = arena;
     state.buffers.push_back(
         {static_cast<std::byte*>(const_cast<void*>(base)) + slot.offset, slot.pixel_stride});
   }
