@@ -30,7 +30,7 @@ std::shared_ptr<const PackedFloats> pack_filters(ClaimContext& context, const Co
   const std::string recipe = fmt::format("fp32 winograd {}", conv.groups);
   return context.packed<PackedFloats>(conv.weights, recipe, [&] {
     PackedFloats packed(panels.size());
-    PackedFloats taps(conv.window.taps() * filters.input_channels() * routines.panel_width);
+    AlignedVector<float> taps(conv.window.taps() * filters.input_channels() * routines.panel_width);
     for (int64_t i = 0; i < panels.count(); ++i) {
       const int64_t size = filters.input_channels() * panels[i].width;
       filters.pack(panels[i], taps.data());

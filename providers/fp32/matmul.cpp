@@ -5,6 +5,7 @@
 
 #include "providers/fp32/loops.h"
 #include "providers/fp32/product.h"
+#include "providers/fp32/strided_view.h"
 
 namespace octet::fp32 {
 namespace {
@@ -20,14 +21,6 @@ struct MatMulShape {
   /// In matrices, along each axis of `batch`.
   Shape a_strides = {};
   Shape b_strides = {};
-
-  int64_t matrix_index(int64_t index, const Shape& strides) const {
-    int64_t result = 0;
-    for (size_t axis = batch.size(); axis-- > 0; index /= batch[axis]) {
-      result += index % batch[axis] * strides[axis];
-    }
-    return result;
-  }
 
   /// B from a column on.
   MatrixView b_view(const float* b, int64_t column) const {
@@ -120,7 +113,7 @@ class MatMulKernel final : public Kernel {
 
   ConstRows left_rows(const KernelArgs& args, int64_t matrix, Range rows, float* scratch) const {
     const float* a = args.inputs[0].as<float>() +
-                     shape_.matrix_index(matrix, shape_.a_strides) * shape_.rows * shape_.depth;
+                     offset_of(matrix, shape_.batch, shape_.a_strides) * shape_.rows * shape_.depth;
     if (!shape_.transpose_a) return {a + rows.begin * shape_.depth, shape_.depth};
     routines_.transpose({a + rows.begin, shape_.rows}, {shape_.depth, rows.size()},
                         {scratch, shape_.depth});
@@ -148,7 +141,7 @@ class MatMulKernel final : public Kernel {
     if (weights_) return multiply(routines_, product, panels_, panels);
 
     const float* b = args.inputs[1].as<float>() +
-                     shape_.matrix_index(matrix, shape_.b_strides) * shape_.depth * shape_.columns;
+                     offset_of(matrix, shape_.batch, shape_.b_strides) * shape_.depth * shape_.columns;
     for (int64_t p = panels.begin; p < panels.end; ++p) {
       const Panel panel = panels_[p];
       pack_scaled(routines_, shape_, b, panel, scratch);

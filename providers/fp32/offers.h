@@ -14,6 +14,7 @@ namespace octet::fp32 {
 
 Offer offer_conv(ClaimContext& context, NodeId id);
 Offer offer_conv_transpose(ClaimContext& context, NodeId id);
+Offer offer_attention(ClaimContext& context, NodeId id);
 Offer offer_matmul(ClaimContext& context, NodeId id);
 Offer offer_recurrent(ClaimContext& context, NodeId id);
 

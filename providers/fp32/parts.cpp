@@ -1,5 +1,6 @@
 // Concat, Split, Slice and Pad: operators between a whole and boxes inside it.
 
+#include "ops/movement.h"
 #include "providers/fp32/activation.h"
 #include "providers/fp32/loops.h"
 
@@ -58,7 +59,126 @@ Claim claim_parts(ClaimContext& context, NodeId id, bool joins, Layout layout) {
   return claim;
 }
 
+/// Whether every input but the first is constant or omitted.
+bool has_constant_parameters(ClaimContext& context, const Node& node) {
+  return std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId value) {
+    return value == ValueId::None || context.constant(value);
+  });
+}
+
+/// Copies the input into the middle of the output, and then fills the margins axis by axis.
+struct PaddedCopy {
+  const Routines& routines;
+  Shape shape;
+  Layout layout;
+  Padding padding;
+  float value;
+
+  void operator()(const KernelArgs& args) const {
+    const Shape strides = buffer_strides(padding.output, layout, args.outputs[0]);
+    auto* corner = args.outputs[0].as<float>();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      corner += padding.begin[axis] * strides[axis];
+    }
+    copy_strided(routines, args.pool, shape, args.inputs[0].as<float>(),
+                 buffer_strides(shape, layout, args.inputs[0]), corner, strides);
+    Shape filled = shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      fill_margin(args, filled, strides, corner, axis, -padding.begin[axis], padding.begin[axis]);
+      fill_margin(args, filled, strides, corner, axis, shape[axis], padding.end[axis]);
+      corner -= padding.begin[axis] * strides[axis];
+      filled[axis] = padding.output[axis];
+    }
+  }
+
+  /// Fills `count` positions along an axis from `first` on, beside the box at `corner`.
+  void fill_margin(const KernelArgs& args, Shape box, const Shape& strides, float* corner,
+                   size_t axis, int64_t first, int64_t count) const {
+    if (count == 0) return;
+    const int64_t last = box[axis] - 1;
+    box[axis] = count;
+    const float* source = &value;
+    Shape source_strides = strides;
+    if (padding.mode == PadMode::Constant) {
+      std::fill(source_strides.begin(), source_strides.end(), 0);
+    } else if (padding.mode == PadMode::Edge) {
+      source = corner + (first < 0 ? 0 : last) * strides[axis];
+      source_strides[axis] = 0;
+    } else {
+      source = corner + (first < 0 ? -first : last - 1) * strides[axis];
+      source_strides[axis] = -strides[axis];
+    }
+    copy_strided(routines, args.pool, box, source, source_strides, corner + first * strides[axis],
+                 strides);
+  }
+};
+
 }  // namespace
+
+Offer offer_slice(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  if (!has_constant_parameters(context, node)) return Declined{"its ranges are not constant"};
+  const Shape& shape = context.shape(node.input(0));
+  const auto list = [&](size_t input) { return context.constant(node.input(input)); };
+  SliceRanges ranges = slice_ranges(node, shape, list(1), list(2), list(3), list(4));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    // A step that is never taken may be too large to multiply.
+    if (ranges.output[axis] == 1) ranges.steps[axis] = 1;
+  }
+  const Layout layout = context.layout(node.input(0));
+  Claim claim = start_claim(context, id, "slice");
+  claim.inputs = {operand(node.input(0), layout)};
+  claim.outputs = {operand(node.output(), layout)};
+  if (layout == Layout::ChannelsLast) {
+    Shape all_channels = ranges.output;
+    all_channels[1] = shape[1];
+    if (all_channels == shape && std::all_of(ranges.steps.begin(), ranges.steps.end(),
+                                             [](int64_t step) { return step == 1; })) {
+      claim.output_channel_starts = {ranges.starts[1]};
+    }
+  }
+  claim.kernel = make_kernel(
+      [&routines = routines_for(context.isa()), shape, ranges, layout](const KernelArgs& args) {
+        Shape strides = buffer_strides(shape, layout, args.inputs[0]);
+        const float* first = args.inputs[0].as<float>();
+        for (size_t axis = 0; axis < shape.size(); ++axis) {
+          first += ranges.starts[axis] * strides[axis];
+          strides[axis] *= ranges.steps[axis];
+        }
+        if (first == args.outputs[0].data) return;
+        copy_strided(routines, args.pool, ranges.output, first, strides,
+                     args.outputs[0].as<float>(),
+                     buffer_strides(ranges.output, layout, args.outputs[0]));
+      });
+  return claim;
+}
+
+Offer offer_pad(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const std::optional<float> value = node.input(2) == ValueId::None
+                                         ? node.attributes.real("value", 0)
+                                         : scalar_constant(context, node.input(2));
+  if (!value || !has_constant_parameters(context, node)) {
+    return Declined{"its amounts or its value are not constant"};
+  }
+  const Shape& shape = context.shape(node.input(0));
+  const Padding padding =
+      padding_of(node, shape, context.constant(node.input(1)), context.constant(node.input(3)));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const auto [least, most] = std::minmax(padding.begin[axis], padding.end[axis]);
+    if (least < 0 || padding.mode == PadMode::Wrap ||
+        (padding.mode == PadMode::Reflect && most >= shape[axis])) {
+      return Declined{"it crops, wraps or reflects more than once"};
+    }
+  }
+  const Layout layout = context.layout(node.input(0));
+  Claim claim = start_claim(context, id, "pad");
+  claim.inputs = {operand(node.input(0), layout)};
+  claim.outputs = {operand(node.output(), layout)};
+  claim.kernel =
+      make_kernel(PaddedCopy{routines_for(context.isa()), shape, layout, padding, *value});
+  return claim;
+}
 
 Offer offer_concat(ClaimContext& context, NodeId id) {
   // The layout that most of the elements are already in.

@@ -1,5 +1,7 @@
 #include "providers/fp32/product.h"
 
+#include "runtime/huge_pages.h"
+
 namespace octet::fp32 {
 namespace {
 
@@ -65,11 +67,7 @@ Panel Panels::operator[](int64_t index) const {
           columns, round_up(columns, lanes_)};
 }
 
-PackedFloats::PackedFloats(int64_t count) : data_(AlignedAllocator<float>().allocate(count)) {}
-
-void PackedFloats::Release::operator()(float* data) const {
-  AlignedAllocator<float>().deallocate(data, 0);
-}
+PackedFloats::PackedFloats(int64_t count) : bytes_(allocate_weights(count * sizeof(float))) {}
 
 void pack_panel(const Routines& routines, MatrixView matrix, int64_t depth, const Panel& panel,
                 float* target) {

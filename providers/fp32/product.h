@@ -38,18 +38,15 @@ class Panels {
   int64_t per_group_;
 };
 
-/// Aligned floats that start as garbage, so that packing writes each of them once.
+/// Aligned floats for weights that last as long as a plan.
 class PackedFloats {
  public:
   explicit PackedFloats(int64_t count);
-  float* data() { return data_.get(); }
-  const float* data() const { return data_.get(); }
+  float* data() { return reinterpret_cast<float*>(bytes_.get()); }
+  const float* data() const { return reinterpret_cast<const float*>(bytes_.get()); }
 
  private:
-  struct Release {
-    void operator()(float* data) const;
-  };
-  std::unique_ptr<float, Release> data_;
+  std::shared_ptr<std::byte> bytes_;
 };
 
 /// A matrix in memory. One of the strides is 1.

@@ -1,8 +1,10 @@
 // Transpose, and the operators that come to a Transpose between two Reshapes: DepthToSpace,
 // SpaceToDepth, and channel and pixel shuffles. Each is one strided copy, from either layout.
 
+#include "ops/movement.h"
 #include "providers/alias.h"
 #include "providers/fp32/loops.h"
+#include "providers/fp32/strided_view.h"
 
 namespace octet::fp32 {
 namespace {
@@ -72,13 +74,8 @@ Claim claim_rearrangement(ClaimContext& context, Claim claim, ValueId input, Val
 }
 
 Rearrangement rearrangement_of(const ClaimContext& context, const Node& transpose) {
-  Rearrangement how{context.shape(transpose.input(0)), {}};
-  const size_t rank = how.split.size();
-  const auto listed = transpose.attributes.integers("perm");
-  for (size_t i = 0; i < rank; ++i) {
-    how.permutation.push_back(listed.empty() ? rank - 1 - i : resolve_axis(listed[i], rank));
-  }
-  return how;
+  const Shape& shape = context.shape(transpose.input(0));
+  return {shape, transpose_permutation(transpose, shape.size())};
 }
 
 /// Images stay channels-last, unless they have too few channels to gain from it or leave the graph.

@@ -2,6 +2,7 @@
 
 #include "providers/fp32/reduction.h"
 
+#include "ops/reduction.h"
 #include "providers/fp32/product.h"
 #include "runtime/tensor_values.h"
 
@@ -104,18 +105,9 @@ Fold fold_of(const Node& node) {
 }  // namespace
 
 std::optional<uint32_t> folded_axes(ClaimContext& context, const Node& node) {
-  const size_t rank = context.shape(node.input(0)).size();
-  const uint32_t all = (1U << rank) - 1;
-  if (node.op_type.starts_with("Global")) return all & ~3U;
-  uint32_t axes = 0;
-  for (const int64_t axis : node.attributes.integers("axes"))
-    axes |= 1U << resolve_axis(axis, rank);
-  if (node.input(1) != ValueId::None) {
-    const Tensor* list = context.constant(node.input(1));
-    if (!list) return std::nullopt;
-    for (const int64_t axis : list->values<int64_t>()) axes |= 1U << resolve_axis(axis, rank);
-  }
-  return axes != 0 || node.attributes.integer("noop_with_empty_axes", 0) != 0 ? axes : all;
+  const Tensor* list = context.constant(node.input(1));
+  if (!list && node.input(1) != ValueId::None) return std::nullopt;
+  return reduced_axes(node, context.shape(node.input(0)).size(), list);
 }
 
 Offer offer_reduction(ClaimContext& context, NodeId id) {

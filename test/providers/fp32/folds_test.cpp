@@ -1,0 +1,117 @@
+#include <doctest/doctest.h>
+
+#include "test/providers/fp32/trial.h"
+
+namespace octet::test {
+namespace {
+
+TEST_CASE("pools match the reference") {
+  std::mt19937 random(1);
+  for (int round = 0; round < 100; ++round) {
+    CAPTURE(round);
+    const size_t rank = round % 5 == 0 ? 1 : 2;
+    Shape input{pick(random, 1, 2), pick(random, 1, 85)};
+    Ints kernel, strides, dilations, pads(2 * rank);
+    for (size_t i = 0; i < rank; ++i) {
+      kernel.push_back(pick(random, 1, 4));
+      strides.push_back(pick(random, 1, 3));
+      dilations.push_back(one_of(random, {1, 1, 2}));
+      pads[i] = pick(random, 0, kernel[i] / 2);
+      pads[i + rank] = pick(random, 0, kernel[i] / 2);
+      input.push_back(kernel[i] * dilations[i] + pick(random, 0, 8));
+    }
+    Attributes attributes{{"kernel_shape", kernel},
+                          {"strides", strides},
+                          {"dilations", dilations},
+                          {"pads", pads},
+                          {"ceil_mode", pick(random, 0, 1)}};
+    const bool average = round % 2 == 0;
+    if (average) attributes.set("count_include_pad", pick(random, 0, 1));
+    Trial t(random);
+    t.check({t.node(average ? "AveragePool" : "MaxPool", {t.either_layout(input)}, attributes)},
+            average ? "average_pool" : "max_pool");
+  }
+}
+
+TEST_CASE("reductions over neighbouring axes match the reference") {
+  std::mt19937 random(2);
+  const char* types[] = {"ReduceMean", "ReduceSum", "ReduceMax",      "ReduceMin",
+                         "ReduceL1",   "ReduceL2",  "ReduceSumSquare"};
+  for (int round = 0; round < 210; ++round) {
+    CAPTURE(round);
+    Shape shape;
+    for (int64_t rank = pick(random, 1, 4); rank > 0; --rank) {
+      shape.push_back(one_of(random, {1, 2, 5, 19}));
+    }
+    const int64_t first = pick(random, 0, std::ssize(shape) - 1);
+    Ints axes;
+    for (int64_t axis = pick(random, first, std::ssize(shape) - 1); axis >= first; --axis) {
+      axes.push_back(axis);
+    }
+    Trial t(random);
+    t.check({t.node(types[round % std::size(types)], {t.either_layout(shape), t.list(axes)},
+                    {{"keepdims", pick(random, 0, 1)}})},
+            "reduce");
+  }
+}
+
+TEST_CASE("global pools over many pixels match the reference") {
+  std::mt19937 random(3);
+  for (const char* type : {"GlobalAveragePool", "GlobalMaxPool"}) {
+    for (const Shape& shape : {Shape{2, 3, 150, 130}, {2, 530, 17, 16}}) {
+      Trial t(random);
+      t.check({t.node(type, {t.plain(shape)}), t.node(type, {t.channels_last(shape)})},
+              "reduce reduce");
+    }
+  }
+}
+
+TEST_CASE("Softmax matches the reference on every axis, before and after opset 13") {
+  std::mt19937 random(4);
+  for (const char* type : {"Softmax", "LogSoftmax"}) {
+    for (const int opset : {11, 13}) {
+      for (int64_t axis = -1; axis < 3; ++axis) {
+        INFO(std::string(type), " ", opset, " ", axis);
+        Trial t(random, opset);
+        t.check({t.node(type, {t.plain({2, 19, 5, 37}, -200, 200)}, {{"axis", axis}}),
+                 t.node(type, {t.channels_last({2, 19, 5, 37})}, {{"axis", axis}})},
+                "softmax softmax");
+      }
+    }
+  }
+}
+
+TEST_CASE("layer normalization matches the reference, far from zero too") {
+  std::mt19937 random(5);
+  Trial t(random, 23);
+  const ValueId x = t.plain({3, 4, 37}, 10, 12);
+  t.check({t.node("LayerNormalization", {x, t.weights({37}), t.weights({37})}),
+           t.node("LayerNormalization", {x, t.plain({4, 37})}, {{"axis", int64_t{1}}}),
+           t.node("RMSNormalization", {x, t.weights({37})})},
+          "layer_norm layer_norm layer_norm");
+}
+
+TEST_CASE("layer normalization that is spelled out becomes one step") {
+  std::mt19937 random(6);
+  Trial t(random, 13);
+  const auto mean = [&](ValueId v) { return t.node("ReduceMean", {v}, {{"axes", Ints{-1}}}); };
+  const ValueId x = t.plain({2, 9, 50});
+  const ValueId centered = t.node("Sub", {x, mean(x)});
+  const ValueId variance = mean(t.node("Pow", {centered, t.scalar(2)}));
+  const ValueId deviation = t.node("Sqrt", {t.node("Add", {variance, t.scalar(0.01f)})});
+  const ValueId scaled = t.node("Mul", {t.node("Div", {centered, deviation}), t.weights({50})});
+  t.check({t.node("Add", {scaled, t.weights({50})})}, "layer_norm");
+}
+
+TEST_CASE("InstanceNormalization and LRN match the reference") {
+  std::mt19937 random(7);
+  Trial t(random);
+  const ValueId x = t.plain({2, 21, 9, 10}, -9, 9);
+  t.check({t.node("InstanceNormalization", {x, t.weights({21}), t.weights({21})}),
+           t.node("LRN", {x}, {{"size", int64_t{5}}}),
+           t.node("LRN", {x}, {{"size", int64_t{4}}, {"alpha", 0.3f}, {"beta", 0.6f}})},
+          "instance_norm local_response local_response");
+}
+
+}  // namespace
+}  // namespace octet::test
