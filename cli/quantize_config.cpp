@@ -4,6 +4,7 @@
 
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <sstream>
 
 namespace octet::cli {
@@ -33,6 +34,7 @@ NodeSelector read_selector(const Object& rule) {
     } else if (key == "regex") {
       selector.pattern = value;
     } else if (key == "first_convs") {
+      if (!value.is_number_unsigned() || value == 0) refuse("first_convs must be 1 or more");
       selector.first_convolutions = value;
     } else if (key != "op") {
       refuse(fmt::format("unknown key '{}' in an ignore rule", key));
@@ -85,6 +87,21 @@ ConfiguredModel read_model(const Object& entry, const QuantizeCommand& flags) {
   return model;
 }
 
+void require_distinct_outputs(const std::vector<ConfiguredModel>& models) {
+  std::set<std::filesystem::path> taken;
+  for (const ConfiguredModel& model : models) {
+    taken.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(model.command.model)));
+  }
+  for (const auto& [command, skip] : models) {
+    if (skip) continue;
+    const auto output =
+        std::filesystem::weakly_canonical(std::filesystem::absolute(command.output));
+    if (!taken.insert(output).second) {
+      refuse(fmt::format("the output {} is also another output or a model", command.output));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::pair<const char*, QuantizedFormat>> format_names() {
@@ -124,6 +141,7 @@ std::vector<ConfiguredModel> load_config(const QuantizeCommand& flags) {
       models.push_back(read_model(entry, flags));
     }
     if (config.size() != 2) refuse("the only keys are 'version' and 'models'");
+    require_distinct_outputs(models);
     return models;
   } catch (const std::exception& error) {
     refuse(fmt::format("{}: {}", flags.config, error.what()));

@@ -250,7 +250,9 @@ class Placer {
     }
     if (!target_.profile.quantize_outputs || rules_[u] == Rule::Weights) return;
     for (const ValueId output : unit.outputs) {
-      if (measured(output)) quantized_[index_of(output)] = true;
+      if (!measured(output)) continue;
+      quantized_[index_of(output)] = true;
+      placement_.forced.insert(output);
     }
   }
 

@@ -43,6 +43,8 @@ struct Placement {
   std::vector<Quantizer> quantizers;
   /// The nodes that read a value through its quantizer. Any other reads it in float.
   std::set<std::pair<NodeId, ValueId>> reads;
+  /// The values that a quantized node writes as integers although nothing may need them so.
+  std::set<ValueId> forced;
   /// The quantized layers, lookups and recurrent nodes, in graph order.
   std::vector<NodeId> layers;
   /// By node label, why a layer is left in float.

@@ -53,7 +53,7 @@ class QdqWriter {
       }
     }
     rewriter_.finish();
-    if (outermost && target_.profile.quantize_outputs) dequantize_outputs();
+    if (outermost) dequantize_outputs();
     remove_dead_nodes(graph_);
   }
 
@@ -190,9 +190,8 @@ class QdqWriter {
   void dequantize_outputs() {
     std::set<ValueId> moved;
     for (ValueId& output : graph_.outputs) {
-      const auto parameters = parameters_.find(output);
-      if (parameters == parameters_.end() || uses_.producer(output) == NodeId::None) continue;
-      const ValueId dequantized = parameters->second.dequantized;
+      if (!placement_.forced.contains(output)) continue;
+      const ValueId dequantized = parameters_.at(output).dequantized;
       if (moved.insert(output).second) {
         graph_[dequantized] = std::exchange(graph_[output], {});
         graph_[output].name = graph_[dequantized].name + "_float";

@@ -52,6 +52,20 @@ void move_attributes(const Moved& moved, Node& node, Rewriter& rewriter) {
   }
 }
 
+/// The old operators round a position down on an axis that grows, and up on one that shrinks.
+bool shrinks(const Graph& graph, const Node& resize) {
+  const Tensor* given = graph.constant(resize.input(2));
+  if (!given || resize.attributes.text("mode", "nearest") != "nearest") return false;
+  const std::vector<float> scales = to_floats(*given);
+  if (std::none_of(scales.begin(), scales.end(), [](float s) { return s < 1; })) return false;
+  if (std::any_of(scales.begin(), scales.end(), [](float s) { return s > 1; })) {
+    fail(ErrorCode::Unsupported,
+         "{} both grows and shrinks, which opset 13 rounds otherwise; export at opset 11 or later",
+         describe(graph, resize));
+  }
+  return true;
+}
+
 void upgrade_resize(const Graph& graph, Node& node) {
   if (node.opset < 11) {
     node.op_type = "Resize";
@@ -60,7 +74,7 @@ void upgrade_resize(const Graph& graph, Node& node) {
       node.attributes.set("mode", std::string("linear"));
     }
     node.attributes.set("coordinate_transformation_mode", std::string("asymmetric"));
-    node.attributes.set("nearest_mode", std::string("floor"));
+    node.attributes.set("nearest_mode", std::string(shrinks(graph, node) ? "ceil" : "floor"));
   }
   // An input that is not wanted used to be empty, and is now omitted.
   for (size_t i = 1; i < node.inputs.size(); ++i) {
