@@ -18,6 +18,7 @@ constexpr Family kFamilies[] = {
     {" Conv ", offer_conv},
     {" ConvTranspose ", offer_conv_transpose},
     {" GRU LSTM RNN ", offer_recurrent},
+    {" Einsum ", offer_einsum},
     {" Resize Upsample ", offer_resize},
     {" MatMul ", offer_attention},
     {" Gemm MatMul ", offer_matmul},

@@ -17,6 +17,7 @@ Offer offer_conv_transpose(ClaimContext& context, NodeId id);
 Offer offer_attention(ClaimContext& context, NodeId id);
 Offer offer_matmul(ClaimContext& context, NodeId id);
 Offer offer_recurrent(ClaimContext& context, NodeId id);
+Offer offer_einsum(ClaimContext& context, NodeId id);
 
 Offer offer_activation(ClaimContext& context, NodeId id);
 Offer offer_arithmetic(ClaimContext& context, NodeId id);
