@@ -37,6 +37,7 @@ Family reduction_ops;
 Family resize_ops;
 Family selection_ops;
 Family signal_ops;
+Family state_space_ops;
 Family unary_ops;
 Family view_ops;
 Family warp_ops;
@@ -44,14 +45,14 @@ Family warp_ops;
 namespace {
 
 constexpr Family* kFamilies[] = {
-    along_axis_ops,     attention_ops,    binary_ops,    canvas_ops,
-    cast_ops,           control_flow_ops, conv_ops,      conv_transpose_ops,
-    detection_ops,      einsum_ops,       generator_ops, indexing_ops,
-    linear_algebra_ops, loss_ops,         matmul_ops,    movement_ops,
-    normalization_ops,  pad_ops,          pool_ops,      quantization_ops,
-    random_ops,         recurrent_ops,    reduction_ops, resize_ops,
-    selection_ops,      signal_ops,       unary_ops,     view_ops,
-    warp_ops,
+    along_axis_ops,     attention_ops,    binary_ops,      canvas_ops,
+    cast_ops,           control_flow_ops, conv_ops,        conv_transpose_ops,
+    detection_ops,      einsum_ops,       generator_ops,   indexing_ops,
+    linear_algebra_ops, loss_ops,         matmul_ops,      movement_ops,
+    normalization_ops,  pad_ops,          pool_ops,        quantization_ops,
+    random_ops,         recurrent_ops,    reduction_ops,   resize_ops,
+    selection_ops,      signal_ops,       state_space_ops, unary_ops,
+    view_ops,           warp_ops,
 };
 
 auto key_of(const OpDef& op) { return std::tuple(op.domain, op.name, op.first_opset); }
