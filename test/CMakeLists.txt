@@ -23,3 +23,4 @@ foreach(folder runtime ops passes quant providers/int8 providers/fp32 session vi
     add_test(NAME ${name} COMMAND test_${name})
   endif()
 endforeach()
+target_compile_definitions(test_ops PRIVATE OCTET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

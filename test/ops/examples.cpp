@@ -210,7 +210,8 @@ std::vector<Example> quantization() {
 const std::vector<Example>& examples() {
   static const std::vector<Example> all = [] {
     std::vector<Example> result;
-    for (const auto family : {elementwise, movement, reductions, layers, quantization}) {
+    for (const auto family :
+         {layer_examples, elementwise, movement, reductions, layers, quantization}) {
       for (Example& example : family()) result.push_back(std::move(example));
     }
     return result;

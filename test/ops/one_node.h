@@ -38,4 +38,7 @@ struct Example {
 /// Calls whose results follow from the specification, at least one for each kind of kernel.
 const std::vector<Example>& examples();
 
+/// The part of `examples` that has a file of its own.
+std::vector<Example> layer_examples();
+
 }  // namespace octet::test
