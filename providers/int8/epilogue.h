@@ -18,6 +18,7 @@ struct Epilogue {
   std::vector<float> multipliers;
   std::vector<float> offsets;
   std::vector<float> slopes;
+  std::vector<float> byte_multipliers;
   Residual residual = Residual::None;  ///< Added before the first rounding.
   FinishArgs scalars;                  ///< The fields that are neither pointers nor sizes.
 

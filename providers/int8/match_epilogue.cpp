@@ -21,6 +21,10 @@ std::vector<T> padded(const std::vector<From>& values) {
   return result;
 }
 
+bool has_shifts(const ChannelAffine& affine) {
+  return std::any_of(affine.shifts.begin(), affine.shifts.end(), [](double x) { return x != 0; });
+}
+
 /// The other operand of the Add that follows, if it has the same shape.
 ValueId addend(const Cursor& cursor) {
   const Node* add = cursor.next("Add");
@@ -139,9 +143,8 @@ void set_channels(const SumMeaning& meaning, float step, Epilogue& epilogue) {
   epilogue.bias = padded<int32_t>(meaning.bias);
   epilogue.multipliers = padded<float>(meaning.affine.scales);
   for (float& multiplier : epilogue.multipliers) multiplier /= step;
-  const std::vector<double>& shifts = meaning.affine.shifts;
-  if (std::any_of(shifts.begin(), shifts.end(), [](double shift) { return shift != 0; })) {
-    epilogue.offsets = padded<float>(shifts);
+  if (has_shifts(meaning.affine)) {
+    epilogue.offsets = padded<float>(meaning.affine.shifts);
     for (float& offset : epilogue.offsets) offset /= step;
   }
 }
@@ -178,6 +181,21 @@ void end_in_floats(const SumMeaning& meaning, Bounds bounds, Epilogue& epilogue)
   epilogue.scalars.high = bounds.high;
 }
 
+/// A factor for each channel between the activation and the Q, as channel equalization leaves.
+bool match_scaled_quantize(Cursor& cursor, size_t axis, Epilogue& epilogue) {
+  Cursor ahead = cursor;
+  ChannelAffine factors(cursor.context.shape(cursor.value)[axis]);
+  match_affine(ahead, axis, factors);
+  const std::optional<Sink> sink = match_sink(ahead);
+  if (!sink || has_shifts(factors)) return false;
+  cursor.move_to(std::move(ahead));
+  epilogue.byte_multipliers = padded<float>(factors.scales);
+  for (float& multiplier : epilogue.byte_multipliers) multiplier /= sink->scale;
+  epilogue.scalars.type = ResultType::Byte;
+  epilogue.scalars.rounding = sink->rounding;
+  return true;
+}
+
 /// The run-time factors of the Mul that follows: one, or one for each channel.
 ValueId late_factors(const Cursor& cursor, size_t axis) {
   const Node* mul = cursor.next("Mul");
@@ -212,11 +230,12 @@ MatchedEpilogue match_epilogue(Cursor& cursor, SumMeaning meaning) {
   const Bounds bounds = match_clamps(cursor);
   if (const std::optional<Sink> sink = match_quantize(cursor, bounds)) {
     end_in_bytes(meaning, *sink, epilogue);
-    epilogue.table = match_table(cursor);
-    match_add_of_bytes(cursor, matched);
   } else {
     end_in_floats(meaning, bounds, epilogue);
+    if (!match_scaled_quantize(cursor, meaning.axis, epilogue)) return matched;
   }
+  epilogue.table = match_table(cursor);
+  match_add_of_bytes(cursor, matched);
   return matched;
 }
 

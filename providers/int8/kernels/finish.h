@@ -113,7 +113,14 @@ OCTET_INLINE void finish_columns(const FinishArgs& args, int64_t column) {
       }
     } else {
       OCTET_UNROLL
-      for (int v = 0; v < kVectors; ++v) values[v] *= args.byte_multiplier;
+      for (int v = 0; v < kVectors; ++v) {
+        if (args.byte_multipliers == nullptr) {
+          values[v] *= args.byte_multiplier;
+        } else {
+          values[v] *= O::template load<F>(args.byte_multipliers + column + v * V::kLanes);
+          values[v] = O::min(O::splat(512), O::max(O::splat(-512), values[v]));
+        }
+      }
       V::store_part(static_cast<uint8_t*>(args.output.data) + out_at,
                     V::gather_packed(rounder(values)), part);
     }

@@ -2,18 +2,24 @@
 
 namespace octet::int8 {
 
-const Kernels& kernels_for([[maybe_unused]] Isa isa) {
+const Kernels& baseline_kernels_for([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
   switch (isa) {
     case Isa::Portable: break;
     case Isa::Avx2:
     case Isa::Avx512: return kAvx2Kernels;
     case Isa::AvxVnni: return kAvxVnniKernels;
-    case Isa::Avx512Vnni:
-      return __builtin_cpu_supports("avx512vbmi") ? kAvx512VnniVbmiKernels : kAvx512VnniKernels;
+    case Isa::Avx512Vnni: return kAvx512VnniKernels;
   }
 #endif
   return kPortableKernels;
+}
+
+const Kernels& kernels_for(Isa isa) {
+#if defined(__x86_64__)
+  if (isa == Isa::Avx512Vnni && __builtin_cpu_supports("avx512vbmi")) return kAvx512VnniVbmiKernels;
+#endif
+  return baseline_kernels_for(isa);
 }
 
 }  // namespace octet::int8

@@ -138,6 +138,7 @@ struct FinishArgs {
   float alpha = 0, beta = 0;      ///< Of HardSigmoid and HardSwish.
   float low = 0, high = 0;
   float byte_multiplier = 1;
+  const float* byte_multipliers = nullptr;  ///< By column, in its place; the products may be huge.
   Rounding rounding;
   ResultType type = ResultType::Byte;
   Rows<void> output;
@@ -303,5 +304,7 @@ extern const Kernels kAvx512VnniKernels;
 extern const Kernels kAvx512VnniVbmiKernels;
 
 const Kernels& kernels_for(Isa isa);
+/// For AVX-512 VNNI, the table that `kernels_for` would give on a CPU without VBMI.
+const Kernels& baseline_kernels_for(Isa isa);
 
 }  // namespace octet::int8

@@ -1,0 +1,219 @@
+#include <doctest/doctest.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "test/providers/int8/trial.h"
+
+namespace octet::test {
+namespace {
+
+using Integers = std::vector<int64_t>;
+
+struct Conv {
+  Shape input;
+  Shape filter;
+  int64_t groups = 1;
+  Attributes attributes = {};
+  bool zero_points = false;
+  DataType weight_type = DataType::Int8;
+
+  /// A power of two near the spread of the sums, over 64.
+  float output_step() const {
+    const auto depth = static_cast<double>(filter.elements()) / static_cast<double>(filter[0]);
+    return std::exp2(static_cast<float>(std::round(std::log2(depth) / 2))) / 64;
+  }
+
+  ValueId add_to(Trial& trial, DataType input_type = DataType::UInt8) const {
+    const Scale in = trial.scale(1.0F / 64, input_type);
+    const bool per_channel = trial.between(0, 3) > 0;
+    std::vector<float> scales(per_channel ? filter[0] : 1);
+    for (float& scale : scales) scale = trial.one_of({1.0F / 128, 1.0F / 256});
+    std::vector<int32_t> bias(filter[0]);
+    for (int32_t& value : bias) value = trial.between(-5000, 5000);
+    std::vector<float> bias_scales = scales;
+    for (float& scale : bias_scales) scale *= in.scale;
+    const ValueId real_bias =
+        trial.node("DequantizeLinear",
+                   {trial.constant(make_tensor({filter[0]}, bias)),
+                    trial.constant(make_tensor({std::ssize(scales)}, bias_scales))},
+                   {{"axis", int64_t{0}}});
+    Attributes all = attributes;
+    all.set("group", groups);
+    const ValueId weights =
+        trial.weights(random_bytes(trial.random, weight_type, filter), scales, 0, zero_points);
+    return trial.node("Conv", {trial.activation(input, in), weights, real_bias}, all);
+  }
+};
+
+Conv random_window(Trial& trial, int64_t groups, int64_t inputs, int64_t outputs) {
+  const int64_t rank = trial.one_of({2, 2, 2, 1});
+  Conv conv{{trial.between(1, 2), groups * inputs}, {groups * outputs, inputs}, groups};
+  Integers strides, dilations, pads(2 * rank);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    conv.filter.push_back(trial.one_of({1, 1, 2, 3, 3, 3, 5, 7}));
+    strides.push_back(trial.one_of({1, 1, 2, 3}));
+    dilations.push_back(trial.one_of({1, 1, 1, 2}));
+    const int64_t reach = (conv.filter.back() - 1) * dilations.back() + 1;
+    pads[axis] = trial.one_of<int64_t>({0, reach / 2, reach});
+    pads[axis + rank] = trial.one_of<int64_t>({0, reach / 2});
+    conv.input.push_back(std::max<int64_t>(reach - pads[axis], 1) + trial.between(0, 8));
+  }
+  conv.attributes = {{"strides", strides}, {"dilations", dilations}, {"pads", pads}};
+  conv.zero_points = trial.between(0, 4) == 0;
+  conv.weight_type = trial.one_of({DataType::Int8, DataType::Int8, DataType::UInt8});
+  return conv;
+}
+
+void check_requantized(Trial& trial, const Conv& conv, const std::string& kernel) {
+  const DataType type = trial.one_of({DataType::UInt8, DataType::UInt8, DataType::Int8});
+  ValueId sums = conv.add_to(trial, type);
+  if (trial.between(0, 2) == 0) sums = trial.node("Relu", {sums});
+  const bool floats = trial.between(0, 3) == 0;
+  trial.check({floats ? sums : trial.quantize(sums, trial.scale(conv.output_step(), type))},
+              {kernel});
+}
+
+const Attributes kSamePadding = {{"pads", Integers{1, 1, 1, 1}}};
+
+}  // namespace
+
+TEST_CASE("dense convolutions are exact") {
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    check_requantized(trial, random_window(trial, 1, trial.between(1, 21), trial.between(1, 80)),
+                      "");
+  }
+}
+
+TEST_CASE("grouped convolutions are exact") {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t inputs = trial.one_of({1, 2, 3, 4, 4, 8, 8, 16});
+    const int64_t outputs = trial.one_of<int64_t>({inputs, inputs, 2 * inputs, 5}) + (inputs == 1);
+    check_requantized(trial, random_window(trial, trial.one_of({2, 3, 8, 16}), inputs, outputs),
+                      "grouped");
+  }
+}
+
+TEST_CASE("depthwise convolutions are exact") {
+  for (unsigned seed = 0; seed < 150; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int channels = trial.one_of({trial.between(2, 40), trial.between(2, 150), 16, 32, 64});
+    check_requantized(trial, random_window(trial, channels, 1, 1), "depthwise");
+  }
+}
+
+TEST_CASE("Winograd convolutions are exact") {
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t inputs = trial.one_of({96, 93, 127});
+    const Conv conv{{2, inputs, trial.between(15, 16), trial.between(14, 16)},
+                    {trial.between(60, 80), inputs, 3, 3},
+                    1,
+                    kSamePadding};
+    check_requantized(trial, conv, "winograd");
+  }
+}
+
+TEST_CASE("layers that are cut into bands and slices are exact") {
+  const Conv convs[] = {{{1, 3, 96, 70}, {20, 3, 3, 3}, 1, kSamePadding},
+                        {{3, 24, 30, 31}, {70, 24, 1, 1}},
+                        {{1, 900, 3, 3}, {650, 900, 1, 1}},
+                        {{2, 96, 45, 40}, {96, 1, 3, 3}, 96, kSamePadding},
+                        {{1, 600, 14, 14}, {600, 1, 3, 3}, 600, kSamePadding}};
+  for (const Conv& conv : convs) {
+    CAPTURE(to_string(conv.filter));
+    Trial trial(1);
+    check_requantized(trial, conv, "");
+  }
+}
+
+TEST_CASE("extreme products neither saturate nor wrap") {
+  // 112 channels are the most whose sums Winograd can hold; 120 must go the direct way.
+  for (const int64_t channels : {112, 120}) {
+    for (const int weight : {-128, 127}) {
+      for (const int64_t groups : {int64_t{1}, channels}) {
+        Trial trial(0);
+        Tensor input(DataType::UInt8, {1, channels, 16, 16});
+        std::memset(input.data(), 255, input.size());
+        Tensor filter(DataType::Int8, {groups == 1 ? 32 : groups, channels / groups, 3, 3});
+        std::memset(filter.data(), weight, filter.size());
+        Attributes attributes = kSamePadding;
+        attributes.set("group", groups);
+        trial.check(
+            {trial.node("ConvInteger", {trial.feed(input), trial.constant(filter)}, attributes)});
+      }
+    }
+  }
+}
+
+TEST_CASE("what follows a convolution joins its step") {
+  const auto per_channel = [](Trial& trial, int64_t channels, float low, float high) {
+    return trial.constant(random_floats(trial.random, {channels, 1, 1}, low, high));
+  };
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t channels = trial.between(2, 75);
+    const bool depthwise = trial.between(0, 2) == 0;
+    const Conv conv{{1, channels, 5, 6},
+                    {channels, depthwise ? 1 : channels, 3, 3},
+                    depthwise ? channels : 1,
+                    kSamePadding};
+    const float step = conv.output_step() * 1.3F;
+    ValueId x = conv.add_to(trial);
+    if (trial.between(0, 2) == 0) {
+      x = trial.node("Div", {x, per_channel(trial, channels, -2, -1)});
+      x = trial.node("Sub", {per_channel(trial, channels, -1, 1), x});
+    }
+    const int residual = trial.between(0, 3);
+    if (residual == 1) x = trial.node("Add", {trial.activation(conv.input, trial.scale(step)), x});
+    if (residual == 2)
+      x = trial.node("Add", {x, trial.feed(random_floats(trial.random, conv.input))});
+    const std::string activation = trial.one_of<const char*>(
+        {"Identity", "Relu", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid", "PRelu", "Clip"});
+    std::vector<ValueId> inputs = {x};
+    if (activation == "PRelu") inputs.push_back(per_channel(trial, channels, -1, 1));
+    if (activation == "Clip") {
+      inputs = {x, trial.constant(make_scalar(-0.5F)), trial.constant(make_scalar(1.0F))};
+    }
+    const ValueId activated = trial.node(activation, inputs);
+    const bool gated = activation.ends_with("Sigmoid") && trial.between(0, 1) == 0;
+    x = gated ? trial.node("Mul", {x, activated}) : activated;
+    if (trial.between(0, 3) == 0) {
+      trial.check({x}, {"", 2e-5, 1});
+      continue;
+    }
+    if (trial.between(0, 2) == 0) x = trial.node("Mul", {x, per_channel(trial, channels, -2, 2)});
+    trial.check({trial.quantize(x, trial.scale(step))}, {"", 1, 1});
+  }
+}
+
+TEST_CASE("the file's own roundings after a convolution are kept") {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t channels = trial.between(2, 90);
+    const Conv conv{{2, channels, 7, 3}, {channels, channels, 1, 1}};
+    const float step = conv.output_step();
+    const ValueId x = trial.round_trip(conv.add_to(trial), {step, 120});
+    const ValueId gate = trial.round_trip(trial.node("Sigmoid", {x}), {1.0F / 255});
+    const ValueId swish = trial.round_trip(trial.node("Mul", {x, gate}), {step / 2, 20});
+    const ValueId sum = trial.node("Add", {swish, trial.activation(conv.input, trial.scale(step))});
+    const ValueId rounded = trial.round_trip(trial.node("Relu", {sum}), {2 * step, 3});
+    trial.check({trial.quantize(trial.node("Tanh", {rounded}), {0.004F})}, {"", 0, 1});
+  }
+}
+
+TEST_CASE("a vanishing output scale saturates the right way") {
+  Trial trial(0);
+  const ValueId sums = Conv{{1, 20, 4, 4}, {20, 20, 1, 1}}.add_to(trial);
+  trial.check({trial.quantize(sums, {1e-20F, 100})});
+}
+
+}  // namespace octet::test

@@ -1,0 +1,96 @@
+#include <doctest/doctest.h>
+
+#include "test/providers/int8/trial.h"
+
+namespace octet::test {
+namespace {
+
+DataType any_byte_type(Trial& trial) { return trial.one_of({DataType::UInt8, DataType::Int8}); }
+
+ValueId maybe_quantized(Trial& trial, ValueId sums) {
+  return trial.between(0, 2) == 0 ? sums : trial.quantize(sums, trial.scale(0.25F));
+}
+
+}  // namespace
+
+TEST_CASE("Gemm with constant weights is exact") {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t depth = trial.between(1, 150);
+    const int64_t columns = trial.between(1, 140);
+    const int64_t transposed = trial.between(0, 1);
+    const Shape shape = transposed ? Shape{columns, depth} : Shape{depth, columns};
+    const ValueId a = trial.activation({trial.between(1, 60), depth}, trial.scale(1.0F / 64));
+    std::vector<float> scales(columns);
+    for (float& scale : scales) scale = trial.one_of({1.0F / 128, 1.0F / 64});
+    const ValueId b = trial.weights(random_bytes(trial.random, any_byte_type(trial), shape), scales,
+                                    1 - transposed, trial.between(0, 2) == 0);
+    const Shape bias_shape = trial.one_of<Shape>({{columns}, {1, columns}, {}});
+    const ValueId bias =
+        trial.weights(random_bytes(trial.random, DataType::Int8, bias_shape), {0.125F}, 0);
+    const ValueId sums = trial.node("Gemm", {a, b, bias},
+                                    {{"transB", transposed}, {"alpha", 0.5F}, {"beta", -2.0F}});
+    trial.check({maybe_quantized(trial, sums)}, {"gemm", 0, 1});
+  }
+}
+
+TEST_CASE("MatMul of two variable inputs is exact, and broadcasts") {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    Shape a = trial.one_of<Shape>({{}, {3}, {2, 1}, {2, 3}});
+    Shape b = trial.one_of<Shape>({{}, {1}, {3}, {2, 3}});
+    const int64_t depth = trial.between(1, 140);
+    for (const int64_t size : {int64_t{trial.between(1, 110)}, depth}) a.push_back(size);
+    for (const int64_t size : {depth, int64_t{trial.between(1, 140)}}) b.push_back(size);
+    const ValueId first = trial.activation(a, trial.scale(1.0F / 64, any_byte_type(trial)));
+    const ValueId second = trial.activation(b, trial.scale(1.0F / 128, any_byte_type(trial)));
+    trial.check({maybe_quantized(trial, trial.node("MatMul", {first, second}))}, {"variable_gemm"});
+  }
+}
+
+TEST_CASE("Gemm transposes a variable second input") {
+  Trial trial(0);
+  const ValueId a = trial.activation({9, 45}, trial.scale(1.0F / 64));
+  const ValueId b = trial.activation({70, 45}, trial.scale(1.0F / 64));
+  trial.check({trial.node("Gemm", {a, b}, {{"transB", int64_t{1}}})}, {"variable_gemm", 0, 1});
+}
+
+TEST_CASE("MatMulInteger is exact with constant and run-time zero points") {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const auto operand = [&](Tensor tensor, bool variable) {
+      return variable ? trial.feed(std::move(tensor)) : trial.constant(std::move(tensor));
+    };
+    const int64_t depth = trial.between(1, 70);
+    const DataType types[2] = {any_byte_type(trial), any_byte_type(trial)};
+    const Shape shapes[2] = {{2, trial.between(1, 20), depth}, {depth, trial.between(1, 80)}};
+    std::vector<ValueId> inputs;
+    for (int i = 0; i < 4; ++i) {
+      const Tensor bytes = random_bytes(trial.random, types[i % 2], i < 2 ? shapes[i] : Shape{});
+      inputs.push_back(operand(bytes, i == 0 || trial.between(0, 1) == 0));
+    }
+    trial.check({trial.node("MatMulInteger", inputs)}, {"gemm", 0, 1});
+  }
+}
+
+TEST_CASE("a dynamically quantized layer is two steps") {
+  for (const bool convolves : {false, true}) {
+    Trial trial(0);
+    const ValueId x = trial.feed(random_floats(trial.random, {2, 3, 9, 37}, -1, 3));
+    const auto parts = trial.node_with_outputs(3, "DynamicQuantizeLinear", {x});
+    const Shape shape = convolves ? Shape{21, 3, 3, 3} : Shape{37, 21};
+    const ValueId weights = trial.constant(random_bytes(trial.random, DataType::Int8, shape));
+    const ValueId sums =
+        trial.node(convolves ? "ConvInteger" : "MatMulInteger", {parts[0], weights, parts[2]});
+    const ValueId scaled =
+        trial.node("Mul", {trial.node("Cast", {sums}, {{"to", int64_t{1}}}), parts[1]});
+    const Tensor bias = random_floats(trial.random, convolves ? Shape{1, 21, 1, 1} : Shape{21});
+    trial.check({trial.node("Relu", {trial.node("Add", {scaled, trial.constant(bias)})})},
+                {"dynamic_quantize", 0, 2});
+  }
+}
+
+}  // namespace octet::test
