@@ -1,79 +1,88 @@
 #pragma once
 
 // Elementwise functions. The transcendental ones are good to a few parts in ten million, pass NaN
-// through and reach their limits exactly.
+// through and reach their limits exactly. `V` is a `Vector` or a `Bundle`.
 
-#include "providers/fp32/simd/vector.h"
+#include "providers/fp32/simd/bundle.h"
 
 namespace octet::fp32 {
 namespace {
-
-using xsimd::fma;
 
 constexpr int kMantissaBits = 23;
 /// ln 2 in two parts; the first is short enough that its products with exponents are exact.
 constexpr float kLn2High = 0.693359375f;
 constexpr float kLn2Low = -2.12194440e-4f;
 
+/// Adding this rounds to an integer, and leaves that integer in the low bits.
+constexpr float kRounder = 0x1.8p23f;
+
 /// The polynomial with these coefficients, the constant one first.
-template <typename... Rest>
-OCTET_INLINE Vector polynomial(Vector x, float constant, Rest... rest) {
+template <typename V, typename... Rest>
+OCTET_INLINE V polynomial(const V& x, float constant, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
-    return Vector(constant);
+    return V(constant);
   } else {
-    return fma(polynomial(x, rest...), x, Vector(constant));
+    return fma(polynomial(x, rest...), x, V(constant));
   }
 }
 
-/// e^x as 2^exponent * (1 + fraction).
+/// 2^n for a whole n from -126 to 128, given n + `kRounder`. The last is infinite.
+OCTET_INLINE Vector power_of_two(Vector shifted) {
+  return reinterpret<Vector>((reinterpret<Integers>(shifted) + Integers(127)) << kMantissaBits);
+}
+OCTET_INLINE Bundle power_of_two(const Bundle& shifted) {
+  return each([](Vector x) { return power_of_two(x); }, shifted);
+}
+
+/// e^x as 2^n * (1 + fraction).
+template <typename V>
 struct Exponential {
-  Integers exponent;
-  Vector fraction;
+  V shifted;  ///< n + `kRounder`.
+  V fraction;
 };
 
-OCTET_INLINE Exponential split_exponential(Vector x) {
-  // Adding this rounds to an integer, and leaves that integer in the low bits.
-  const Vector rounder(0x1.8p23f);
-  const Vector shifted = fma(x, Vector(1.44269504f), rounder);
-  const Vector n = shifted - rounder;
-  const Vector r = fma(n, Vector(-kLn2Low), fma(n, Vector(-kLn2High), x));
-  return {reinterpret<Integers>(shifted) - reinterpret<Integers>(rounder),
-          r * polynomial(r, 1.f, 1.f / 2, 1.f / 6, 1.f / 24, 1.f / 120, 1.f / 720)};
+template <typename V>
+OCTET_INLINE Exponential<V> split_exponential(const V& x) {
+  const V shifted = fma(x, V(1.44269504f), V(kRounder));
+  const V n = shifted - V(kRounder);
+  const V r = fma(n, V(-kLn2Low), fma(n, V(-kLn2High), x));
+  return {shifted, r * polynomial(r, 1.f, 1.f / 2, 1.f / 6, 1.f / 24, 1.f / 120, 1.f / 720)};
 }
 
-OCTET_INLINE Vector power_of_two(Integers exponent) {
-  return reinterpret<Vector>((exponent + Integers(127)) << kMantissaBits);
-}
-
-OCTET_INLINE Vector exponential(Vector x) {
-  const Exponential e = split_exponential(clamp(x, Vector(-104.f), Vector(89.f)));
+template <typename V>
+OCTET_INLINE V exponential(const V& x) {
+  const Exponential<V> e = split_exponential(clamp(x, V(-104.f), V(89.f)));
   // Two factors, so that the product overflows and underflows where e^x does.
-  const Integers half = e.exponent >> 1;
-  const Vector first = power_of_two(half);
-  return fma(e.fraction, first, first) * power_of_two(e.exponent - half);
+  const V half = fma(e.shifted, V(0.5f), V(kRounder / 2));
+  const V first = power_of_two(half);
+  return fma(e.fraction, first, first) * power_of_two(e.shifted - half + V(kRounder));
 }
 
 /// e^x - 1, for x up to 88.
-OCTET_INLINE Vector exponential_minus_one(Vector x) {
-  const Exponential e = split_exponential(at_least(x, Vector(-20.f)));
-  const Vector power = power_of_two(e.exponent);
-  return fma(e.fraction, power, power - Vector(1.f));
+template <typename V>
+OCTET_INLINE V exponential_minus_one(const V& x) {
+  const Exponential<V> e = split_exponential(at_least(x, V(-20.f)));
+  const V power = power_of_two(e.shifted);
+  return fma(e.fraction, power, power - V(1.f));
 }
 
-OCTET_INLINE Vector sigmoid(Vector x) {
+template <typename V>
+OCTET_INLINE V sigmoid(const V& x) {
   // At the upper bound the exponent is 128, so the denominator is infinite.
-  const Exponential e = split_exponential(clamp(-x, Vector(-20.f), Vector(89.f)));
-  return Vector(1.f) / fma(e.fraction + Vector(1.f), power_of_two(e.exponent), Vector(1.f));
+  const Exponential<V> e = split_exponential(clamp(V(0.f) - x, V(-20.f), V(89.f)));
+  return V(1.f) / fma(e.fraction + V(1.f), power_of_two(e.shifted), V(1.f));
 }
 
-OCTET_INLINE Vector hyperbolic_tangent(Vector x) {
-  const Vector e = exponential_minus_one(at_most(x + x, Vector(20.f)));
-  return e / (e + Vector(2.f));
+template <typename V>
+OCTET_INLINE V hyperbolic_tangent(const V& x) {
+  const V e = exponential_minus_one(at_most(x + x, V(20.f)));
+  return e / (e + V(2.f));
 }
 
-OCTET_INLINE Vector error_function(Vector x) {
+template <typename V>
+OCTET_INLINE V error_function(const V& argument) {
   // A minimax fit of atanh(erf(x)) / x, weighted for the relative error of erf.
-  x = clamp(x, Vector(-4.f), Vector(4.f));
+  const V x = clamp(argument, V(-4.f), V(4.f));
   return hyperbolic_tangent(x * polynomial(x * x, 1.12837927f, 0.102769055f, -1.91826577e-4f,
                                            -6.197899e-4f, 8.76400011e-5f, -5.6690511e-6f,
                                            1.41895107e-7f));

@@ -10,6 +10,8 @@ namespace {
 /// Output pixels at a time: enough independent sums to hide an FMA's latency, and few enough that
 /// a filter row fits beside them in 16 registers.
 constexpr int kDepthwisePixels = 7;
+/// Enough elements to repay the call of an activation.
+constexpr int64_t kFinishedAtOnce = 1024;
 
 /// Some output pixels of a row, and one vector of their channels.
 template <typename SomeLanes>
@@ -93,7 +95,7 @@ template <int kWidth, int kStride>
 void depthwise_row(const DepthwiseRow& shared) {
   const DepthwiseRow job = shared;  // Stores cannot alias a local copy.
   const int64_t channels = job.extent.columns;
-  for (int64_t pixel = 0; pixel < job.extent.rows; pixel += kDepthwisePixels) {
+  for (int64_t pixel = 0, finished = 0; pixel < job.extent.rows; pixel += kDepthwisePixels) {
     const int64_t pixels = lesser(kDepthwisePixels, job.extent.rows - pixel);
     const int64_t first = pixel * kStride - job.pad;
     const bool interior = kWidth > 0 && pixels == kDepthwisePixels && first >= 0 &&
@@ -107,8 +109,12 @@ void depthwise_row(const DepthwiseRow& shared) {
       DepthwiseTile<Lanes>{job, pixel, pixels, channel, lanes_at(channel, channels)}
           .template compute<kWidth, kStride, true>();
     }
-    finish_stored(shared.finish, {pixels, channels},
-                  {job.out.data + pixel * job.out.stride, job.out.stride});
+    const int64_t done = pixel + pixels;
+    if ((done - finished) * channels >= kFinishedAtOnce || done == job.extent.rows) {
+      finish_stored(shared.finish, {done - finished, channels},
+                    {job.out.data + finished * job.out.stride, job.out.stride});
+      finished = done;
+    }
   }
 }
 

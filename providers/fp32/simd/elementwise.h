@@ -24,11 +24,72 @@ void apply_curve(const Activation& activation, ConstRows in, Extent extent, Rows
   }
 }
 
+template <Curve kCurve>
+OCTET_INLINE Bundle long_curve(const Bundle& u, const Bundle& alpha) {
+  switch (kCurve) {
+    case Curve::TanhOfCubic: return hyperbolic_tangent(u * fma(u * u, alpha, Bundle(1.f)));
+    case Curve::Sigmoid: return sigmoid(u);
+    case Curve::Tanh: return hyperbolic_tangent(u);
+    case Curve::Erf: return error_function(u);
+    default: return exponential(u);
+  }
+}
+
+/// Takes the members of a bundle from neighbouring rows. The last row stands in for missing ones.
+template <Curve kCurve>
+void apply_to_bundles(const Activation& activation, ConstRows in, Extent extent, Rows out) {
+  const Bundle alpha(activation.alpha);
+  const Bundle slope(activation.slope), shift(activation.shift);
+  const Bundle scale(activation.scale), offset(activation.offset);
+  const bool gated = activation.gated;
+  for (int64_t first = 0; first < extent.rows; first += kBundleSize) {
+    const auto row = [&](int member) { return lesser(first + member, extent.rows - 1); };
+    for (int64_t i = 0; i < extent.columns; i += kLanes) {
+      const Lanes lanes = lanes_at(i, extent.columns);
+      const auto get = [&](int member) {
+        return lanes.load(in.data + row(member) * in.stride + i);
+      };
+      const auto put = [&](int member, Vector y) {
+        lanes.store(out.data + row(member) * out.stride + i, y);
+      };
+      const Bundle x(get(0), get(1), get(2), get(3));
+      Bundle y = fma(long_curve<kCurve>(fma(x, slope, shift), alpha), scale, offset);
+      if (gated) y = x * y;
+      put(0, y.a);
+      put(1, y.b);
+      put(2, y.c);
+      put(3, y.d);
+    }
+  }
+}
+
+using Apply = void (*)(const Activation&, ConstRows, Extent, Rows);
+
+/// Calls an `apply_to_bundles`. Rows too few to fill a bundle are cut into shorter rows.
+__attribute__((noinline)) inline void apply_in_bundles(Apply apply, const Activation& activation,
+                                                       ConstRows in, Extent extent, Rows out) {
+  const int64_t bundled_rows = extent.rows / kBundleSize * kBundleSize;
+  if (bundled_rows > 0) apply(activation, in, {bundled_rows, extent.columns}, out);
+  const int64_t vectors = extent.columns / kLanes;
+  const int64_t whole = vectors * kLanes;
+  for (int64_t row = bundled_rows; row < extent.rows; ++row) {
+    apply(activation, {in.data + row * in.stride, kLanes}, {vectors, kLanes},
+          {out.data + row * out.stride, kLanes});
+  }
+  if (whole == extent.columns || bundled_rows == extent.rows) return;
+  apply(activation, {in.data + bundled_rows * in.stride + whole, in.stride},
+        {extent.rows - bundled_rows, extent.columns - whole},
+        {out.data + bundled_rows * out.stride + whole, out.stride});
+}
+
 inline void activate(const Activation& activation, ConstRows in, Extent extent, Rows out) {
   if (in.stride == extent.columns && out.stride == extent.columns) {
     extent = {1, extent.rows * extent.columns};
   }
   const auto apply = [&](auto curve) { apply_curve(activation, in, extent, out, curve); };
+  const auto apply_long = [&](Apply curve) {
+    apply_in_bundles(curve, activation, in, extent, out);
+  };
   const Vector low(activation.bounds.low), high(activation.bounds.high), alpha(activation.alpha);
   const Vector zero(0.f), one(1.f);
   switch (activation.curve) {
@@ -38,12 +99,11 @@ inline void activate(const Activation& activation, ConstRows in, Extent extent, 
       return apply([=](Vector u) {
         return xsimd::select(u < zero, alpha * exponential_minus_one(at_most(u, zero)), u);
       });
-    case Curve::TanhOfCubic:
-      return apply([=](Vector u) { return hyperbolic_tangent(u * fma(u * u, alpha, one)); });
-    case Curve::Sigmoid: return apply([](Vector u) { return sigmoid(u); });
-    case Curve::Tanh: return apply([](Vector u) { return hyperbolic_tangent(u); });
-    case Curve::Erf: return apply([](Vector u) { return error_function(u); });
-    case Curve::Exp: return apply([](Vector u) { return exponential(u); });
+    case Curve::TanhOfCubic: return apply_long(apply_to_bundles<Curve::TanhOfCubic>);
+    case Curve::Sigmoid: return apply_long(apply_to_bundles<Curve::Sigmoid>);
+    case Curve::Tanh: return apply_long(apply_to_bundles<Curve::Tanh>);
+    case Curve::Erf: return apply_long(apply_to_bundles<Curve::Erf>);
+    case Curve::Exp: return apply_long(apply_to_bundles<Curve::Exp>);
     case Curve::Log: return apply([](Vector u) { return logarithm(u); });
     case Curve::Softplus: return apply([](Vector u) { return softplus(u); });
     case Curve::Softsign: return apply([=](Vector u) { return u / (one + xsimd::abs(u)); });

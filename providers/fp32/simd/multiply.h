@@ -52,50 +52,57 @@ struct Tile {
 
 alignas(64) constexpr float kZeros[kMaxPanelWidth] = {};
 
+/// Computes `tiles` tiles, one below the other.
 template <int kRows, int kVectors>
-void multiply_tile(const PanelProduct& job, int64_t first_row, Prefetcher prefetcher) {
+void multiply_tiles(const PanelProduct& job, int64_t first_row, int64_t tiles,
+                    Prefetcher prefetcher) {
   const Lanes last(job.extent.columns - (kVectors - 1) * kLanes);
   const ConstRows start = job.start.data ? job.start : ConstRows{kZeros, 0};
-  Tile<kRows, kVectors> tile;
-  tile.visit(start.data + first_row * start.stride, start.stride, last,
-             [](Vector& sum, const float* from, auto lanes)
-                 OCTET_INLINE_LAMBDA { sum = lanes.load(from); });
-
-  const float* rows[kRows];
-  OCTET_UNROLL
-  for (int r = 0; r < kRows; ++r) rows[r] = job.rows[first_row + r];
-  const float* weights = job.weights;
-  int64_t run = 0;
-  do {
-    int64_t k = job.row_offset + job.runs.offsets[run];
-    const int64_t end = k + job.runs.length;
-    do {
-      __builtin_prefetch(reinterpret_cast<const void*>(prefetcher.address), 0, 2);
-      prefetcher.address += prefetcher.step;
-      tile.add_term(rows, k, weights);
-      weights += kVectors * kLanes;
-    } while (++k != end);
-  } while (++run != job.runs.count);
-
-  if (const ConstRows residual = job.finish.residual; residual.data) {
-    tile.visit(residual.data + first_row * residual.stride, residual.stride, last,
+  for (; tiles > 0; --tiles, first_row += kRows) {
+    Tile<kRows, kVectors> tile;
+    tile.visit(start.data + first_row * start.stride, start.stride, last,
                [](Vector& sum, const float* from, auto lanes)
-                   OCTET_INLINE_LAMBDA { sum = sum + lanes.load(from); });
+                   OCTET_INLINE_LAMBDA { sum = lanes.load(from); });
+
+    const float* rows[kRows];
+    OCTET_UNROLL
+    for (int r = 0; r < kRows; ++r) rows[r] = job.rows[first_row + r];
+    const float* weights = job.weights;
+    int64_t run = 0;
+    do {
+      int64_t k = job.row_offset + job.runs.offsets[run];
+      const int64_t end = k + job.runs.length;
+      do {
+        // The narrowest tile has no load to spare.
+        if constexpr (kVectors > 1) {
+          __builtin_prefetch(reinterpret_cast<const void*>(prefetcher.address), 0, 2);
+          prefetcher.address += prefetcher.step;
+        }
+        tile.add_term(rows, k, weights);
+        weights += kVectors * kLanes;
+      } while (++k != end);
+    } while (++run != job.runs.count);
+
+    if (const ConstRows residual = job.finish.residual; residual.data) {
+      tile.visit(residual.data + first_row * residual.stride, residual.stride, last,
+                 [](Vector& sum, const float* from, auto lanes)
+                     OCTET_INLINE_LAMBDA { sum = sum + lanes.load(from); });
+    }
+    const Vector low(job.finish.bounds.low), high(job.finish.bounds.high);
+    tile.visit(job.out.data + first_row * job.out.stride, job.out.stride, last,
+               [&](Vector& sum, float* to, auto lanes)
+                   OCTET_INLINE_LAMBDA { lanes.store(to, clamp(sum, low, high)); });
   }
-  const Vector low(job.finish.bounds.low), high(job.finish.bounds.high);
-  tile.visit(job.out.data + first_row * job.out.stride, job.out.stride, last,
-             [&](Vector& sum, float* to, auto lanes)
-                 OCTET_INLINE_LAMBDA { lanes.store(to, clamp(sum, low, high)); });
 }
 
-using TileKernel = void (*)(const PanelProduct&, int64_t, Prefetcher);
+using TileKernel = void (*)(const PanelProduct&, int64_t, int64_t, Prefetcher);
 
 template <int kVectors, int kRows = tile_rows(kVectors)>
 TileKernel tile_kernel(int64_t rows) {
   if constexpr (kRows > 1) {
     if (rows < kRows) return tile_kernel<kVectors, kRows - 1>(rows);
   }
-  return multiply_tile<kRows, kVectors>;
+  return multiply_tiles<kRows, kVectors>;
 }
 
 template <int kVectors = kPanelVectors>
@@ -116,13 +123,18 @@ void multiply(const PanelProduct& job) {
   const int64_t step = lesser((job.upcoming_size * 4 + steps - 1) / steps, 64);
   Prefetcher prefetcher{reinterpret_cast<uintptr_t>(step > 0 ? job.upcoming : job.weights),
                         static_cast<uintptr_t>(step)};
-  for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+  // What is left of the finish runs on a few tiles at a time, while they are in the nearest cache.
+  const int64_t batch = job.finish.activation || job.finish.negative_slopes ? 4 : tiles;
+  for (int64_t tile = 0, row = 0; tile < tiles;) {
     const bool is_long = tile < long_tiles;
-    kernels[is_long](job, row, prefetcher);
-    prefetcher.address += step * terms;
-    finish_stored(job.finish, {short_rows + is_long, job.extent.columns},
+    const int64_t count = lesser(batch, (is_long ? long_tiles : tiles) - tile);
+    const int64_t rows = count * (short_rows + is_long);
+    kernels[is_long](job, row, count, prefetcher);
+    prefetcher.address += step * terms * count;
+    finish_stored(job.finish, {rows, job.extent.columns},
                   {job.out.data + row * job.out.stride, job.out.stride});
-    row += short_rows + is_long;
+    tile += count;
+    row += rows;
   }
 }
 

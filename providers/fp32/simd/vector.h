@@ -41,6 +41,15 @@ OCTET_INLINE To reinterpret(From from) {
 
 OCTET_INLINE Vector load(const float* from) { return Vector::load_unaligned(from); }
 
+/// a * b + c, rounded once where the instruction set can. xsimd 8 does not fuse it on AVX-512.
+OCTET_INLINE Vector fma(Vector a, Vector b, Vector c) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_ps(a, b, c);
+#else
+  return xsimd::fma(a, b, c);
+#endif
+}
+
 // `at_least` and `at_most` keep a NaN in x. `zip` alternates the lanes of a and b across the whole
 // vector.
 #if defined(__AVX512F__)
@@ -166,7 +175,8 @@ OCTET_INLINE void for_each_vector(int64_t count, const Body& body) {
   if (i < count) body(i, Lanes(count - i));
 }
 
-OCTET_INLINE Vector clamp(Vector x, Vector low, Vector high) {
+template <typename V>
+OCTET_INLINE V clamp(const V& x, const V& low, const V& high) {
   return at_most(at_least(x, low), high);
 }
 
