@@ -27,6 +27,32 @@ struct Taps {
   std::vector<float> weights = {1};
 };
 
+/// The tables of a `Resampling`.
+struct LaneTaps {
+  std::vector<int32_t> starts;
+  std::vector<int32_t> offsets;
+  std::vector<float> weights;
+};
+
+/// Nothing if some vector of outputs reads from too wide a range.
+std::optional<LaneTaps> by_lane(const Taps& taps, int64_t lanes) {
+  LaneTaps result;
+  for (int64_t first = 0; first < taps.output; first += lanes) {
+    for (int64_t t = 0; t < taps.count; ++t) {
+      const int32_t start = taps.from(first).indices[t];
+      result.starts.push_back(start);
+      for (int64_t i = first; i < first + lanes; ++i) {
+        const Blend blend = taps.from(std::min(i, taps.output - 1));
+        const int32_t offset = blend.indices[t] - start;
+        if (offset < 0 || offset >= 2 * lanes) return std::nullopt;
+        result.offsets.push_back(offset);
+        result.weights.push_back(blend.weights[t]);
+      }
+    }
+  }
+  return result;
+}
+
 /// The tensors, as they lie in memory, are [images, y, x, channels].
 struct Resizer {
   const Routines& routines;
@@ -34,7 +60,8 @@ struct Resizer {
   Taps y = {};
   Taps x = {};
   int64_t channels = 1;
-  bool strided = false;  ///< Whether the output's pixels are a `Buffer`'s.
+  bool strided = false;                ///< Whether the output's pixels are a `Buffer`'s.
+  std::optional<LaneTaps> lanes = {};  ///< `x` again, where pixels are single numbers.
 
   void operator()(const KernelArgs& args) const {
     const int64_t row_floats = x.input * channels;
@@ -43,15 +70,23 @@ struct Resizer {
     const auto resize_rows = [&](int64_t begin, int64_t end, int thread) {
       float* blended = scratch_as<float>(args.thread_scratch(thread));
       const float* previous = nullptr;
-      for (int64_t row = begin; row < end; ++row) {
-        const ConstRows image =
-            from(ConstRows{args.inputs[0].as<float>(), row_floats}, row / y.output * y.input);
-        const Blend rows = y.from(row % y.output);
+      ConstRows image =
+          from(ConstRows{args.inputs[0].as<float>(), row_floats}, begin / y.output * y.input);
+      for (int64_t row = begin, within = begin % y.output; row < end; ++row, ++within) {
+        if (within == y.output) {
+          within = 0;
+          image = from(image, y.input);
+        }
+        const Blend rows = y.from(within);
         const Rows out = from(pixels, row * x.output);
         const float* source = y.count == 1 ? from(image, rows.indices[0]).data : blended;
         if (y.count > 1) routines.blend(rows, image, {1, row_floats}, {blended, row_floats});
         if (y.count == 1 && source == previous && out.stride == channels) {
           std::copy_n(out.data - x.output * channels, x.output * channels, out.data);
+        } else if (lanes) {
+          routines.resample({x.input, x.count, lanes->starts.data(), lanes->offsets.data(),
+                             lanes->weights.data()},
+                            source, x.output, out.data);
         } else {
           routines.blend(x.from(0), {source, channels}, {x.output, channels}, out);
         }
@@ -99,7 +134,9 @@ Offer offer_resize(ClaimContext& context, NodeId id) {
     if (!axes[axis].identity) return Declined{"it resizes axes that are not neighbours"};
     resizer.images *= shape[axis];
   }
-  resizer.strided = layout == Layout::ChannelsLast && resizer.channels == shape[1];
+  if (resizer.channels == 1) resizer.lanes = by_lane(resizer.x, resizer.routines.lanes);
+  resizer.strided =
+      !resizer.lanes && layout == Layout::ChannelsLast && resizer.channels == shape[1];
 
   Claim claim = start_claim(context, id, "resize");
   claim.inputs = {{node.input(0), layout}};

@@ -184,6 +184,16 @@ struct Blend {
   int64_t taps = 1;
 };
 
+/// A `Blend` of single numbers, with a group for each vector of outputs and each tap in turn. A
+/// group has a start in the input, and for each lane a weight and an offset below two vectors.
+struct Resampling {
+  int64_t input = 0;  ///< Its length.
+  int64_t taps = 1;
+  const int32_t* starts = nullptr;
+  const int32_t* offsets = nullptr;
+  const float* weights = nullptr;
+};
+
 /// Output pixel i is the bias plus, from each row, the pixels at offsets[starts[i]] up to but not
 /// including offsets[starts[i + 1]].
 struct Shares {
@@ -233,6 +243,7 @@ struct Routines {
   /// Each output row is a[0], b[0], a[1], b[1] and so on. The extent is that of one input.
   void (*interleave)(ConstRows a, ConstRows b, Extent, Rows out);
   void (*blend)(const Blend&, ConstRows in, Extent, Rows out);
+  void (*resample)(const Resampling&, const float* in, int64_t count, float* out);
   void (*sum_shares)(const Shares&, Extent, Rows out);
 
   /// `gates` holds the sums for i, o, f and c, `size` of each.

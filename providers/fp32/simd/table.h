@@ -4,6 +4,7 @@
 #include "providers/fp32/simd/folds.h"
 #include "providers/fp32/simd/movement.h"
 #include "providers/fp32/simd/multiply.h"
+#include "providers/fp32/simd/resample.h"
 #include "providers/fp32/simd/shares.h"
 #include "providers/fp32/simd/winograd.h"
 
@@ -36,6 +37,7 @@ constexpr Routines make_routines(const char* isa) {
       .transpose = transpose,
       .interleave = interleave,
       .blend = blend,
+      .resample = resample,
       .sum_shares = sum_shares,
       .lstm_cell = lstm_cell,
   };

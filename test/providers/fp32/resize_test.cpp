@@ -12,12 +12,12 @@ TEST_CASE("resizing matches the reference") {
   for (int round = 0; round < 90; ++round) {
     CAPTURE(round);
     Shape shape{pick(random, 1, 2), one_of(random, {1, 3, 16, 37}), pick(random, 1, 9)};
-    if (round % 5 != 0) shape.push_back(pick(random, 1, 20));
+    if (round % 5 != 0) shape.push_back(pick(random, 1, 50));
     // Some graphs keep their channels last.
     const bool nhwc = round % 7 == 0;
     Ints sizes(shape.begin(), shape.end());
     for (size_t axis = nhwc ? 1 : 2; axis < (nhwc ? 3 : shape.size()); ++axis) {
-      sizes[axis] = one_of(random, {1, 5, shape[axis], 2 * shape[axis]});
+      sizes[axis] = one_of(random, {1, 5, shape[axis] / 2 + 1, shape[axis], 2 * shape[axis]});
     }
     sizes[2] += sizes[2] == shape[2] ? 1 : 0;
     Trial t(random);
