@@ -8,7 +8,6 @@
 #include "providers/int8/panels.h"
 #include "providers/int8/staging.h"
 #include "runtime/aligned.h"
-#include "runtime/fail.h"
 
 namespace octet::int8 {
 namespace {
@@ -18,6 +17,7 @@ namespace {
 constexpr int64_t kResidentWeightBytes = 512 << 10;
 constexpr int64_t kSmallBandBytes = 24 << 10;
 constexpr int64_t kLeastBandPixels = 96;
+constexpr int64_t kLeastThreadPixels = 20;
 /// Larger weights are streamed once for each band, so bands are as large as L2 allows.
 constexpr int64_t kLargeBandBytes = 400 << 10;
 
@@ -50,7 +50,6 @@ class DenseConv final : public Product {
     const int64_t channels = shape_.input_channels / shape_.groups * merged;
     staged_ = staging_.widen || channels < 4 || shape_.taps() > 1 || !shape_.y.unpadded() ||
               !shape_.x.unpadded();
-    require_small_offsets();
     const std::vector<DepthPosition> positions =
         staged_ ? plan_staged_runs(channels) : plan_direct_runs(channels);
     depth_steps_ = std::ssize(positions) / kernels_.gemm.depth;
@@ -59,7 +58,7 @@ class DenseConv final : public Product {
         fmt::format("int8 panels {} {} {} {} {}", shape_.groups, staged_, runs_.size(),
                     positions.size(), spec.filter.recipe()),
         [&] { return pack_panels(kernels_, shape_, spec.filter, merged, positions); });
-    plan_origins();
+    origins_ = window_origins(shape_, staged_);
     plan_tasks(spec.context);
   }
 
@@ -90,23 +89,12 @@ class DenseConv final : public Product {
       }
       run_slice(run, band, slice, cold, copy, scratch);
     };
-    if (parallel_) return run.args.pool.parallel_for(bands_ * slices_, task);
-    for (int64_t index = 0; index < bands_ * slices_; ++index) task(index, 0);
+    run_tasks(run.args.pool, parallel_, bands_ * slices_, task);
   }
 
  private:
   int64_t rows() const { return shape_.batch * shape_.y.output; }
   int64_t first_row(int64_t band) const { return rows() * band / bands_; }
-
-  void require_small_offsets() const {
-    const double height = static_cast<double>(std::max(shape_.y.padded(), shape_.y.input));
-    const double width = static_cast<double>(std::max(shape_.x.padded(), shape_.x.input));
-    const double window =
-        static_cast<double>(shape_.y.reach()) * width * static_cast<double>(staging_.pixel_bytes());
-    if (std::max(static_cast<double>(shape_.batch) * height * width, window) >= 0x1p31) {
-      fail(ErrorCode::LimitExceeded, "its padded input has more than 2^31 pixels");
-    }
-  }
 
   /// Reads the caller's pixels in place. The last 4 bytes overlap rather than pass the end.
   std::vector<DepthPosition> plan_direct_runs(int64_t channels) {
@@ -133,9 +121,7 @@ class DenseConv final : public Product {
                          static_cast<int32_t>(round_up(runs_.back().end - runs_.back().begin, 4));
     };
     for (int32_t tap = 0; tap < shape_.taps(); ++tap) {
-      const auto begin =
-          static_cast<int32_t>(tap / shape_.x.kernel * shape_.y.dilation * staging_.row_bytes() +
-                               tap % shape_.x.kernel * shape_.x.dilation * staging_.pixel_bytes());
+      const int32_t begin = staging_.tap_offset(tap);
       if (runs_.empty() || runs_.back().end != begin) {
         if (!runs_.empty()) close_run();
         runs_.push_back({begin, begin});
@@ -147,20 +133,6 @@ class DenseConv final : public Product {
     return positions;
   }
 
-  void plan_origins() {
-    const int64_t height = staged_ ? shape_.y.padded() : shape_.y.input;
-    const int64_t width = staged_ ? shape_.x.padded() : shape_.x.input;
-    origins_.reserve(shape_.output_pixels());
-    for (int64_t image = 0; image < shape_.batch; ++image) {
-      for (int64_t y = 0; y < shape_.y.output; ++y) {
-        const int64_t row = (image * height + y * shape_.y.stride) * width;
-        for (int64_t x = 0; x < shape_.x.output; ++x) {
-          origins_.push_back(static_cast<int32_t>(row + x * shape_.x.stride));
-        }
-      }
-    }
-  }
-
   /// Cuts the output into bands of rows and slices of panels.
   void plan_tasks(const ClaimContext& context) {
     const int64_t pixels = shape_.output_pixels();
@@ -170,8 +142,10 @@ class DenseConv final : public Product {
     // A few pixels take as long as 16, waiting for the weights.
     const int threads = useful_threads(context, std::max<int64_t>(pixels, 16) * weights_->bytes);
     parallel_ = threads > 1;
-    const bool by_channels = parallel_ && panels >= threads &&
-                             (weights_->bytes > pixels * input_bytes || rows() < threads);
+    // Rows keep each thread's output in its own cache for the next layer, so they are preferred.
+    const bool heavy = weights_->bytes > std::max(pixels * input_bytes, kResidentWeightBytes / 2);
+    const bool few_rows = pixels < kLeastThreadPixels * threads || rows() < threads;
+    const bool by_channels = parallel_ && panels >= threads && (heavy || few_rows);
     streams_weights_ = weights_->bytes > kResidentWeightBytes || by_channels;
 
     int64_t band_pixels = kLargeBandBytes / input_bytes;

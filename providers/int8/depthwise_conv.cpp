@@ -88,8 +88,7 @@ class DepthwiseConv final : public Product {
                 run.args.thread_scratch(thread));
     };
     const int64_t tasks = shape_.batch * bands * slices_;
-    if (parallel_) return run.args.pool.parallel_for(tasks, task);
-    for (int64_t index = 0; index < tasks; ++index) task(index, 0);
+    run_tasks(run.args.pool, parallel_, tasks, task);
   }
 
  private:
@@ -169,7 +168,9 @@ class DepthwiseConv final : public Product {
     const int64_t unit = int64_t{common_.pass_rows} * blocks_.back().fold;
     const int64_t blocks = std::ssize(blocks_);
     const int64_t block_row_bytes = shape_.x.output * 4 * kernels_.lanes * (direct_ ? 1 : 4);
-    if (height * block_row_bytes <= kBandBytes / 2 && blocks >= 2 * threads) {
+    // Threads share rows where they can, as they did in the layer that made the input.
+    const bool shares_rows = parallel_ && shape_.batch * height >= 3 * threads;
+    if (height * block_row_bytes <= kBandBytes / 2 && blocks >= 2 * threads && !shares_rows) {
       band_rows_ = height;
       slices_ = std::min(blocks, round_up(divide_up(height * row_bytes, kBandBytes), threads));
       return;

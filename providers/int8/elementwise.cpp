@@ -1,6 +1,7 @@
 // Steps that are one table, and Add, Sub and Mul of two quantized tensors.
 
 #include <algorithm>
+#include <numeric>
 
 #include "providers/int8/match_epilogue.h"
 #include "providers/int8/offers.h"
@@ -85,13 +86,7 @@ class Binary final : public Kernel {
         in[i].stride *= steps[i];
       }
       const Rows<uint8_t> out = matrix.out(args.outputs[0], row);
-      const Extent extent{count, matrix.columns};
-      if (const auto* add = std::get_if<AddParameters>(&operation_)) {
-        kernels_.add(extent, in[0], in[1], out, *add);
-      } else {
-        kernels_.multiply(extent, in[0], in[1], out, std::get<MultiplyParameters>(operation_));
-      }
-      if (after_) kernels_.map(extent, {out.data, out.stride}, out, &*after_);
+      apply({count, matrix.columns}, in, out);
     };
     for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
       broadcast_.for_each_stretch(row, row + rows, stretch);
@@ -99,6 +94,37 @@ class Binary final : public Kernel {
   }
 
  private:
+  /// Where one input repeats a row that is not whole vectors, copies of it make one that is.
+  void apply(Extent extent, const Rows<const uint8_t> (&in)[2], Rows<uint8_t> out) const {
+    constexpr int64_t kMostBytes = 1024;
+    const int64_t width = std::lcm(extent.columns, int64_t{kChannelPadding});
+    const int64_t copies = width / extent.columns;
+    const int repeated = in[0].stride == 0 ? 0 : 1;
+    const uint8_t* other = in[1 - repeated].data;
+    if (copies == 1 || width > kMostBytes || extent.rows < 8 * copies || in[repeated].stride != 0 ||
+        in[1 - repeated].stride != extent.columns || out.stride != extent.columns) {
+      return apply_to_rows(extent, in, out);
+    }
+    uint8_t row[kMostBytes];
+    kernels_.map({copies, extent.columns}, in[repeated], {row, extent.columns}, nullptr);
+    Rows<const uint8_t> wide[2];
+    wide[repeated] = {row, 0};
+    wide[1 - repeated] = {other, width};
+    apply_to_rows({extent.rows / copies, width}, wide, {out.data, width});
+    const int64_t done = extent.rows / copies * width;
+    wide[1 - repeated].data += done;
+    apply_to_rows({1, extent.rows % copies * extent.columns}, wide, {out.data + done, width});
+  }
+
+  void apply_to_rows(Extent extent, const Rows<const uint8_t> (&in)[2], Rows<uint8_t> out) const {
+    if (const auto* add = std::get_if<AddParameters>(&operation_)) {
+      kernels_.add(extent, in[0], in[1], out, *add);
+    } else {
+      kernels_.multiply(extent, in[0], in[1], out, std::get<MultiplyParameters>(operation_));
+    }
+    if (after_) kernels_.map(extent, {out.data, out.stride}, out, &*after_);
+  }
+
   const Kernels& kernels_;
   RowBroadcast broadcast_;
   Operation operation_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "providers/int8/staging.h"
 #include "providers/int8/tables.h"
 #include "runtime/aligned.h"
 #include "runtime/tensor_values.h"
@@ -105,6 +106,7 @@ class LayerKernel final : public Kernel {
 
   static std::unique_ptr<Product> choose_product(const ProductSpec& spec) {
     if (auto product = make_depthwise_conv(spec)) return product;
+    if (auto product = make_grouped_conv(spec)) return product;
     if (auto product = make_winograd_conv(spec)) return product;
     return make_dense_conv(spec);
   }
@@ -193,6 +195,7 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
   const Source& source = layer.input.source;
   const bool late_zero_point = layer.input.late_zero_point != ValueId::None;
   const ProductShape& shape = layer.shape;
+  if (!has_small_offsets(shape)) return Declined{"its padded input has over 2^31 elements"};
   const auto channels = static_cast<size_t>(shape.output_channels);
   const Filter filter{layer.weights.tensor, layer.output_stride, layer.depth_stride,
                       layer.weights.zero_points};

@@ -8,8 +8,8 @@
 namespace octet::int8 {
 namespace {
 
-/// About two microseconds with VNNI: twice what it costs to hand work to another core.
-constexpr int64_t kMultiplyAddsPerThread = 1 << 19;
+/// About a microsecond with VNNI, which is also what it costs to hand work to another core.
+constexpr int64_t kMultiplyAddsPerThread = 1 << 18;
 
 }  // namespace
 

@@ -100,9 +100,17 @@ struct ProductSpec {
 std::unique_ptr<Product> make_dense_conv(const ProductSpec& spec);
 /// Each of these gives null for a shape that it does not take, or on which it would be slower.
 std::unique_ptr<Product> make_depthwise_conv(const ProductSpec& spec);
+std::unique_ptr<Product> make_grouped_conv(const ProductSpec& spec);
 std::unique_ptr<Product> make_winograd_conv(const ProductSpec& spec);
 
 /// How many threads a step of so many multiply-adds is worth.
 int useful_threads(const ClaimContext& context, int64_t multiply_adds);
+
+/// Calls `task(index, thread)` for each index, on the pool if `parallel`.
+template <typename Task>
+void run_tasks(ThreadPool& pool, bool parallel, int64_t tasks, const Task& task) {
+  if (parallel) return pool.parallel_for(tasks, task);
+  for (int64_t index = 0; index < tasks; ++index) task(index, 0);
+}
 
 }  // namespace octet::int8

@@ -55,4 +55,30 @@ void Staging::copy(const ProductRun& run, int64_t first_output_row, int64_t end_
   }
 }
 
+std::vector<int32_t> window_origins(const ProductShape& shape, bool padded) {
+  const int64_t height = padded ? shape.y.padded() : shape.y.input;
+  const int64_t width = padded ? shape.x.padded() : shape.x.input;
+  std::vector<int32_t> origins;
+  origins.reserve(shape.output_pixels());
+  for (int64_t image = 0; image < shape.batch; ++image) {
+    for (int64_t y = 0; y < shape.y.output; ++y) {
+      const int64_t row = (image * height + y * shape.y.stride) * width;
+      for (int64_t x = 0; x < shape.x.output; ++x) {
+        origins.push_back(static_cast<int32_t>(row + x * shape.x.stride));
+      }
+    }
+  }
+  return origins;
+}
+
+bool has_small_offsets(const ProductShape& shape) {
+  const auto extent = [](const Axis& axis) {
+    return static_cast<double>(std::max(axis.padded(), axis.input));
+  };
+  const double pixels = static_cast<double>(shape.batch) * extent(shape.y) * extent(shape.x);
+  const double window = static_cast<double>(shape.y.reach()) * extent(shape.x) *
+                        static_cast<double>(2 * shape.input_channels);
+  return std::max(pixels, window) < 0x1p31;
+}
+
 }  // namespace octet::int8

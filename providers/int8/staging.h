@@ -14,6 +14,11 @@ struct Staging {
 
   int64_t pixel_bytes() const { return channels * (widen ? 2 : 1); }
   int64_t row_bytes() const { return x.padded() * pixel_bytes(); }
+  /// Bytes from a window's corner to one of its taps.
+  int32_t tap_offset(int64_t tap) const {
+    return static_cast<int32_t>(tap / x.kernel * y.dilation * row_bytes() +
+                                tap % x.kernel * x.dilation * pixel_bytes());
+  }
   /// The first padded row that an output row reads; output rows run through the batch too.
   int64_t first_row_of(int64_t output_row) const {
     return output_row / y.output * y.padded() + output_row % y.output * y.stride;
@@ -24,6 +29,12 @@ struct Staging {
   void copy(const ProductRun& run, int64_t first_output_row, int64_t end_output_row,
             uint8_t* scratch) const;
 };
+
+/// The pixel at the corner of each output's window, in the padded input or in the input itself.
+std::vector<int32_t> window_origins(const ProductShape& shape, bool padded);
+
+/// Whether those origins and the taps' offsets fit int32.
+bool has_small_offsets(const ProductShape& shape);
 
 /// Remembers, during one run, which band each thread has in its scratch.
 class StagedBands {

@@ -15,7 +15,9 @@ namespace octet::int8 {
 namespace {
 
 /// Rows of the first matrix that stay in the L2 cache beside a panel.
-constexpr int64_t kBandBytes = 400 << 10;
+constexpr int64_t kBandBytes = 640 << 10;
+/// A second matrix up to this size is likely to be in the L2 cache already.
+constexpr int64_t kCachedBytes = 256 << 10;
 
 /// For each matrix of `output`, which matrix of `operand` broadcasting pairs it with.
 std::vector<int64_t> matrix_indices(const Shape& operand, const Shape& output) {
@@ -95,8 +97,7 @@ class VariableMatMul final : public Kernel {
                 staged.advance(thread, band), args.thread_scratch(thread));
     };
     const int64_t tasks = std::ssize(a_.matrices) * bands_ * panels_;
-    if (parallel_) return args.pool.parallel_for(tasks, task);
-    for (int64_t index = 0; index < tasks; ++index) task(index, 0);
+    run_tasks(args.pool, parallel_, tasks, task);
   }
 
  private:
@@ -124,11 +125,14 @@ class VariableMatMul final : public Kernel {
     kernels_.widen(extent, rows, {reinterpret_cast<int16_t*>(staged), row_bytes_ / 2});
   }
 
+  const uint8_t* matrix_of(const KernelArgs& args, int64_t batch) const {
+    return args.inputs[1].as<const uint8_t>() + b_.matrices[batch] * size_.depth * size_.columns;
+  }
+
   /// Packs the panel, and gives the sums' starting values.
   void pack(const KernelArgs& args, int64_t batch, int64_t column, int columns, int32_t b_zero,
             std::byte* scratch, int32_t* bias) const {
-    const uint8_t* matrix =
-        args.inputs[1].as<const uint8_t>() + b_.matrices[batch] * size_.depth * size_.columns;
+    const uint8_t* matrix = matrix_of(args, batch);
     Rows<const uint8_t> rows{matrix + column, size_.columns};
     if (size_.transposed) {
       auto* spare = reinterpret_cast<uint8_t*>(scratch + spare_offset());
@@ -177,8 +181,21 @@ class VariableMatMul final : public Kernel {
     gemm.weights = scratch + kFinishBytes;
     gemm.bias = bias;
     const int64_t pixel = batch * size_.rows + first;
-    multiply_and_finish(gemm, destination, pixel, column, row_sums, scratch);
-    destination.finish_bytes({pixel, column, {gemm.rows, gemm.columns}});
+    const int64_t rows = gemm.rows;
+    int64_t done = 0;
+    if (!size_.transposed && rows > kFinishRows && size_.depth * size_.columns > kCachedBytes) {
+      // The first tiles take one step for each row of the next panel between them, and fetch it.
+      gemm.rows = done = int64_t{kernels_.gemm.depth} * kernels_.gemm.tile_rows;
+      gemm.prefetch = {matrix_of(args, batch) + column + gemm.columns + kernels_.gemm.panel - 1,
+                       size_.columns};
+      multiply_and_finish(gemm, destination, pixel, column, row_sums, scratch);
+      gemm.rows = rows - done;
+      gemm.origins += done;
+      gemm.prefetch = {};
+      if (row_sums.known) row_sums.known += done * kernels_.lanes;
+    }
+    multiply_and_finish(gemm, destination, pixel + done, column, row_sums, scratch);
+    destination.finish_bytes({pixel, column, {rows, gemm.columns}});
   }
 
   const Kernels& kernels_;

@@ -40,7 +40,7 @@ bool sums_fit_26_bits(const FilterSums& sums) {
 }
 
 /// Compares the two methods in vector instructions. The transforms' costs include their traffic
-/// through L2, and weights arrive from beyond it at about 4 bytes in an instruction's time.
+/// through L2, and weights arrive from beyond it at about 3.5 bytes in an instruction's time.
 bool beats_direct(const ProductShape& shape, const Kernels& kernels) {
   const auto tiles = static_cast<double>(shape.batch * divide_up(shape.y.output, 4) *
                                          divide_up(shape.x.output, 4));
@@ -52,9 +52,9 @@ bool beats_direct(const ProductShape& shape, const Kernels& kernels) {
   const double direct = static_cast<double>(shape.output_pixels()) * vectors *
                         (9 * inputs / kernels.gemm.depth * dot + 6);
   const double products = tiles * vectors * kElements * inputs / 2 * dot;
-  const double streaming = vectors * kernels.lanes * kElements * inputs * 2 / 4;
-  return std::max(products, streaming) + tiles * (vectors * 450 + input_vectors * 400) <
-         0.92 * direct;
+  const double streaming = vectors * kernels.lanes * kElements * inputs * 2 / 3.5;
+  const double overlapped = std::max(products, streaming) + 0.3 * std::min(products, streaming);
+  return overlapped + tiles * (vectors * 350 + input_vectors * 400) < 0.92 * direct;
 }
 
 /// The window of 4x4 tiles, as a convolution with a 6x6 filter and a stride of 4.
@@ -113,8 +113,7 @@ class WinogradConv final : public Product {
         transform_output(run.destination, band, channel, scratch);
       }
     };
-    if (parallel_) return run.args.pool.parallel_for(bands_ * slices_, task);
-    for (int64_t index = 0; index < bands_ * slices_; ++index) task(index, 0);
+    run_tasks(run.args.pool, parallel_, bands_ * slices_, task);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include "providers/int8/kernels/elementwise.h"
 #include "providers/int8/kernels/finish.h"
 #include "providers/int8/kernels/gemm.h"
+#include "providers/int8/kernels/grouped.h"
 #include "providers/int8/kernels/pool.h"
 #include "providers/int8/kernels/resize.h"
 #include "providers/int8/kernels/softmax.h"
@@ -20,6 +21,7 @@ constexpr Kernels make_kernels(const char* isa_name) {
       .lanes = V::kLanes,
       .gemm = {V::kDepth, V::kTileRows, kPanel, gemm<V, V::kDepth>},
       .word_gemm = {2, V::kTileRows, kPanel, gemm<V, 2>},
+      .grouped_gemm = grouped_gemm_or_null<V>(),
       .depthwise = depthwise<V>,
       .finish = finish<V>,
       .pack = pack_panel<V>,

@@ -263,6 +263,10 @@ struct Kernels {
   int lanes;  ///< Of 32 bits, in a vector.
   GemmKernel gemm;
   GemmKernel word_gemm;
+  /// One vector of channels whose groups span `group_lanes` lanes, a power of 2; bytes out only.
+  /// Each run's `begin` is a tap. Sum vector `v` holds channels `v`, `v + depth` and so on, as do
+  /// bias and multipliers. Weights go by partner lane (XOR), tap and sum vector. May be null.
+  void (*grouped_gemm)(const GemmArgs&, int group_lanes);
   void (*depthwise)(const DepthwiseArgs&);
   void (*finish)(const FinishArgs&);
   void (*pack)(const PackArgs&);

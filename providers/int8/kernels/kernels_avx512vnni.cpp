@@ -41,9 +41,12 @@ struct Avx512 {
     constexpr I kFirst = {0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3};
     return (I)shuffle_128(bytes, (B)((kFirst + 4 * kVector) | ~0xff));
   }
+  static OCTET_INLINE B permute(B bytes, I lanes) {
+    return (B)_mm512_permutexvar_epi32((Raw)lanes, (Raw)bytes);
+  }
   static OCTET_INLINE B gather_packed(B bytes) {
     constexpr I kOrder = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    return (B)_mm512_permutexvar_epi32((Raw)kOrder, (Raw)bytes);
+    return permute(bytes, kOrder);
   }
   static OCTET_INLINE B scatter_packed(B bytes) { return gather_packed(bytes); }
 

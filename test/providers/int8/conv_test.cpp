@@ -91,8 +91,9 @@ TEST_CASE("grouped convolutions are exact") {
   for (unsigned seed = 0; seed < 60; ++seed) {
     CAPTURE(seed);
     Trial trial(seed);
-    const int64_t inputs = trial.one_of({1, 2, 3, 4, 4, 8, 8, 16});
-    const int64_t outputs = trial.one_of<int64_t>({inputs, inputs, 2 * inputs, 5}) + (inputs == 1);
+    const int64_t inputs = trial.one_of({1, 2, 3, 4, 4, 8, 8, 16, 32});
+    const int64_t outputs =
+        trial.one_of<int64_t>({inputs, inputs, inputs, 2 * inputs, 5}) + (inputs == 1);
     check_requantized(trial, random_window(trial, trial.one_of({2, 3, 8, 16}), inputs, outputs),
                       "grouped");
   }

@@ -89,6 +89,15 @@ TEST_CASE("Add, Sub and Mul are exact, and broadcast") {
   }
 }
 
+TEST_CASE("a gate for each channel is exact on large maps") {
+  for (const int64_t channels : {8, 24, 32, 96, 144}) {
+    Trial trial(0);
+    const ValueId x = trial.image({2, channels, 13, 11}, {0.25F, 9});
+    const ValueId gate = trial.activation({2, channels, 1, 1}, {1.0F / 256});
+    trial.check({trial.quantize(trial.node("Mul", {gate, x}), {0.25F, 20})}, {"multiply"});
+  }
+}
+
 TEST_CASE("BatchNormalization is one pass, and joins the Concat before it") {
   for (unsigned seed = 0; seed < 30; ++seed) {
     CAPTURE(seed);

@@ -50,6 +50,13 @@ TEST_CASE("MatMul of two variable inputs is exact, and broadcasts") {
   }
 }
 
+TEST_CASE("MatMul prefetches a large second input") {
+  Trial trial(0);
+  const ValueId a = trial.activation({53, 520}, {1.0F / 64, 7});
+  const ValueId b = trial.activation({520, 530}, {1.0F / 64, 99});
+  trial.check({trial.node("MatMul", {a, b})}, {"variable_gemm", 0, 1});
+}
+
 TEST_CASE("Gemm transposes a variable second input") {
   Trial trial(0);
   const ValueId a = trial.activation({9, 45}, trial.scale(1.0F / 64));
