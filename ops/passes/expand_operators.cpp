@@ -224,15 +224,25 @@ void expand_matmul_to_float(Expansion& e) {
                         e.required(2), e.required(3), e.optional(6));
 }
 
-// The weights are dequantized once, and the recurrence runs in float.
+// Constant weights get a DequantizeLinear with a block for each row, for the int8 provider.
 void expand_dynamic_lstm(Expansion& e) {
   // Scales are [directions] or [directions, 4 x hidden], and weights [directions, n, 4 x hidden].
   const ValueId shape = e.constant(make_tensor<int64_t>({3}, {0, 1, -1}));
+  const auto transposed = [&](ValueId value) {
+    return e.add("Transpose", {value}, {{"perm", std::vector<int64_t>{0, 2, 1}}});
+  };
   const auto weights = [&](size_t data, size_t scale) {
-    const ValueId real =
-        e.dequantize_broadcasting(e.required(data), e.add("Reshape", {e.required(scale), shape}),
-                                  e.add("Reshape", {e.required(scale + 1), shape}));
-    return e.add("Transpose", {real}, {{"perm", std::vector<int64_t>{0, 2, 1}}});
+    const ValueId scales = e.add("Reshape", {e.required(scale), shape});
+    const ValueId zeros = e.add("Reshape", {e.required(scale + 1), shape});
+    const Shape dims = e.known_shape(data).value_or(Shape{});
+    if (dims.size() != 3 || *std::min_element(dims.begin(), dims.end()) < 1) {
+      return transposed(e.dequantize_broadcasting(e.required(data), scales, zeros));
+    }
+    const ValueId rows = e.constant(make_tensor<int64_t>({3}, {dims[0], dims[2], 1}));
+    return e.add("DequantizeLinear",
+                 {transposed(e.required(data)), e.add("Expand", {transposed(scales), rows}),
+                  e.add("Expand", {transposed(zeros), rows})},
+                 {{"axis", int64_t{2}}, {"block_size", dims[1]}});
   };
   e.finish_with("LSTM", {e.required(0), weights(1, 8), weights(2, 10), e.optional(3), e.optional(4),
                          e.optional(5), e.optional(6), e.optional(7)});

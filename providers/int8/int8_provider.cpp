@@ -19,6 +19,7 @@ constexpr Family kFamilies[] = {
     {"", offer_table},
     {" Conv ConvInteger ", offer_conv},
     {" Gemm MatMul MatMulInteger ", offer_matmul},
+    {" LSTM GRU ", offer_recurrent},
     {" QuantizeLinear ", offer_quantize},
     {" DequantizeLinear ", offer_dequantize},
     {" DynamicQuantizeLinear ", offer_dynamic_quantize},

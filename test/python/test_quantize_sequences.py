@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from quant_graphs import Job, Net, Placed
+from quant_graphs import Job, Net, Placed, Quantized
 
 WIDTH = 16
 
@@ -30,6 +30,9 @@ def test_recurrent_weights_are_int8_and_state_is_float(
     assert result.reads("cell")[1:] == "qqcf"
     assert [result.stored("cell", i)[0].dtype for i in (1, 2)] == [np.int8] * 2
     assert result.producers[last].op_type == cell
+    assert [step["provider"] for step in octet.steps(result.path) if cell in step["ops"]] == [
+        "int8"
+    ]
     assert result.error() < 0.04
 
 
@@ -131,3 +134,19 @@ def test_dynamic_attention_needs_no_data(octet, tmp_path):
     assert counts == [1, 3, 2]
     assert result.error() < 0.03
     assert "only one of" in job.refusal("--dynamic", "--calibration", job.samples, status=2)
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_onnx_runtimes_dynamic_lstm_runs_in_int8(octet, tmp_path, per_channel):
+    from onnxruntime.quantization import quantize_dynamic
+
+    net = Net()
+    weights = [net.weights(2, 4 * WIDTH, n, fan_in=n) * [[[1]], [[0.3]]] for n in (8, WIDTH)]
+    x = net.input("x", [5, 2, 8])
+    y = net.op("LSTM", x, *weights, hidden_size=WIDTH, direction="bidirectional")
+    job = Job(octet, tmp_path, net.model(y))
+    quantize_dynamic(job.source, tmp_path / "theirs.onnx", per_channel=per_channel)
+    result = Quantized(job, tmp_path / "theirs.onnx")
+    assert result.counts["DynamicQuantizeLSTM"] == 1
+    assert [step["provider"] for step in octet.steps(result.path)] == ["int8"]
+    assert result.error() < 0.02

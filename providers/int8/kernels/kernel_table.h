@@ -6,6 +6,7 @@
 #include "providers/int8/kernels/gemm.h"
 #include "providers/int8/kernels/grouped.h"
 #include "providers/int8/kernels/pool.h"
+#include "providers/int8/kernels/recurrent.h"
 #include "providers/int8/kernels/resize.h"
 #include "providers/int8/kernels/softmax.h"
 #include "providers/int8/kernels/winograd.h"
@@ -42,6 +43,10 @@ constexpr Kernels make_kernels(const char* isa_name) {
       .quantize_rgb = quantize_rgb<V>,
       .dequantize = dequantize<V>,
       .extend_range = extend_range<V>,
+      .gate_sums = gate_sums<V>,
+      .lstm_cell = lstm_cell<V>,
+      .gru_reset = gru_reset<V>,
+      .gru_update = gru_update<V>,
   };
 }
 

@@ -258,6 +258,18 @@ struct WinogradOutputArgs {
   SumOutput output;
 };
 
+/// `start + (sum - zero_point * weight_total) * (weight_scale * scale)`, where each row was
+/// quantized with its own scale and zero point. The output may be `start`.
+struct GateSumArgs {
+  Extent extent;
+  Rows<const int32_t> sums;
+  const LinearParameters* inputs;
+  const int32_t* weight_totals;
+  const float* weight_scales;
+  Rows<const float> start;
+  Rows<float> output;
+};
+
 struct Kernels {
   const char* isa_name;
   int lanes;  ///< Of 32 bits, in a vector.
@@ -298,6 +310,14 @@ struct Kernels {
   void (*dequantize)(int64_t count, const uint8_t*, float*, const LinearParameters&);
   /// Widens `range` (lowest, highest) to hold 0 and the values, NaNs aside.
   void (*extend_range)(int64_t count, const float*, float* range);
+
+  void (*gate_sums)(const GateSumArgs&);
+  /// `gates` are the sums before their activations, in ONNX's order, each `size` long.
+  void (*lstm_cell)(int64_t size, const float* gates, float* cell, float* hidden);
+  /// Multiplies by the reset gate. The output may be the input.
+  void (*gru_reset)(int64_t size, const float* gates, const float* input, float* output);
+  /// `state_term` completes the last gate's sum.
+  void (*gru_update)(int64_t size, const float* gates, const float* state_term, float* hidden);
 };
 
 extern const Kernels kPortableKernels;
