@@ -45,7 +45,10 @@ class DynamicWriter {
     } else {
       if (is_layer(node)) {
         result_.float_layers[label(graph_, node)] =
-            ignored.empty() ? "it is not a product with constant weights" : ignored;
+            !ignored.empty()            ? ignored
+            : rule != Rule::Always      ? "the profile leaves it in float"
+            : layer && !node.is("Gemm") ? "a convolution needs calibration"
+                                        : "it is not a plain product with constant weights";
       }
       return rewriter_.keep(std::move(node));
     }

@@ -1,6 +1,7 @@
 #include "quant/placement.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/passes/editor.h"
 #include "quant/disjoint_sets.h"
@@ -11,11 +12,16 @@
 namespace octet::quant {
 namespace {
 
-/// The inputs beyond which an activation is flat, to well within a step of its output.
-std::optional<Range> responsive_range(const Graph& graph, const Node& node) {
+/// The inputs beyond which an activation is flat: exactly, or to well within `output_step`, which
+/// is 0 for a float output.
+std::optional<Range> responsive_range(const Graph& graph, const Node& node, float output_step) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  if (node.is("Sigmoid")) return Range{-8, 8};
-  if (node.is("Tanh")) return Range{-4, 4};
+  if (output_step > 0 && (node.is("Sigmoid") || node.is("Tanh"))) {
+    // Past x, Sigmoid is within e^-x of its limit, and Tanh within 2e^-2x.
+    const float error = output_step / 8;
+    const float reach = node.is("Sigmoid") ? -std::log(error) : -std::log(error / 2) / 2;
+    return Range{-reach, reach};
+  }
   if (node.is("HardSwish")) return Range{-3, kInfinity};
   if (node.is("HardSigmoid")) {
     const float alpha = node.attributes.real("alpha", 0.2f);
@@ -327,7 +333,12 @@ class Placer {
     }
     if (quantizer.measured.size() != 1) return;
     const NodeId reader = uses_.sole_consumer(quantizer.measured[0]);
-    if (reader != NodeId::None) quantizer.useful = responsive_range(graph_, graph_[reader]);
+    if (reader == NodeId::None) return;
+    const ValueId output = graph_[reader].output();
+    const bool rounded = output != ValueId::None && quantized_[index_of(output)];
+    const float levels = element_size(target_.profile.activation_type) == 1 ? 256 : 65536;
+    const float step = rounded ? seen(output).range.magnitude() / levels : 0;
+    quantizer.useful = responsive_range(graph_, graph_[reader], step);
   }
 
   const Graph& graph_;

@@ -118,6 +118,12 @@ def test_scores_survive_a_concat_that_a_layer_reads(quantize):
     assert quantize(net.model(net.conv(joined, 4), net.conv(scores, 4))).error() < 0.03
 
 
+def test_small_probabilities_keep_their_order_of_magnitude(quantize):
+    net = Net()
+    logits = net.op("Conv", net.input("x", [1, 3, 8, 8]), net.weights(2, 3, 1, 1), [-12.0] * 2)
+    assert quantize(net.model(net.op("Sigmoid", logits))).error() < 0.05
+
+
 @pytest.mark.parametrize("method", ["minmax", "mse"])
 def test_order_batching_and_threads_do_not_change_the_file(octet, tmp_path, method):
     net = Net()
