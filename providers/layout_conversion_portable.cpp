@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "providers/layout_conversion.h"
 #include "runtime/aligned.h"
@@ -7,24 +8,30 @@
 namespace octet {
 namespace {
 
-/// Transposes a square of 16 bytes a side. Each round interleaves row i with row i + n/2, which
-/// the compiler turns into the baseline's unpack instructions.
+/// a[first], b[first], a[first + 1] and so on: one of the baseline's unpack instructions.
+template <size_t kFirst, typename Row, size_t... kLanes>
+Row interleave(Row a, Row b, std::index_sequence<kLanes...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (kFirst + kLanes / 2 + kLanes % 2 * sizeof...(kLanes))...);
+}
+
+/// Transposes a square of 16 bytes a side. Each round interleaves row i with row i + n/2.
 template <typename T>
 void transpose_square(const T* source, int64_t source_stride, T* target, int64_t target_stride) {
   constexpr int kSide = 16 / sizeof(T);
-  T rows[kSide][kSide];
-  T mixed[kSide][kSide];
-  for (int i = 0; i < kSide; ++i) std::memcpy(rows[i], source + i * source_stride, 16);
+  constexpr std::make_index_sequence<kSide> kLanes;
+  using Row [[gnu::vector_size(16)]] = T;
+  Row rows[kSide];
+  Row mixed[kSide];
+  for (int i = 0; i < kSide; ++i) std::memcpy(&rows[i], source + i * source_stride, 16);
+#pragma GCC unroll 4
   for (int round = 1; round < kSide; round *= 2) {
-    const T* first = &rows[0][0];
-    T* both = &mixed[0][0];
-    for (int i = 0; i < kSide * kSide / 2; ++i) {
-      both[2 * i] = first[i];
-      both[2 * i + 1] = first[i + kSide * kSide / 2];
+    for (int i = 0; i < kSide / 2; ++i) {
+      mixed[2 * i] = interleave<0>(rows[i], rows[i + kSide / 2], kLanes);
+      mixed[2 * i + 1] = interleave<kSide / 2>(rows[i], rows[i + kSide / 2], kLanes);
     }
-    std::memcpy(rows, mixed, sizeof rows);
+    for (int i = 0; i < kSide; ++i) rows[i] = mixed[i];
   }
-  for (int i = 0; i < kSide; ++i) std::memcpy(target + i * target_stride, rows[i], 16);
+  for (int i = 0; i < kSide; ++i) std::memcpy(target + i * target_stride, &rows[i], 16);
 }
 
 template <typename T>
@@ -32,14 +39,15 @@ void transpose(int64_t rows, int64_t columns, const void* from, int64_t source_s
                int64_t target_stride) {
   constexpr int64_t kSide = 16 / sizeof(T);
   // A cache line a side, so that every line is used whole while it is in the cache.
-  constexpr int64_t kBlock = 4 * kSide;
+  // Where the target's rows are the ones far apart, longer runs keep its stores from colliding.
+  const int64_t band = (target_stride > source_stride ? 32 : 4) * kSide;
   const auto* source = static_cast<const T*>(from);
   auto* target = static_cast<T*>(to);
   const int64_t whole_rows = rows / kSide * kSide;
   const int64_t whole_columns = columns / kSide * kSide;
-  for (int64_t block = 0; block < whole_rows; block += kBlock) {
+  for (int64_t block = 0; block < whole_rows; block += band) {
     for (int64_t column = 0; column < whole_columns; column += kSide) {
-      for (int64_t row = block; row < std::min(block + kBlock, whole_rows); row += kSide) {
+      for (int64_t row = block; row < std::min(block + band, whole_rows); row += kSide) {
         transpose_square(source + row * source_stride + column, source_stride,
                          target + column * target_stride + row, target_stride);
       }
