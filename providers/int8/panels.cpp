@@ -1,7 +1,9 @@
 #include "providers/int8/panels.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "providers/layout_conversion.h"
 #include "runtime/aligned.h"
 #include "runtime/huge_pages.h"
 
@@ -40,6 +42,33 @@ void pack_panel(const Filter& filter, const Panel& panel, int64_t width, int64_t
   }
 }
 
+/// The same for one group whose every position has a weight, by the vector kernel. A filter that
+/// is stored a channel at a time is transposed first.
+void pack_full_panel(const Kernels& kernels, const Filter& filter, const Panel& panel,
+                     std::span<const int64_t> sources, std::vector<uint8_t>& scratch,
+                     std::byte* packed) {
+  const auto depth = std::ssize(sources);
+  const bool in_order = std::is_sorted(sources.begin(), sources.end());
+  const auto* weights = static_cast<const uint8_t*>(filter.tensor.data());
+  Rows<const uint8_t> matrix{weights + panel.channel, filter.depth_stride};
+  if (filter.depth_stride == 1) {
+    scratch.resize(2 * depth * kChannelPadding);
+    matrix = {scratch.data(), kChannelPadding};
+    transpose_matrix(1, panel.columns, depth, weights + panel.channel * filter.output_stride,
+                     filter.output_stride, scratch.data(), kChannelPadding);
+  }
+  if (!in_order) {
+    uint8_t* ordered = scratch.data() + depth * kChannelPadding;
+    for (int64_t k = 0; k < depth; ++k) {
+      std::memcpy(ordered + k * kChannelPadding, matrix.data + sources[k] * kChannelPadding,
+                  kChannelPadding);
+    }
+    matrix.data = ordered;
+  }
+  int32_t unused_sums[kChannelPadding];
+  kernels.pack({matrix, filter.flip(), {depth, panel.columns}, packed, unused_sums});
+}
+
 }  // namespace
 
 PackedPanels pack_panels(const Kernels& kernels, const ProductShape& shape, const Filter& filter,
@@ -65,10 +94,14 @@ PackedPanels pack_panels(const Kernels& kernels, const ProductShape& shape, cons
         (channel % group_inputs * shape.taps() + tap) * filter.depth_stride;
   }
   packed.weights = allocate_weights(packed.bytes);
+  const bool full = merged == 1 && std::ssize(positions) == shape.depth();
+  std::vector<uint8_t> scratch;
   for (const Panel& panel : packed.panels) {
     std::byte* to = packed.weights.get() + panel.offset;
     const int64_t width = round_up(panel.columns, kernels.lanes);
-    if (kernels.gemm.depth == 4) {
+    if (full) {
+      pack_full_panel(kernels, filter, panel, sources[0], scratch, to);
+    } else if (kernels.gemm.depth == 4) {
       pack_panel(filter, panel, width, group_outputs, sources, positions,
                  reinterpret_cast<int8_t*>(to));
     } else {

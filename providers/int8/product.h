@@ -47,7 +47,8 @@ struct ProductShape {
 struct Filter {
   Tensor tensor;
   int64_t output_stride = 0;
-  /// Between positions of the depth, which runs over input channels and then taps.
+  /// Between positions of the depth, which runs over input channels and then taps. One of the two
+  /// strides is 1.
   int64_t depth_stride = 1;
   /// By output channel, shifted like the weights; empty if all are 0.
   std::vector<int32_t> zero_points;
