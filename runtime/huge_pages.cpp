@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
 /// Smaller requests would waste most of a huge page.
-constexpr int64_t kWorthAHugePage = kHugePage / 4;
+constexpr size_t kWorthAHugePage = kHugePage / 4;
 /// Address space only: pages that are never touched cost nothing.
 constexpr int64_t kSlabBytes = 32 << 20;
 
@@ -30,11 +30,8 @@ void release_pages(std::byte* block, int64_t bytes) {
   if (whole > 0) madvise(first, whole, MADV_DONTNEED);
 }
 
-}  // namespace
-
-std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
+std::shared_ptr<std::byte> map_pages(size_t bytes, bool huge) {
   const auto wanted = std::max<int64_t>(static_cast<int64_t>(bytes), 1);
-  const bool huge = wanted >= kWorthAHugePage;
   const int64_t usable = huge ? round_up(wanted, kHugePage) : wanted;
   const int64_t mapped = huge ? usable + kHugePage : usable;
   void* mapping = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -48,14 +45,20 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
   return {start, [=](std::byte* /*start*/) { munmap(mapping, mapped); }};
 }
 
+}  // namespace
+
+std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
+  return map_pages(bytes, bytes >= kWorthAHugePage);
+}
+
 std::shared_ptr<std::byte> allocate_weights(size_t bytes) {
   thread_local std::weak_ptr<std::byte> current;
   thread_local int64_t used = 0;
   const int64_t size = round_up(static_cast<int64_t>(bytes), kAlignment);
-  if (size > kSlabBytes / 2) return allocate_pages(bytes);
+  if (size > kSlabBytes / 2) return map_pages(bytes, false);
   std::shared_ptr<std::byte> slab = current.lock();
   if (!slab || used + size > kSlabBytes) {
-    current = slab = allocate_pages(kSlabBytes);
+    current = slab = map_pages(kSlabBytes, false);
     used = 0;
   }
   used += size;

@@ -183,7 +183,7 @@ OCTET_INLINE typename V::F in_steps(typename V::F x, const LinearParameters& p) 
   using O = Ops<V>;
   const auto low = static_cast<float>(p.rounding.low - p.rounding.zero_point);
   const auto high = static_cast<float>(p.rounding.high - p.rounding.zero_point);
-  return O::min(O::max(x / p.scale, O::splat(low)), O::splat(high));
+  return V::min(V::max(x / p.scale, O::splat(low)), O::splat(high));
 }
 
 template <typename V>

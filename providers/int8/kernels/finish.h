@@ -2,155 +2,201 @@
 
 // The general epilogue. It uses only exactly rounded float operations, in a fixed order, so every
 // instruction set gives the same bits.
+//
+// Each step is taken on several vectors before the next: one vector's chain of operations is so
+// long that the CPU would not look far enough ahead to overlap it with others.
 
 #include "providers/int8/kernels/vector.h"
 
 namespace octet::int8 {
 
-/// e^-x, to a relative error of 4e-6.
-template <typename V>
-OCTET_INLINE typename V::F exp_negated(typename V::F x) {
+/// Replaces each x by e^-x, to a relative error of 1e-5.
+template <typename V, int kCount>
+OCTET_INLINE void exp_negated(typename V::F (&x)[kCount]) {
   using O = Ops<V>;
   using F = typename V::F;
   using U = typename V::U;
-  const F power = O::min(O::max(x * -1.44269504F, O::splat(-100)), O::splat(100));
-  const auto whole = V::round(power);
-  const F f = power - O::to_float(whole);
-  const F fraction =
-      (((f * 0.00958285F + 0.05590643F) * f + 0.24024099F) * f + 0.69312419F) * f + 1.0F;
-  return (F)((U)fraction + ((U)whole << 23));
+  // Adding this rounds to an integer, and leaves that integer in the low bits.
+  constexpr float kShift = 0x1.8p23F;
+  F whole[kCount], sum[kCount];
+  OCTET_EACH (i, kCount) x[i] *= -1.44269504F;
+  OCTET_EACH (i, kCount) x[i] = V::min(V::max(x[i], O::splat(-100)), O::splat(100));
+  OCTET_EACH (i, kCount) whole[i] = x[i] + kShift;
+  OCTET_EACH (i, kCount) x[i] -= whole[i] - kShift;
+  OCTET_EACH (i, kCount) sum[i] = x[i] * 0.00958285F + 0.05590643F;
+  OCTET_EACH (i, kCount) sum[i] = sum[i] * x[i] + 0.24024099F;
+  OCTET_EACH (i, kCount) sum[i] = sum[i] * x[i] + 0.69312419F;
+  OCTET_EACH (i, kCount) sum[i] = sum[i] * x[i] + 1.0F;
+  OCTET_EACH (i, kCount) x[i] = (F)((U)sum[i] + ((U)whole[i] << 23));
 }
 
-template <typename V, Activation kActivation>
-OCTET_INLINE typename V::F activate(typename V::F x, const FinishArgs& args, int64_t column) {
-  using O = Ops<V>;
-  using F = typename V::F;
-  if constexpr (kActivation == Activation::LeakyRelu) {
-    return x < 0 ? x * O::template load<F>(args.slopes + column) : x;
-  } else if constexpr (kActivation == Activation::HardSigmoid) {
-    return O::min(O::max(x * args.alpha + args.beta, F{}), O::splat(1));
-  } else if constexpr (kActivation == Activation::HardSwish) {
-    return x * activate<V, Activation::HardSigmoid>(x, args, column);
-  } else if constexpr (kActivation == Activation::Sigmoid) {
-    return 1.0F / (1.0F + exp_negated<V>(x));
-  } else if constexpr (kActivation == Activation::Swish) {
-    return x / (1.0F + exp_negated<V>(x));
-  } else {
-    return x;
+/// Finishes `kVectors` vectors of columns, a few rows at a time. Slot `i` holds vector
+/// `i % kVectors` of row `i / kVectors`, and four slots make one vector of bytes.
+template <typename V, int kVectors>
+class Finisher {
+ public:
+  OCTET_INLINE Finisher(const FinishArgs& args, int64_t column)
+      : args_(args),
+        column_(column),
+        count_(O::template min<int64_t>(args.extent.columns - column, kVectors * V::kLanes)) {
+    OCTET_EACH (i, kRowsPerPack) parts_[i] = V::part(i * kVectors * V::kLanes, count_);
   }
-}
 
-/// Finishes `kVectors` vectors of columns from `column`, in every row.
-template <typename V, Activation kActivation, int kVectors>
-OCTET_INLINE void finish_columns(const FinishArgs& args, int64_t column) {
+  OCTET_INLINE void run() {
+    for (int64_t first = 0; first < args_.extent.rows; first += kRows) {
+      // Past the end, the last row is done again.
+      OCTET_EACH (r, kRows) rows_[r] = O::min(first + r, args_.extent.rows - 1);
+      I sums[kSlots];
+      load_sums(sums);
+      if (args_.type == ResultType::Int32) {
+        store_words(sums);
+        continue;
+      }
+      F x[kSlots];
+      OCTET_EACH (i, kSlots) x[i] = O::to_float(sums[i]) * by_column<F>(args_.multipliers, i);
+      if (args_.offsets != nullptr)
+        OCTET_EACH (i, kSlots) x[i] += by_column<F>(args_.offsets, i);
+      add_residual(x);
+      activate(x);
+      OCTET_EACH (i, kSlots) x[i] = V::min(O::splat(args_.high), V::max(O::splat(args_.low), x[i]));
+      if (args_.type == ResultType::Float) {
+        store_words(x);
+      } else {
+        store_bytes(x);
+      }
+    }
+  }
+
+ private:
   using O = Ops<V>;
   using I = typename V::I;
   using U = typename V::U;
   using F = typename V::F;
   using B = typename V::B;
-  const int64_t count = O::template min<int64_t>(args.extent.columns - column, kBytes<V>);
-  const auto part = V::part(0, count);
-  const auto bytes_left = [&](int v) { return (count - v * V::kLanes) * 4; };
-  const Rounder<V> rounder(args.rounding);
-  const F low = O::splat(args.low);
-  const F high = O::splat(args.high);
+  static constexpr int kSlots = V::kLanes == 16 ? 8 : 4;
+  static constexpr int kRows = kSlots / kVectors;
+  static constexpr int kRowsPerPack = 4 / kVectors;
 
-  for (int64_t row = 0; row < args.extent.rows; ++row) {
-    const int64_t out_at = row * args.output.stride + column;
-    I sums[kVectors];
-    OCTET_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      const int64_t at = column + v * V::kLanes;
-      sums[v] = O::template load<I>(args.sums.data + row * args.sums.stride + at);
-      if (args.bias != nullptr) sums[v] = (I)((U)sums[v] + O::template load<U>(args.bias + at));
-      if (args.weight_zero_points == nullptr) continue;
-      const auto inputs = static_cast<uint32_t>(args.input_sums.data[row * args.input_sums.stride]);
-      sums[v] = (I)((U)sums[v] - O::template load<U>(args.weight_zero_points + at) * inputs);
-    }
-    if (args.type == ResultType::Int32) {
-      OCTET_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        O::store_up_to(static_cast<int32_t*>(args.output.data) + out_at + v * V::kLanes, sums[v],
-                       bytes_left(v));
-      }
-      continue;
-    }
+  template <typename T>
+  OCTET_INLINE T by_column(const void* values, int slot) const {
+    return O::template load<T>(static_cast<const float*>(values) + column_ +
+                               slot % kVectors * V::kLanes);
+  }
+  template <typename T>
+  OCTET_INLINE T* at(T* data, int64_t stride, int slot) const {
+    return data + rows_[slot / kVectors] * stride + column_ + slot % kVectors * V::kLanes;
+  }
+  OCTET_INLINE int64_t word_bytes(int slot) const {
+    return (count_ - slot % kVectors * V::kLanes) * 4;
+  }
 
-    F values[4] = {};
-    OCTET_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      const int64_t at = column + v * V::kLanes;
-      values[v] = O::to_float(sums[v]) * O::template load<F>(args.multipliers + at);
-      if (args.offsets != nullptr) values[v] += O::template load<F>(args.offsets + at);
+  OCTET_INLINE void load_sums(I (&sums)[kSlots]) const {
+    OCTET_EACH (i, kSlots) sums[i] = O::template load<I>(at(args_.sums.data, args_.sums.stride, i));
+    if (args_.bias != nullptr) {
+      OCTET_EACH (i, kSlots) sums[i] = (I)((U)sums[i] + by_column<U>(args_.bias, i));
     }
-    if (args.float_residual.data != nullptr) {
-      const float* residual = args.float_residual.data + row * args.float_residual.stride + column;
-      OCTET_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        values[v] += O::template load_up_to<F>(residual + v * V::kLanes, bytes_left(v));
+    if (args_.weight_zero_points == nullptr) return;
+    OCTET_EACH (i, kSlots) {
+      const uint32_t inputs = args_.input_sums.data[rows_[i / kVectors] * args_.input_sums.stride];
+      sums[i] = (I)((U)sums[i] - by_column<U>(args_.weight_zero_points, i) * inputs);
+    }
+  }
+
+  OCTET_INLINE void add_residual(F (&x)[kSlots]) const {
+    if (const Rows<const float> floats = args_.float_residual; floats.data != nullptr) {
+      OCTET_EACH (i, kSlots) {
+        x[i] += O::template load_up_to<F>(at(floats.data, floats.stride, i), word_bytes(i));
       }
-    } else if (args.byte_residual.data != nullptr) {
-      const uint8_t* residual = args.byte_residual.data + row * args.byte_residual.stride + column;
+    }
+    const Rows<const uint8_t> residual = args_.byte_residual;
+    if (residual.data == nullptr) return;
+    const auto zero_point = static_cast<float>(args_.residual_zero_point);
+    OCTET_EACH (pack, kSlots / 4) {
+      B bytes{};
+      OCTET_EACH (r, kRowsPerPack) {
+        const uint8_t* from = at(residual.data, residual.stride, 4 * pack + r * kVectors);
+        bytes = V::load_part(bytes, from, parts_[r]);
+      }
       F terms[4];
-      O::unpack_floats(V::scatter_packed(V::load_part(B{}, residual, part)), terms);
-      OCTET_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        values[v] +=
-            (terms[v] - static_cast<float>(args.residual_zero_point)) * args.residual_scale;
-      }
-    }
-    OCTET_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      values[v] = activate<V, kActivation>(values[v], args, column + v * V::kLanes);
-      values[v] = O::min(high, O::max(low, values[v]));
-    }
-
-    if (args.type == ResultType::Float) {
-      OCTET_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        O::store_up_to(static_cast<float*>(args.output.data) + out_at + v * V::kLanes, values[v],
-                       bytes_left(v));
-      }
-    } else {
-      OCTET_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        if (args.byte_multipliers == nullptr) {
-          values[v] *= args.byte_multiplier;
-        } else {
-          values[v] *= O::template load<F>(args.byte_multipliers + column + v * V::kLanes);
-          values[v] = O::min(O::splat(512), O::max(O::splat(-512), values[v]));
-        }
-      }
-      V::store_part(static_cast<uint8_t*>(args.output.data) + out_at,
-                    V::gather_packed(rounder(values)), part);
+      O::unpack_floats(V::scatter_packed(bytes), terms);
+      OCTET_EACH (i, 4) x[4 * pack + i] += (terms[i] - zero_point) * args_.residual_scale;
     }
   }
-}
 
-template <typename V, Activation kActivation>
-__attribute__((noinline)) void finish_with(const FinishArgs& shared) {
-  const FinishArgs args = shared;  // A copy, which the stores cannot alias.
-  for (int64_t column = 0; column < args.extent.columns; column += kBytes<V>) {
-    const int64_t left = args.extent.columns - column;
-    if (left > 2 * V::kLanes) {
-      finish_columns<V, kActivation, 4>(args, column);
-    } else if (left > V::kLanes) {
-      finish_columns<V, kActivation, 2>(args, column);
+  OCTET_INLINE void activate(F (&x)[kSlots]) const {
+    const Activation kind = args_.activation;
+    if (kind == Activation::None) return;
+    if (kind == Activation::LeakyRelu) {
+      OCTET_EACH (i, kSlots) x[i] = x[i] < 0 ? x[i] * by_column<F>(args_.slopes, i) : x[i];
+      return;
+    }
+    F gate[kSlots];
+    if (kind == Activation::HardSigmoid || kind == Activation::HardSwish) {
+      OCTET_EACH (i, kSlots) gate[i] = x[i] * args_.alpha + args_.beta;
+      OCTET_EACH (i, kSlots) gate[i] = V::min(V::max(gate[i], F{}), O::splat(1));
+      if (kind == Activation::HardSwish)
+        OCTET_EACH (i, kSlots) gate[i] *= x[i];
+      OCTET_EACH (i, kSlots) x[i] = gate[i];
+      return;
+    }
+    OCTET_EACH (i, kSlots) gate[i] = x[i];
+    if (kind == Activation::Sigmoid)
+      OCTET_EACH (i, kSlots) x[i] = O::splat(1);
+    exp_negated<V>(gate);
+    OCTET_EACH (i, kSlots) x[i] /= 1.0F + gate[i];
+  }
+
+  template <typename T>
+  OCTET_INLINE void store_words(const T (&words)[kSlots]) const {
+    auto* output = static_cast<float*>(args_.output.data);
+    if (count_ == kVectors * V::kLanes) {
+      OCTET_EACH (i, kSlots) O::store(at(output, args_.output.stride, i), words[i]);
     } else {
-      finish_columns<V, kActivation, 1>(args, column);
+      OCTET_EACH (i, kSlots)
+        O::store_up_to(at(output, args_.output.stride, i), words[i], word_bytes(i));
     }
   }
+
+  OCTET_INLINE void store_bytes(F (&x)[kSlots]) const {
+    if (args_.byte_multipliers != nullptr) {
+      OCTET_EACH (i, kSlots) x[i] *= by_column<F>(args_.byte_multipliers, i);
+      OCTET_EACH (i, kSlots) x[i] = V::min(O::splat(512), V::max(O::splat(-512), x[i]));
+    } else if (args_.byte_multiplier != 1) {
+      OCTET_EACH (i, kSlots) x[i] *= args_.byte_multiplier;
+    }
+    const Rounder<V> rounder(args_.rounding);
+    auto* output = static_cast<uint8_t*>(args_.output.data);
+    OCTET_EACH (pack, kSlots / 4) {
+      const B bytes = V::gather_packed(rounder(x + 4 * pack));
+      OCTET_EACH (r, kRowsPerPack) {
+        V::store_part(at(output, args_.output.stride, 4 * pack + r * kVectors), bytes, parts_[r]);
+      }
+    }
+  }
+
+  const FinishArgs args_;  ///< A copy, which the stores cannot alias.
+  int64_t column_;
+  int64_t count_;
+  int64_t rows_[kRows];
+  typename V::Part parts_[kRowsPerPack];
+};
+
+template <typename V, int kVectors>
+__attribute__((noinline)) void finish_columns(const FinishArgs& args, int64_t column) {
+  Finisher<V, kVectors>(args, column).run();
 }
 
 template <typename V>
 void finish(const FinishArgs& args) {
-  switch (args.activation) {
-    case Activation::None: return finish_with<V, Activation::None>(args);
-    case Activation::LeakyRelu: return finish_with<V, Activation::LeakyRelu>(args);
-    case Activation::HardSigmoid: return finish_with<V, Activation::HardSigmoid>(args);
-    case Activation::HardSwish: return finish_with<V, Activation::HardSwish>(args);
-    case Activation::Sigmoid: return finish_with<V, Activation::Sigmoid>(args);
-    case Activation::Swish: return finish_with<V, Activation::Swish>(args);
+  for (int64_t column = 0; column < args.extent.columns;) {
+    const int64_t left = args.extent.columns - column;
+    // Three vectors go as two and one, unless a part of a vector is slow to store.
+    const int64_t most_in_two = (V::kLanes == 16 ? 3 : 2) * V::kLanes;
+    const int vectors = left > most_in_two ? 4 : left > V::kLanes ? 2 : 1;
+    (vectors == 4   ? finish_columns<V, 4>
+     : vectors == 2 ? finish_columns<V, 2>
+                    : finish_columns<V, 1>)(args, column);
+    column += int64_t{vectors} * V::kLanes;
   }
 }
 

@@ -29,6 +29,8 @@ struct Avx512 {
     asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
     return sums;
   }
+  static OCTET_INLINE F min(F a, F b) { return _mm512_min_ps(a, b); }
+  static OCTET_INLINE F max(F a, F b) { return _mm512_max_ps(a, b); }
   static OCTET_INLINE I round(F x) { return (I)_mm512_cvtps_epi32(x); }
 
   static OCTET_INLINE B pack(I a, I b, I c, I d, W zero_point) {

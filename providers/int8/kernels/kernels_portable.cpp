@@ -37,6 +37,9 @@ struct Portable {
 #endif
   }
 
+  static OCTET_INLINE F min(F a, F b) { return a < b ? a : b; }
+  static OCTET_INLINE F max(F a, F b) { return a > b ? a : b; }
+
   /// Adding 1.5 * 2^23 leaves the rounded integer in the low bits. Values past the limit end as 0
   /// or 255 either way, and NaN as the lowest, as on x86.
   static OCTET_INLINE I round(F x) {

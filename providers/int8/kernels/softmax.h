@@ -34,21 +34,25 @@ void softmax_rows(Extent extent, Rows<const uint8_t> in, Rows<uint8_t> out,
   auto* exponentials = static_cast<F*>(scratch);
   for (int64_t row = 0; row < extent.rows; ++row, in.data += in.stride, out.data += out.stride) {
     const auto highest = static_cast<float>(highest_byte<V>(in.data, count));
-    const auto exponential = [&](F x) __attribute__((always_inline)) {
-      return exp_negated<V>((highest - x) * p.scale) * kUnit;
+    const auto exponentiate = [&](F(&x)[4]) __attribute__((always_inline)) {
+      OCTET_EACH (v, 4) x[v] = (highest - x[v]) * p.scale;
+      exp_negated<V>(x);
+      OCTET_EACH (v, 4) x[v] *= kUnit;
     };
     U sums[4] = {};
     for (int64_t i = 0; i < count; i += kBytes<V>) {
       F x[4];
       O::unpack_floats(O::template load_up_to<typename V::B>(in.data + i, count - i), x);
-      OCTET_UNROLL
-      for (int v = 0; v < 4; ++v) {
-        exponentials[i / V::kLanes + v] = x[v] = exponential(x[v]);
+      exponentiate(x);
+      OCTET_EACH (v, 4) {
+        exponentials[i / V::kLanes + v] = x[v];
         sums[v] += (U)V::round(x[v]);
       }
     }
     // The bytes past the row's end were read as 0.
-    int64_t sum = -padding * V::round(exponential(F{}))[0];
+    F zeros[4] = {};
+    exponentiate(zeros);
+    int64_t sum = -padding * V::round(zeros[0])[0];
     uint32_t lanes[kBytes<V>];
     __builtin_memcpy(lanes, sums, sizeof lanes);
     _Pragma("GCC unroll 1") for (const uint32_t lane : lanes) sum += lane;

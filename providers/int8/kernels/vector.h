@@ -10,6 +10,7 @@
 //   kDepth          4 if `dot_bytes` exists, else 2
 //   kTileVectors, kTileRows, kNarrowTileRows   the GEMM tiles that fit the registers
 //   dot_bytes, dot_words   sums + products of four u8 by s8, or two int16, in each lane
+//   min, max        of floats; the second argument if either is NaN
 //   round           float to int32, to nearest even
 //   pack            four int32 vectors plus a zero point, saturated to bytes, in `packed_channel`
 //                   order; `unpack<n>` is its inverse
@@ -28,13 +29,15 @@
 #include "providers/int8/kernels/kernels.h"
 
 // Coalescing makes g++ 12 move or spill the accumulators of nested loops in every round, which
-// halves their speed. Before g++ 12 this pragma resets the other options, so one is repeated.
+// halves their speed, and expression replacement undoes the interleaving of long chains. Before
+// g++ 12 this pragma resets the other options, so one is repeated.
 #if !defined(__clang__)
-#pragma GCC optimize("no-tree-coalesce-vars", "fp-contract=off")
+#pragma GCC optimize("no-tree-coalesce-vars", "no-tree-ter", "fp-contract=off")
 #endif
 
 #define OCTET_INLINE inline __attribute__((always_inline))
 #define OCTET_UNROLL _Pragma("GCC unroll 36")
+#define OCTET_EACH(i, count) OCTET_UNROLL for (int i = 0; i < (count); ++i)
 
 namespace octet::int8 {
 

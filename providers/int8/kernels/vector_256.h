@@ -23,6 +23,8 @@ struct Vector256 {
   static constexpr int kTileRows = 6;
   static constexpr int kNarrowTileRows = 8;
 
+  static OCTET_INLINE F min(F a, F b) { return _mm256_min_ps(a, b); }
+  static OCTET_INLINE F max(F a, F b) { return _mm256_max_ps(a, b); }
   static OCTET_INLINE I round(F x) { return (I)_mm256_cvtps_epi32(x); }
 
   static OCTET_INLINE B pack(I a, I b, I c, I d, W zero_point) {
