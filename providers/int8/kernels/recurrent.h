@@ -21,7 +21,11 @@ struct Lanes {
   OCTET_INLINE void store(float* row, F value) const {
     Ops<V>::store_up_to(row + at, value, (count - at) * 4);
   }
-  static OCTET_INLINE F sigmoid(F x) { return 1.0F / (1.0F + exp_negated<V>(x)); }
+  static OCTET_INLINE F sigmoid(F x) {
+    F power[1] = {x};
+    exp_negated<V>(power);
+    return 1.0F / (1.0F + power[0]);
+  }
   static OCTET_INLINE F tanh(F x) { return 2.0F * sigmoid(2.0F * x) - 1.0F; }
 };
 
