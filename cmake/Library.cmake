@@ -10,6 +10,10 @@ include(${CMAKE_CURRENT_LIST_DIR}/Images.cmake)
 list(TRANSFORM OCTET_LAYERS APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 octet_apply_isa_flags(sources)
+# The reference kernels spend their time in these files' loops, which need this to be vectorized.
+set_source_files_properties(
+  ops/conv.cpp ops/elements.cpp ops/matmul.cpp ops/quantization.cpp ops/runs.cpp
+  PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-trapping-math>")
 set_source_files_properties(session/system.cpp PROPERTIES
   COMPILE_DEFINITIONS OCTET_VERSION="${PROJECT_VERSION}")
 # The quantizer's inner loops; g++ vectorises them only at -O3.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "ops/arithmetic.h"
 #include "ops/elements.h"
@@ -60,11 +61,15 @@ int64_t find_extreme(const Tensor& x, const AxisSplit& split, int64_t line, bool
       return largest || std::isnan(a) ? is_above(a, b) : a < b;
     };
     Wide best = Reader<Wide>(x)[start];
-    for (int64_t i = 1; i < split.length; ++i) {
-      const Wide value = Reader<Wide>(x)[start + i * split.inner];
-      if (last_of_equals ? !beats(best, value) : beats(value, best)) {
-        best = value;
-        found = i;
+    Wide values[kChunk];
+    for (int64_t first = 1; first < split.length; first += kChunk) {
+      const int64_t count = std::min(kChunk, split.length - first);
+      read_run(x, start + first * split.inner, split.inner, count, values);
+      for (int64_t i = 0; i < count; ++i) {
+        if (last_of_equals ? !beats(best, values[i]) : beats(values[i], best)) {
+          best = values[i];
+          found = first + i;
+        }
       }
     }
   });
@@ -132,20 +137,27 @@ void run_top_k(const OpCall& call) {
   const uint64_t flip = call.node.attributes.integer("largest", 1) != 0 ? UINT64_MAX : 0;
 
   // A heap of the best so far, with the worst on top. A usual k needs no allocation.
-  using Entry = std::pair<uint64_t, int64_t>;
-  Entry few[kChunk];
-  std::vector<Entry> many(out.length > kChunk ? out.length : 0);
-  Entry* best = many.empty() ? few : many.data();
+  struct Entry {
+    uint64_t key;
+    int64_t index;
+    bool operator<(const Entry& other) const {
+      return key != other.key ? key < other.key : index < other.index;
+    }
+  };
+  constexpr int64_t kFew = 1024;
+  Entry few[kFew];
+  Tensor many = out.length > kFew ? Tensor(DataType::Int64, {out.length, 2}) : Tensor();
+  Entry* best = many.defined() ? static_cast<Entry*>(many.data()) : few;
   Entry* end = best + out.length;
   for (int64_t line = 0; line < in.lines(); ++line) {
     const int64_t start = in.line_start(line);
     for (int64_t i = 0; i < in.length; ++i) {
       Entry entry{0, i};
       with_wide_type(x.type(), [&]<typename Wide>(Wide) {
-        entry.first = key_of(Reader<Wide>(x)[start + i * in.inner]) ^ flip;
+        entry.key = key_of(Reader<Wide>(x)[start + i * in.inner]) ^ flip;
       });
       if (i >= out.length) {
-        if (entry > *best) continue;
+        if (*best < entry) continue;
         std::pop_heap(best, end);
       }
       Entry* slot = best + std::min(i, out.length - 1);
@@ -154,7 +166,7 @@ void run_top_k(const OpCall& call) {
     }
     std::sort_heap(best, end);
     for (int64_t i = 0; i < out.length; ++i) {
-      const int64_t index = best[i].second;
+      const int64_t index = best[i].index;
       const int64_t to = out.line_start(line) + i * out.inner;
       if (call.has_output(0)) copy_elements(x, start + index * in.inner, call.outputs[0], to);
       if (call.has_output(1)) store(call.outputs[1], to, index);

@@ -63,6 +63,9 @@ To convert(From value) {
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     using Limits = std::numeric_limits<To>;
     if (std::isnan(value)) return 0;
+    if constexpr (Limits::digits < std::numeric_limits<From>::digits) {
+      return static_cast<To>(std::min<From>(std::max<From>(value, Limits::min()), Limits::max()));
+    }
     if (value <= static_cast<From>(Limits::min())) return Limits::min();
     return value >= static_cast<From>(Limits::max()) ? Limits::max() : static_cast<To>(value);
   } else {
@@ -88,9 +91,11 @@ void write_run(Tensor& tensor, int64_t first, int64_t count, const Wide* values)
   });
 }
 
+template void read_run(const Tensor&, int64_t, int64_t, int64_t, float*);
 template void read_run(const Tensor&, int64_t, int64_t, int64_t, double*);
 template void read_run(const Tensor&, int64_t, int64_t, int64_t, int64_t*);
 template void read_run(const Tensor&, int64_t, int64_t, int64_t, uint64_t*);
+template void write_run(Tensor&, int64_t, int64_t, const float*);
 template void write_run(Tensor&, int64_t, int64_t, const double*);
 template void write_run(Tensor&, int64_t, int64_t, const int64_t*);
 template void write_run(Tensor&, int64_t, int64_t, const uint64_t*);
@@ -99,6 +104,12 @@ void convert_elements(const Tensor& from, Tensor& to) {
   if (from.type() == to.type()) {
     if (to.size() > 0) std::memmove(to.data(), from.data(), to.size_bytes());
     return;
+  }
+  if (to.type() == DataType::Float32) {
+    return read_run(from, 0, 1, count_of(to), to.values<float>().data());
+  }
+  if (from.type() == DataType::Float32) {
+    return write_run(to, 0, count_of(to), from.values<float>().data());
   }
   with_wide_type(from.type(), [&]<typename Wide>(Wide) {
     Wide values[kChunk];

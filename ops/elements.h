@@ -9,7 +9,8 @@
 
 namespace octet {
 
-/// Converts `count` elements, `step` apart from `first`, to `Wide`: double, int64_t or uint64_t.
+/// Converts `count` elements, `step` apart from `first`, to `Wide`: double, int64_t or uint64_t,
+/// or float where that is wide enough.
 template <typename Wide>
 void read_run(const Tensor& tensor, int64_t first, int64_t step, int64_t count, Wide* values);
 

@@ -1,6 +1,10 @@
 // Operators that read or write the elements which a tensor of indices names.
 
+#include <algorithm>
+#include <utility>
+
 #include "ops/arithmetic.h"
+#include "ops/attributes.h"
 #include "ops/elements.h"
 #include "ops/runs.h"
 #include "ops/support.h"
@@ -9,7 +13,7 @@ namespace octet {
 namespace {
 
 /// Element `i` of `indices`, with a negative one counted from the end of `length`.
-int64_t checked_index(const Tensor& indices, int64_t i, int64_t length) {
+inline int64_t checked_index(const Tensor& indices, int64_t i, int64_t length) {
   const int64_t index = indices.type() == DataType::Int64
                             ? static_cast<const int64_t*>(indices.data())[i]
                             : static_cast<const int32_t*>(indices.data())[i];
@@ -33,11 +37,12 @@ void run_gather(const OpCall& call) {
   const Tensor& x = call.inputs[0];
   const Tensor& indices = call.inputs[1];
   const AxisSplit split(x.shape(), axis_attribute(call.node, x.shape().size(), 0));
+  const ElementCopier copy(x, call.outputs[0]);
   int64_t written = 0;
   for (int64_t outer = 0; outer < split.outer; ++outer) {
     for (int64_t i = 0; i < count_of(indices); ++i, written += split.inner) {
       const int64_t row = outer * split.length + checked_index(indices, i, split.length);
-      copy_elements(x, row * split.inner, call.outputs[0], written, split.inner);
+      copy(row * split.inner, written, split.inner);
     }
   }
 }
@@ -74,9 +79,8 @@ void infer_gather_elements(const InferContext& context) {
 }
 
 void run_gather_elements(const OpCall& call) {
-  for_each_element_index(call, [&](int64_t to, int64_t from) {
-    copy_elements(call.inputs[0], from, call.outputs[0], to);
-  });
+  const ElementCopier copy(call.inputs[0], call.outputs[0]);
+  for_each_element_index(call, [&](int64_t to, int64_t from) { copy(from, to); });
 }
 
 /// The shape of all the slices that tuples of indices name, for GatherND and ScatterND.
@@ -118,9 +122,8 @@ void infer_gather_nd(const InferContext& context) {
 }
 
 void run_gather_nd(const OpCall& call) {
-  for_each_slice(call, [&](int64_t to, int64_t from, int64_t length) {
-    copy_elements(call.inputs[0], from, call.outputs[0], to, length);
-  });
+  const ElementCopier copy(call.inputs[0], call.outputs[0]);
+  for_each_slice(call, [&](int64_t to, int64_t from, int64_t length) { copy(from, to, length); });
 }
 
 /// Applies `count` updates, starting at `from`, to the elements of `y` starting at `to`.
@@ -136,13 +139,9 @@ void accumulate(const Tensor& updates, int64_t from, Tensor& y, int64_t to, int6
 }
 
 Update update_of(const Node& node) {
-  const std::string_view reduction = node.attributes.text("reduction", "none");
-  if (reduction == "none") return copy_elements;
-  if (reduction == "add") return accumulate<Plus>;
-  if (reduction == "mul") return accumulate<Times>;
-  if (reduction == "max") return accumulate<Larger>;
-  if (reduction == "min") return accumulate<Smaller>;
-  invalid("unknown reduction '{}'", reduction);
+  constexpr Update kUpdates[] = {copy_elements, accumulate<Plus>, accumulate<Times>,
+                                 accumulate<Larger>, accumulate<Smaller>};
+  return kUpdates[choice(node, "reduction", {"none", "add", "mul", "max", "min"})];
 }
 
 void infer_scatter(const InferContext& context, const Shape& updates) {
@@ -177,11 +176,24 @@ void run_scatter_nd(const OpCall& call) {
   });
 }
 
+/// Calls `visit(position)` for each element that is not zero.
+template <typename Visit>
+void for_each_non_zero(const Tensor& x, Visit visit) {
+  double values[kChunk];
+  for (int64_t first = 0; first < count_of(x); first += kChunk) {
+    const int64_t count = std::min(kChunk, count_of(x) - first);
+    read_run(x, first, 1, count, values);
+    for (int64_t i = 0; i < count; ++i) {
+      if (values[i] != 0) visit(first + i);
+    }
+  }
+}
+
 void infer_non_zero(const InferContext& context) {
   const TensorInfo& x = context.input(0);
   if (!x.data) return;
   int64_t count = 0;
-  for (int64_t i = 0; i < count_of(*x.data); ++i) count += Reals(*x.data)[i] != 0 ? 1 : 0;
+  for_each_non_zero(*x.data, [&](int64_t) { ++count; });
   context.set_output(0, DataType::Int64, {std::ssize(x.shape), count});
 }
 
@@ -189,12 +201,13 @@ void run_non_zero(const OpCall& call) {
   const Tensor& x = call.inputs[0];
   const std::span<int64_t> y = call.outputs[0].values<int64_t>();
   const int64_t count = call.outputs[0].shape()[1];
-  Shape index = filled_shape(x.shape().size(), 0);
-  for (int64_t i = 0, found = 0; found < count; ++i, next_index(index, x.shape())) {
-    if (Reals(x)[i] == 0) continue;
-    for (size_t axis = 0; axis < index.size(); ++axis) y[axis * count + found] = index[axis];
+  int64_t found = 0;
+  for_each_non_zero(x, [&](int64_t position) {
+    for (size_t axis = x.shape().size(); axis-- > 0; position /= x.shape()[axis]) {
+      y[axis * count + found] = position % x.shape()[axis];
+    }
     ++found;
-  }
+  });
 }
 
 constexpr OpDef kOps[] = {

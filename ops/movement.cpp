@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/attributes.h"
 #include "ops/elements.h"
 #include "ops/runs.h"
 #include "ops/support.h"
@@ -34,18 +35,10 @@ void run_transpose(const OpCall& call) {
   transpose(x, x.shape(), transpose_permutation(call.node, x.shape().size()), call.outputs[0]);
 }
 
-int64_t block_size(const Node& node) {
-  const int64_t block = node.attributes.integer("blocksize");
-  if (block < 1) invalid("attribute 'blocksize' is {}, but must be positive", block);
-  return block;
-}
+int64_t block_size(const Node& node) { return positive_attribute(node, "blocksize"); }
 
 /// Whether the position in a block varies more slowly than the channel.
-bool blocks_are_outermost(const Node& node) {
-  const std::string_view mode = node.attributes.text("mode", "DCR");
-  if (mode != "DCR" && mode != "CRD") invalid("unknown mode '{}'", mode);
-  return mode == "DCR";
-}
+bool blocks_are_outermost(const Node& node) { return choice(node, "mode", {"DCR", "CRD"}) == 0; }
 
 void infer_depth_to_space(const InferContext& context) {
   require_rank(context, 0, 4, 4);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/attributes.h"
 #include "ops/elements.h"
 #include "ops/runs.h"
 #include "ops/support.h"
@@ -251,7 +252,7 @@ void run_lp_normalization(const OpCall& call) {
 
 void infer_lrn(const InferContext& context) {
   require_rank(context, 0, 2);
-  if (context.node.attributes.integer("size") < 1) invalid("attribute 'size' must be positive");
+  positive_attribute(context.node, "size");
   infer_like_input(context);
 }
 

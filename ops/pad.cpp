@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/attributes.h"
 #include "ops/elements.h"
 #include "ops/movement.h"
 #include "ops/runs.h"
@@ -9,12 +10,7 @@ namespace octet {
 namespace {
 
 PadMode mode_of(const Node& node) {
-  const std::string_view mode = node.attributes.text("mode", "constant");
-  if (mode == "constant") return PadMode::Constant;
-  if (mode == "reflect") return PadMode::Reflect;
-  if (mode == "edge") return PadMode::Edge;
-  if (mode == "wrap") return PadMode::Wrap;
-  invalid("unknown mode '{}'", mode);
+  return static_cast<PadMode>(choice(node, "mode", {"constant", "reflect", "edge", "wrap"}));
 }
 
 /// The length of the input that is left after cropping; not positive if there is none.

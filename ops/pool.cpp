@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/attributes.h"
 #include "ops/elements.h"
 #include "ops/runs.h"
 #include "ops/support.h"
@@ -52,10 +53,10 @@ void for_each_window(const OpCall& call, Pool pool) {
   Shape position = filled_shape(steps.size(), 0);
   for (int64_t i = 0; i < output_plane; ++i, next_index(position, window.output)) {
     const Patch patch = patch_at(window, position);
-    const Runs taps(patch.counts, {steps});
+    Runs run(patch.counts, {steps});
     for (int64_t plane = 0; plane < shape[0] * shape[1]; ++plane) {
       pool(plane * output_plane + i, patch, [&](auto visit) {
-        for (Runs run = taps; run; run.next()) {
+        for (run.restart(); run; run.next()) {
           const int64_t first = plane * input_plane + patch.first + run.offset(0);
           for (int64_t tap = 0; tap < run.length(); ++tap) visit(first + tap * run.step(0));
         }
@@ -118,7 +119,7 @@ void run_average_pool(const OpCall& call) {
 }
 
 void infer_lp_pool(const InferContext& context) {
-  if (context.node.attributes.integer("p", 2) < 1) invalid("attribute 'p' must be positive");
+  positive_attribute(context.node, "p", 2);
   describe_pool(context, kFloats);
 }
 

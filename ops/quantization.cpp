@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "ops/elements.h"
 #include "ops/runs.h"
@@ -57,22 +58,26 @@ void describe_conversion(const InferContext& context, DataType result) {
 }
 
 /// Writes `function(x, scale, zero point)` of each element.
-template <typename Function>
+template <typename Real, typename Function>
 void convert(const Tensor& x, const Tensor& scale, const Tensor* zero_point,
              const Granularity& grain, Tensor& y, Function function) {
-  double values[kChunk];
-  double scales[kChunk];
-  double zero_points[kChunk] = {};
+  Real values[kChunk];
+  Real scales[kChunk];
+  Real zero_points[kChunk] = {};
   const auto convert_runs = [&](Runs run, int64_t first, int64_t first_scale) {
     for (; run; run.next()) {
       const int64_t count = run.length();
-      const int64_t varies = run.step(1) != 0 ? 1 : 0;
       const int64_t at = first_scale + run.offset(1);
+      const int64_t parameters = run.step(1) == 0 ? 1 : count;
       read_run(x, first + run.offset(0), 1, count, values);
-      read_run(scale, at, run.step(1), varies ? count : 1, scales);
-      if (zero_point) read_run(*zero_point, at, run.step(1), varies ? count : 1, zero_points);
-      for (int64_t i = 0; i < count; ++i) {
-        values[i] = function(values[i], scales[i * varies], zero_points[i * varies]);
+      read_run(scale, at, run.step(1), parameters, scales);
+      if (zero_point) read_run(*zero_point, at, run.step(1), parameters, zero_points);
+      if (parameters == 1) {
+        for (int64_t i = 0; i < count; ++i) values[i] = function(values[i], *scales, *zero_points);
+      } else {
+        for (int64_t i = 0; i < count; ++i) {
+          values[i] = function(values[i], scales[i], zero_points[i]);
+        }
       }
       write_run(y, first + run.offset(0), count, values);
     }
@@ -101,7 +106,7 @@ double rounded_to(DataType type, double value) {
   return type == DataType::Float64 ? value : single;
 }
 
-std::pair<double, double> range_of(DataType type) {
+std::pair<float, float> range_of(DataType type) {
   switch (type) {
     case DataType::UInt4: return {0, 15};
     case DataType::Int4: return {-8, 7};
@@ -112,16 +117,27 @@ std::pair<double, double> range_of(DataType type) {
   }
 }
 
-/// Divides in `precision`, rounds ties to even, and only then adds the zero point. NaN becomes the
-/// lowest value, as in ONNX Runtime.
+/// Rounds ties to even, and only then adds the zero point. NaN becomes the lowest value, as in
+/// ONNX Runtime.
+template <typename Real>
+Real level_of(Real quotient, Real zero_point, std::pair<float, float> range) {
+  // A sum this large has no fraction bits, so adding it rounds, with no call to the C library.
+  constexpr Real kRounder = Real{1.5} / std::numeric_limits<Real>::epsilon();
+  const Real level = quotient + kRounder - kRounder + zero_point;
+  return std::min<Real>(std::max<Real>(range.first, level), range.second);
+}
+
 void quantize_elements(const Tensor& x, const Tensor& scale, const Tensor* zero_point,
                        const Granularity& grain, DataType precision, Tensor& y) {
   const std::pair range = range_of(y.type());
-  convert(x, scale, zero_point, grain, y, [=](double value, double step, double zero) {
-    const double quotient =
-        rounded_to(precision, rounded_to(precision, value) / rounded_to(precision, step));
-    const double level = std::rint(quotient) + zero;
-    return level > range.first ? std::min(level, range.second) : range.first;
+  if (precision == DataType::Float32) {
+    return convert<float>(x, scale, zero_point, grain, y, [=](float value, float step, float zero) {
+      return level_of(value / step, zero, range);
+    });
+  }
+  convert<double>(x, scale, zero_point, grain, y, [=](double value, double step, double zero) {
+    const double quotient = rounded_to(precision, value) / rounded_to(precision, step);
+    return level_of(rounded_to(precision, quotient), zero, range);
   });
 }
 
@@ -168,11 +184,16 @@ void infer_dequantize(const InferContext& context) {
 void run_dequantize(const OpCall& call) {
   const Tensor& x = call.inputs[0];
   const Tensor& scale = call.inputs[1];
+  const Granularity grain = granularity_of(call.node, x.shape(), scale.shape());
+  Tensor& y = call.outputs[0];
   // An int32 is rounded to float before it is scaled, as float kernels do.
-  convert(x, scale, elements_of(call, 2), granularity_of(call.node, x.shape(), scale.shape()),
-          call.outputs[0], [](double value, double step, double zero) {
-            return static_cast<float>(value - zero) * step;
-          });
+  const auto scaled = [](auto value, auto step, auto zero) {
+    return static_cast<float>(value - zero) * step;
+  };
+  if (x.type() == DataType::Int32 || y.type() == DataType::Float64) {
+    return convert<double>(x, scale, elements_of(call, 2), grain, y, scaled);
+  }
+  convert<float>(x, scale, elements_of(call, 2), grain, y, scaled);
 }
 
 void infer_dynamic_quantize(const InferContext& context) {

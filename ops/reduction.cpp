@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "ops/arithmetic.h"
+#include "ops/attributes.h"
 #include "ops/elements.h"
 #include "ops/runs.h"
 #include "ops/support.h"
@@ -32,7 +33,7 @@ void infer_reduction(const InferContext& context) {
 
 void infer_global_pool(const InferContext& context) {
   require_rank(context, 0, 2);
-  if (context.node.attributes.integer("p", 2) < 1) invalid("attribute 'p' must be positive");
+  positive_attribute(context.node, "p", 2);
   infer_reduction<kFloats | kBytes>(context);
 }
 
@@ -51,9 +52,10 @@ class Group {
   int64_t size() const { return size_; }
 
   template <typename Wide, typename Function>
-  Wide fold(Wide result, Function function) const {
+  Wide fold(Wide result, Function function) {
     Wide values[kChunk];
-    for (Runs run = members_; run; run.next()) {
+    Runs& run = members_;
+    for (run.restart(); run; run.next()) {
       read_run(x_, groups_.offset(0) + run.offset(0), run.step(0), run.length(), values);
       for (int64_t i = 0; i < run.length(); ++i) result = function(result, values[i]);
     }
@@ -62,7 +64,7 @@ class Group {
 
   /// The sum of a function of each element, in double.
   template <typename Function>
-  double sum(Function function) const {
+  double sum(Function function) {
     return fold(0.0, [&](double total, double x) { return total + function(x); });
   }
 
@@ -90,7 +92,7 @@ void reduce(const OpCall& call, Function function) {
   }
 }
 
-template <double (*Function)(const Group&)>
+template <double (*Function)(Group&)>
 void run_real(const OpCall& call) {
   reduce(call, Function);
 }
@@ -99,7 +101,7 @@ void run_real(const OpCall& call) {
 template <typename Function, int Identity>
 void run_exact(const OpCall& call) {
   with_wide_type(call.inputs[0].type(), [&]<typename Wide>(Wide) {
-    reduce(call, [](const Group& group) { return group.fold(Wide{Identity}, Function{}); });
+    reduce(call, [](Group& group) { return group.fold(Wide{Identity}, Function{}); });
   });
 }
 
@@ -118,7 +120,7 @@ void run_extreme(const OpCall& call) {
     using Limits = std::numeric_limits<Wide>;
     const Wide high = Limits::has_infinity ? Limits::infinity() : Limits::max();
     const Wide low = Limits::has_infinity ? -high : Limits::min();
-    reduce(call, [=](const Group& group) { return group.fold(kLargest ? low : high, Function{}); });
+    reduce(call, [=](Group& group) { return group.fold(kLargest ? low : high, Function{}); });
   });
 }
 
@@ -136,15 +138,13 @@ struct PlusSquare {
   }
 };
 
-double mean(const Group& group) {
-  return group.fold(0.0, Plus{}) / static_cast<double>(group.size());
-}
+double mean(Group& group) { return group.fold(0.0, Plus{}) / static_cast<double>(group.size()); }
 
-double euclidean_norm(const Group& group) { return std::sqrt(group.fold(0.0, PlusSquare{})); }
+double euclidean_norm(Group& group) { return std::sqrt(group.fold(0.0, PlusSquare{})); }
 
-double log_sum(const Group& group) { return std::log(group.fold(0.0, Plus{})); }
+double log_sum(Group& group) { return std::log(group.fold(0.0, Plus{})); }
 
-double log_sum_exp(const Group& group) {
+double log_sum_exp(Group& group) {
   const double largest = group.fold(-kInfinity, Larger{});
   if (!std::isfinite(largest)) return largest;
   return largest + std::log(group.sum([=](double x) { return std::exp(x - largest); }));
@@ -152,7 +152,7 @@ double log_sum_exp(const Group& group) {
 
 void run_global_lp_pool(const OpCall& call) {
   const auto p = static_cast<double>(call.node.attributes.integer("p", 2));
-  reduce(call, [=](const Group& group) {
+  reduce(call, [=](Group& group) {
     return std::pow(group.sum([=](double x) { return std::pow(std::fabs(x), p); }), 1 / p);
   });
 }

@@ -20,10 +20,14 @@ void copy_runs(Runs& run, const std::byte* from, std::byte* to) {
     const int64_t length = run.length();
     if (from_step == kSize && to_step == kSize) {
       std::memcpy(target, source, length * kSize);
-      continue;
-    }
-    for (int64_t i = 0; i < length; ++i) {
-      std::memcpy(target + i * to_step, source + i * from_step, Size);
+    } else if (from_step == 0 && to_step == kSize) {
+      std::byte value[Size];
+      std::memcpy(value, source, Size);
+      for (int64_t i = 0; i < length; ++i) std::memcpy(target + i * kSize, value, Size);
+    } else {
+      for (int64_t i = 0; i < length; ++i) {
+        std::memcpy(target + i * to_step, source + i * from_step, Size);
+      }
     }
   }
 }
@@ -86,10 +90,7 @@ void copy_view(const Tensor& from, int64_t offset, const Shape& shape, const Sha
 
 void copy_elements(const Tensor& from, int64_t from_index, Tensor& to, int64_t to_index,
                    int64_t count) {
-  if (count == 0) return;
-  const auto size = static_cast<int64_t>(element_size(to.type()));
-  std::memcpy(static_cast<std::byte*>(to.data()) + to_index * size,
-              static_cast<const std::byte*>(from.data()) + from_index * size, count * size);
+  ElementCopier(from, to)(from_index, to_index, count);
 }
 
 }  // namespace octet

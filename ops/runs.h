@@ -5,6 +5,7 @@
 #include <octet/tensor.h>
 
 #include <array>
+#include <cstring>
 
 namespace octet {
 
@@ -21,6 +22,8 @@ class Runs {
 
   explicit operator bool() const { return position_ < elements_; }
   void next();
+  /// Begins again, once every run has been visited.
+  void restart() { position_ = 0; }
 
   int64_t length() const { return length_; }
   /// The row-major index of the run's first element.
@@ -51,6 +54,33 @@ void copy_block(const Shape& shape, size_t size, const std::byte* from, const Sh
 /// Fills `to`, seen as a dense array of `shape`, from the elements of `from` at `offset` onward.
 void copy_view(const Tensor& from, int64_t offset, const Shape& shape, const Shape& strides,
                Tensor& to);
+
+/// `copy_elements` for use in a loop, where most runs may be a single element.
+class ElementCopier {
+ public:
+  ElementCopier(const Tensor& from, Tensor& to)
+      : from_(static_cast<const std::byte*>(from.data())),
+        to_(static_cast<std::byte*>(to.data())),
+        size_(element_size(to.type())) {}
+
+  void operator()(int64_t from_index, int64_t to_index, int64_t count = 1) const {
+    const std::byte* source = from_ + from_index * size_;
+    std::byte* target = to_ + to_index * size_;
+    // A constant size makes the copy one instruction.
+    switch (count * size_) {
+      case 0: break;
+      case 1: *target = *source; break;
+      case 4: std::memcpy(target, source, 4); break;
+      case 8: std::memcpy(target, source, 8); break;
+      default: std::memcpy(target, source, count * size_);
+    }
+  }
+
+ private:
+  const std::byte* from_;
+  std::byte* to_;
+  size_t size_;
+};
 
 /// Copies `count` adjacent elements between tensors of one type.
 void copy_elements(const Tensor& from, int64_t from_index, Tensor& to, int64_t to_index,

@@ -5,6 +5,7 @@
 #include <limits>
 #include <numbers>
 
+#include "ops/attributes.h"
 #include "ops/elements.h"
 #include "ops/support.h"
 
@@ -71,22 +72,20 @@ double softsign(double x) { return x / (1 + std::fabs(x)); }
 double mish(double x) { return x * std::tanh(softplus(x)); }
 double hard_swish(double x) { return x * std::clamp(x / 6 + 0.5, 0.0, 1.0); }
 double is_nan(double x) { return std::isnan(x) ? 1 : 0; }
-double is_zero(double x) { return x == 0 ? 1 : 0; }
 double gelu(double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }
 
 double gelu_by_tanh(double x) {
   return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 }
 
+bool uses_tanh(const Node& node) { return choice(node, "approximate", {"none", "tanh"}) == 1; }
+
 void infer_gelu(const InferContext& context) {
-  const std::string_view mode = context.node.attributes.text("approximate", "none");
-  if (mode != "none" && mode != "tanh") invalid("unknown approximation '{}'", mode);
+  uses_tanh(context.node);
   infer_unary<kFloats>(context);
 }
 
-void run_gelu(const OpCall& call) {
-  map_reals(call, call.node.attributes.text("approximate", "none") == "tanh" ? gelu_by_tanh : gelu);
-}
+void run_gelu(const OpCall& call) { map_reals(call, uses_tanh(call.node) ? gelu_by_tanh : gelu); }
 
 void run_leaky_relu(const OpCall& call) {
   const double alpha = call.node.attributes.real("alpha", 0.01F);
@@ -138,6 +137,10 @@ void run_is_inf(const OpCall& call) {
   const bool negative = call.node.attributes.integer("detect_negative", 1) != 0;
   const bool positive = call.node.attributes.integer("detect_positive", 1) != 0;
   map_elements(call, [=](double x) { return std::isinf(x) && (x < 0 ? negative : positive); });
+}
+
+void run_not(const OpCall& call) {
+  map_elements<uint64_t>(call, [](uint64_t x) { return x ^ 1U; });
 }
 
 void run_bitwise_not(const OpCall& call) {
@@ -196,7 +199,7 @@ constexpr OpDef kOps[] = {
     {"Log", 6, kInferFloat, run_real<std::log>},
     {"Mish", 18, kInferFloat, run_real<mish>},
     {"Neg", 6, kInferNumber, run_exact<Negate>},
-    {"Not", 1, infer_unary<kBool>, run_real<is_zero>},
+    {"Not", 1, infer_unary<kBool>, run_not},
     {"Reciprocal", 6, kInferFloat, run_real<reciprocal>},
     {"Relu", 6, kInferNumber, run_exact<Rectify>},
     {"Round", 11, kInferFloat, run_real<std::nearbyint>},

@@ -31,7 +31,7 @@ Float16::operator float() const {
   } else {
     magnitude = std::bit_cast<float>((rest << 13) + ((127U - 15U) << 23));
   }
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(magnitude) | (bits & 0x8000U) << 16);
 }
 
 BFloat16::BFloat16(float value) {

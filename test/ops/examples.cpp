@@ -181,6 +181,8 @@ std::vector<Example> quantization() {
   return {
       {{"QuantizeLinear", {"float32 4: nan inf -inf 1e10", "float32 1: 1", "int8: 0"}},
        "int8 4: -128 127 -128 127"},
+      {{"QuantizeLinear", {"float32 5: -6e6 -1.3e7 -3e7 6e6 3e7", "float32: 1", "int16: 1"}},
+       "int16 5: -32768 -32768 -32768 32767 32767"},
       // In float the first quotient is exactly 2.5; in double it is above.
       {{"QuantizeLinear", {"float32 2: 1.75 2.1", "float32: 0.7"}}, "uint8 2: 2 3"},
       {{"QuantizeLinear", {kMatrix, "float32 2: 0.5 2", "int4 2: 2 -8"}, {{"axis", -2}}},
