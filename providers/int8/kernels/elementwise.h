@@ -6,6 +6,26 @@
 
 namespace octet::int8 {
 
+/// Rows so narrow that `kFold` share a vector. Besides saving work, it spaces out the stalls of
+/// a masked load that overlaps the masked store before it.
+template <typename V, int kFold, typename Compute>
+OCTET_INLINE void transform_narrow_rows(Extent extent, Rows<const uint8_t> a, Rows<const uint8_t> b,
+                                        Rows<uint8_t> out, const Compute& compute) {
+  typename V::Part parts[kFold];
+  OCTET_EACH (i, kFold) parts[i] = V::part(i * kBytes<V> / kFold, extent.columns);
+  for (int64_t first = 0; first < extent.rows; first += kFold) {
+    int64_t rows[kFold];
+    typename V::B x{}, y{};
+    OCTET_EACH (i, kFold) {
+      rows[i] = Ops<V>::min(first + i, extent.rows - 1);
+      x = V::load_part(x, a.data + rows[i] * a.stride, parts[i]);
+      y = V::load_part(y, b.data + rows[i] * b.stride, parts[i]);
+    }
+    x = compute(x, y);
+    OCTET_EACH (i, kFold) V::store_part(out.data + rows[i] * out.stride, x, parts[i]);
+  }
+}
+
 /// Stores `compute(a, b)` for each vector of two inputs.
 template <typename V, typename Compute>
 OCTET_INLINE void transform_rows(Extent extent, Rows<const uint8_t> a, Rows<const uint8_t> b,
@@ -14,6 +34,10 @@ OCTET_INLINE void transform_rows(Extent extent, Rows<const uint8_t> a, Rows<cons
   using B = typename V::B;
   if (a.stride == extent.columns && b.stride == extent.columns && out.stride == extent.columns) {
     extent = {1, extent.rows * extent.columns};
+  }
+  if constexpr (V::kLanes == 16) {
+    if (extent.columns <= 16) return transform_narrow_rows<V, 4>(extent, a, b, out, compute);
+    if (extent.columns <= 32) return transform_narrow_rows<V, 2>(extent, a, b, out, compute);
   }
   const int64_t whole = extent.columns / kBytes<V> * kBytes<V>;
   const auto tail = V::part(0, extent.columns - whole);
