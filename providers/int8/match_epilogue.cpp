@@ -25,12 +25,14 @@ bool has_shifts(const ChannelAffine& affine) {
   return std::any_of(affine.shifts.begin(), affine.shifts.end(), [](double x) { return x != 0; });
 }
 
-/// The other operand of the Add that follows, if it has the same shape.
+/// The other operand of the Add that follows, if it has the same shape. A constant would have it
+/// at one batch size only, and results must not depend on that.
 ValueId addend(const Cursor& cursor) {
   const Node* add = cursor.next("Add");
   if (!add) return ValueId::None;
   const ValueId other = add->input(add->input(0) == cursor.value ? 1 : 0);
-  return cursor.context.shape(other) == cursor.context.shape(cursor.value) ? other : ValueId::None;
+  const bool fits = cursor.context.shape(other) == cursor.context.shape(cursor.value);
+  return fits && !cursor.context.constant(other) ? other : ValueId::None;
 }
 
 void match_residual(Cursor& cursor, MatchedEpilogue& matched) {

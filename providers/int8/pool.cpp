@@ -79,13 +79,13 @@ class Pool final : public Kernel {
     pool.y = y_.spans[row % height];
     pool.input = {in.as<uint8_t>() + row / height * y_.input * x_.input * in.pixel_stride + channel,
                   in.pixel_stride};
-    pool.output = {args.outputs[0].as<uint8_t>() + row * pool.output_width * stride + channel,
-                   stride};
+    const int64_t width = pool_ == kernels_.average_pool_to_floats ? sizeof(float) : 1;
+    uint8_t* out =
+        args.outputs[0].as<uint8_t>() + (row * pool.output_width * stride + channel) * width;
+    pool.output = {out, stride};
     pool_(pool);
-    if (after_) {
-      kernels_.map({pool.output_width, pool.channels}, {pool.output.data, stride}, pool.output,
-                   &*after_);
-    }
+    if (after_)
+      kernels_.map({pool.output_width, pool.channels}, {out, stride}, {out, stride}, &*after_);
   }
 
   const Kernels& kernels_;
@@ -140,23 +140,25 @@ Offer offer_pool(ClaimContext& context, NodeId id) {
   PoolArgs common{};
   common.channels = shape[1];
   Table after;
+  common.input_zero_point = source->zero_point;
+  common.multiplier = source->scale;
+  auto* pool = kernels.average_pool_to_floats;
   if (maximum) {
     if (!match_table_after_move(cursor, *source, after)) return kOutputNotQuantized;
-  } else {
-    const std::optional<Sink> sink = match_sink(cursor);
-    if (!sink) return kOutputNotQuantized;
-    common.input_zero_point = source->zero_point;
-    common.multiplier = source->scale / sink->scale;
+    pool = kernels.max_pool;
+  } else if (const std::optional<Sink> sink = match_sink(cursor)) {
+    common.multiplier /= sink->scale;
     common.rounding = sink->rounding;
     if (!(common.multiplier * 255 < kLargestRounded)) return kScalesFarApart;
     after = match_table(cursor);
+    pool = kernels.average_pool;
   }
   const bool image = context.shape(cursor.value).size() > 2;
   Claim claim = start_claim(cursor, maximum ? "max_pool" : "average_pool");
   claim.inputs = {{source->bytes, Layout::ChannelsLast, true}};
   claim.outputs = {{cursor.value, image ? Layout::ChannelsLast : Layout::Plain, image}};
-  claim.kernel = std::make_unique<Pool>(maximum ? kernels.max_pool : kernels.average_pool, context,
-                                        shape[0], std::move(y), std::move(x), common, image, after);
+  claim.kernel = std::make_unique<Pool>(pool, context, shape[0], std::move(y), std::move(x), common,
+                                        image, after);
   return claim;
 }
 

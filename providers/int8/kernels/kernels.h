@@ -188,7 +188,7 @@ struct PoolArgs {
   const PoolSpan* xs;
   int64_t output_width;
   int64_t step_y, step_x;
-  Rows<uint8_t> output;
+  Rows<void> output;
   /// An average is `rounding(float(sum - count * zero_point) * (multiplier / divisor))`.
   int32_t input_zero_point;
   float multiplier;
@@ -286,6 +286,7 @@ struct Kernels {
   void (*winograd_output)(const WinogradOutputArgs&);
   void (*max_pool)(const PoolArgs&);
   void (*average_pool)(const PoolArgs&);
+  void (*average_pool_to_floats)(const PoolArgs&);  ///< Without the rounding.
   void (*resize_nearest)(const ResizeArgs&);
   void (*resize_linear)(const ResizeArgs&);
   /// The scratch holds a row of floats, rounded up to `kChannelPadding`.

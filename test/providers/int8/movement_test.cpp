@@ -61,7 +61,8 @@ TEST_CASE("pools over whole images are exact") {
     } else {
       x = trial.node(seed % 3 == 0 ? "GlobalAveragePool" : "GlobalMaxPool", {x});
     }
-    trial.check({trial.quantize(x, trial.scale(0.125F))}, {"pool", 0, 1});
+    const bool floats = seed % 3 != 1 && trial.between(0, 1) == 0;
+    trial.check({floats ? x : trial.quantize(x, trial.scale(0.125F))}, {"pool", 0, 1});
   }
 }
 
