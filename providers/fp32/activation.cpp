@@ -78,6 +78,15 @@ MaybeFormula apply_arithmetic(const Node& node, const Formula& a, const Formula&
 /// `function` of `argument`.
 MaybeFormula compose(Activation function, const Formula& argument) {
   const auto& c = argument.coefficients;
+  if (argument.activation && function.curve == Curve::Tanh) {
+    // Mish, as exporters spell it.
+    Activation inner = *argument.activation;
+    if (inner.curve != Curve::Softplus || inner.scale != 1 || inner.offset != 0 || inner.gated) {
+      return std::nullopt;
+    }
+    inner.curve = Curve::TanhOfSoftplus;
+    return Formula{{}, inner};
+  }
   if (argument.activation || c[1] == 0 || c[2] != 0) return std::nullopt;
   if (function.gated && (c[0] != 0 || c[1] != 1)) return std::nullopt;
   if (c[3] != 0) {
@@ -107,16 +116,11 @@ Activation gelu(const Node& node) {
 /// What a node does to its first input, if it is an activation by itself.
 std::optional<Activation> function_of(ClaimContext& context, const Node& node) {
   static constexpr std::pair<std::string_view, Curve> kPlainCurves[] = {
-      {"Sigmoid", Curve::Sigmoid},
-      {"Tanh", Curve::Tanh},
-      {"Erf", Curve::Erf},
-      {"Exp", Curve::Exp},
-      {"Log", Curve::Log},
-      {"Softplus", Curve::Softplus},
-      {"Softsign", Curve::Softsign},
-      {"Sqrt", Curve::Sqrt},
-      {"Reciprocal", Curve::Reciprocal},
-      {"Abs", Curve::Abs}};
+      {"Sigmoid", Curve::Sigmoid},   {"Tanh", Curve::Tanh},   {"Erf", Curve::Erf},
+      {"Exp", Curve::Exp},           {"Log", Curve::Log},     {"Softplus", Curve::Softplus},
+      {"Softsign", Curve::Softsign}, {"Sqrt", Curve::Sqrt},   {"Reciprocal", Curve::Reciprocal},
+      {"Abs", Curve::Abs},           {"Floor", Curve::Floor}, {"Ceil", Curve::Ceil},
+      {"Round", Curve::Round}};
   for (const auto& [type, curve] : kPlainCurves) {
     if (node.is(type)) return Activation{.curve = curve};
   }
@@ -128,6 +132,16 @@ std::optional<Activation> function_of(ClaimContext& context, const Node& node) {
   if (node.is("Gelu")) return gelu(node);
   if (node.is("LeakyRelu")) return Activation{.curve = Curve::Leaky, .alpha = real("alpha", 0.01f)};
   if (node.is("Elu")) return Activation{.curve = Curve::Elu, .alpha = real("alpha", 1)};
+  if (node.is("Selu")) {
+    return Activation{.curve = Curve::Elu,
+                      .alpha = real("alpha", 1.67326319f),
+                      .scale = real("gamma", 1.05070102f)};
+  }
+  if (node.is("Celu") && real("alpha", 1) > 0) {
+    return Activation{
+        .curve = Curve::Elu, .alpha = 1, .slope = 1 / real("alpha", 1), .scale = real("alpha", 1)};
+  }
+  if (node.is("Mish")) return Activation{.curve = Curve::TanhOfSoftplus, .gated = true};
   if (node.is("Swish")) {
     return Activation{.curve = Curve::Sigmoid, .slope = real("alpha", 1), .gated = true};
   }
@@ -141,6 +155,7 @@ std::optional<Activation> function_of(ClaimContext& context, const Node& node) {
     const std::optional<float> constant = scalar_constant(context, node.input(1));
     if (constant && node.is("PRelu")) return Activation{.curve = Curve::Leaky, .alpha = *constant};
     if (constant == 2.f) return Activation{.gated = true};
+    if (constant == -1.f) return Activation{.curve = Curve::Reciprocal};
     if (constant == 0.5f) return Activation{.curve = Curve::Sqrt};
   }
   return std::nullopt;
@@ -149,6 +164,8 @@ std::optional<Activation> function_of(ClaimContext& context, const Node& node) {
 /// Folding arithmetic changes its rounding, which a later Round or Floor would magnify. So several
 /// nodes are taken only in the shapes of activations: x times a curve, or a hard sigmoid.
 bool may_span_nodes(const Activation& activation) {
+  const Curve curve = activation.curve;
+  if (curve == Curve::Floor || curve == Curve::Ceil || curve == Curve::Round) return false;
   return activation.gated ||
          (activation.curve == Curve::Clamp && activation.slope == 1 && activation.shift != 0);
 }
@@ -164,6 +181,9 @@ class Matcher {
       const MaybeFormula formula = context_.available(id) ? evaluate(node) : std::nullopt;
       if (!formula || context_.shape(node.output()) != context_.shape(x_)) break;
       nodes_.push_back(id);
+      if (nodes_.size() == 1 && node.is("Pow") && !formula->activation && formula->degree() == 3) {
+        best = ActivationMatch{{.curve = Curve::Square, .gated = true}, nodes_, node.output()};
+      }
       if (formula->activation && (nodes_.size() == 1 || may_span_nodes(*formula->activation)) &&
           all_values_stay_inside()) {
         best = ActivationMatch{*formula->activation, nodes_, node.output()};

@@ -3,29 +3,31 @@
 namespace octet::fp32 {
 
 FilterMatrices::FilterMatrices(const Routines& routines, const Conv& conv)
-    : routines_(routines), conv_(conv) {
+    : routines_(routines),
+      taps_(conv.taps()),
+      groups_(conv.groups),
+      input_channels_(conv.input_channels),
+      output_channels_(conv.output_channels) {
   for (int64_t count = 2; count * conv.output_channels <= routines.lanes; ++count) {
     if (conv.groups % count == 0) merged_ = count;
   }
 }
 
-void FilterMatrices::pack(const Panel& panel, float* target) {
-  const int64_t taps = conv_.window.taps();
-  const int64_t channels = conv_.input_channels;
-  const int64_t filter_size = taps * channels;
-  const MatrixView filters{conv_.weights.values<float>().data() + panel.column * filter_size, 1,
-                           filter_size};
-  if (taps == 1 && merged_ == 1) return pack_panel(routines_, filters, channels, panel, target);
+void FilterMatrices::pack(const float* weights, const Panel& panel, float* scratch,
+                          float* target) const {
+  const int64_t filter_size = taps_ * input_channels_;
+  const MatrixView filters{weights + panel.column * filter_size, 1, filter_size};
+  if (taps_ == 1 && merged_ == 1) return pack_panel(routines_, filters, filter_size, panel, target);
 
-  by_channel_.resize(filter_size * panel.width);
-  pack_panel(routines_, filters, filter_size, panel, by_channel_.data());
-  if (merged_ > 1) std::fill_n(target, taps * input_channels() * panel.width, 0.f);
-  const int64_t columns = merged_ > 1 ? conv_.output_channels : panel.width;
+  pack_panel(routines_, filters, filter_size, panel, scratch);
+  if (merged_ > 1) std::fill_n(target, taps_ * input_channels() * panel.width, 0.f);
+  const int64_t columns = merged_ > 1 ? output_channels_ : panel.width;
   for (int64_t group = 0; group < merged_; ++group) {
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      const int64_t row = tap * input_channels() + group * channels;
-      routines_.copy({by_channel_.data() + tap * panel.width + group * columns, taps * panel.width},
-                     {channels, columns}, from(Rows{target, panel.width}, row, group * columns));
+    for (int64_t tap = 0; tap < taps_; ++tap) {
+      const int64_t row = tap * input_channels() + group * input_channels_;
+      routines_.copy({scratch + tap * panel.width + group * columns, taps_ * panel.width},
+                     {input_channels_, columns},
+                     from(Rows{target, panel.width}, row, group * columns));
     }
   }
 }
@@ -34,24 +36,30 @@ Offer offer_conv(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const ConvGeometry geometry =
       conv_geometry(node, context.shape(node.input(0)), context.shape(node.input(1)));
-  const std::optional<PlaneWindow> window = plane_window(geometry.window);
-  if (!window) return Declined{"it has more than two spatial axes"};
+  const Window& window = geometry.window;
+  const size_t axes = window.input.size();
+  if (axes > 3) return Declined{"it has more than three spatial axes"};
   const Tensor* weights = context.constant(node.input(1));
-  std::optional<std::vector<float>> bias = constant_bias(context, node);
-  if (!weights || !bias) return Declined{"its weights or bias are not constant"};
+  const std::optional<std::vector<float>> bias = constant_bias(context, node);
 
-  const Conv conv{id,
-                  node.input(0),
-                  *weights,
-                  std::move(*bias),
-                  geometry.batch,
-                  geometry.groups,
-                  geometry.input_channels / geometry.groups,
-                  geometry.output_channels / geometry.groups,
-                  *window};
+  Conv conv{id,
+            node.input(0),
+            weights ? *weights : Tensor(),
+            bias.value_or(std::vector<float>(geometry.output_channels)),
+            geometry.batch,
+            geometry.groups,
+            geometry.input_channels / geometry.groups,
+            geometry.output_channels / geometry.groups,
+            axes < 3 ? *plane_window(window)
+                     : PlaneWindow{window_axis(window, 1), window_axis(window, 2)}};
+  if (axes == 3) conv.depth = window_axis(window, 0);
+  if (!weights) conv.variable_weights = node.input(1);
+  if (!bias) conv.variable_bias = node.input(2);
+
+  const bool usual = axes < 3 && weights && bias;
   const bool depthwise = conv.groups > 1 && conv.input_channels == 1 && conv.output_channels == 1;
-  Claim claim = depthwise ? claim_depthwise_conv(context, conv)
-                : winograd_pays(routines_for(context.isa()), conv)
+  Claim claim = usual && depthwise ? claim_depthwise_conv(context, conv)
+                : usual && winograd_pays(routines_for(context.isa()), conv)
                     ? claim_winograd_conv(context, conv)
                     : claim_direct_conv(context, conv);
   claim.multiply_adds = geometry.multiply_adds();

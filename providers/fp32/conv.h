@@ -9,13 +9,19 @@ namespace octet::fp32 {
 struct Conv {
   NodeId id = NodeId::None;
   ValueId input = ValueId::None;
-  Tensor weights;
-  std::vector<float> bias;
+  Tensor weights;           ///< Unused if they are variable.
+  std::vector<float> bias;  ///< Zeros if it is variable.
   int64_t batch = 0;
   int64_t groups = 1;
   int64_t input_channels = 0;   ///< In each group.
   int64_t output_channels = 0;  ///< In each group.
   PlaneWindow window;
+  // Only a direct convolution may have these.
+  WindowAxis depth = {};  ///< The first of three spatial axes.
+  ValueId variable_weights = ValueId::None;
+  ValueId variable_bias = ValueId::None;
+
+  int64_t taps() const { return depth.kernel * window.taps(); }
 };
 
 Claim claim_direct_conv(ClaimContext& context, const Conv& conv);
@@ -32,18 +38,23 @@ class FilterMatrices {
  public:
   FilterMatrices(const Routines& routines, const Conv& conv);
 
-  int64_t groups() const { return conv_.groups / merged_; }
-  int64_t input_channels() const { return conv_.input_channels * merged_; }
-  int64_t output_channels() const { return conv_.output_channels * merged_; }
+  int64_t groups() const { return groups_ / merged_; }
+  int64_t input_channels() const { return input_channels_ * merged_; }
+  int64_t output_channels() const { return output_channels_ * merged_; }
+
+  /// The floats of scratch memory that `pack` needs.
+  int64_t scratch_size() const { return taps_ * input_channels_ * routines_.panel_width; }
 
   /// Writes the rows of one panel, ordered by tap and then by input channel.
-  void pack(const Panel& panel, float* target);
+  void pack(const float* weights, const Panel& panel, float* scratch, float* target) const;
 
  private:
   const Routines& routines_;
-  const Conv& conv_;
+  int64_t taps_;
+  int64_t groups_;
+  int64_t input_channels_;
+  int64_t output_channels_;
   int64_t merged_ = 1;
-  std::vector<float> by_channel_;
 };
 
 }  // namespace octet::fp32

@@ -1,6 +1,8 @@
 // Convolution as a matrix product with a row for each output pixel. A row is never built: it is a
 // list of runs, the filter's rows, at fixed offsets from the pixel's corner in a padded copy of the
 // input. Each task copies only the patch that it needs, into memory that stays in its core's cache.
+// With three spatial axes, each output plane counts as an image, and its patch has a layer for each
+// plane of the filter.
 
 #include <fmt/core.h>
 
@@ -61,44 +63,67 @@ bool reaches_padding(const WindowAxis& axis) {
 }
 
 std::shared_ptr<const PackedFloats> pack_filters(ClaimContext& context, const Conv& conv,
-                                                 FilterMatrices& filters, const Panels& panels) {
+                                                 const FilterMatrices& filters,
+                                                 const Panels& panels) {
   const std::string recipe = fmt::format("fp32 conv {}", conv.groups);
   return context.packed<PackedFloats>(conv.weights, recipe, [&] {
     PackedFloats packed(panels.size());
+    AlignedVector<float> scratch(filters.scratch_size());
     for (int64_t i = 0; i < panels.count(); ++i) {
-      filters.pack(panels[i], packed.data() + panels[i].offset);
+      filters.pack(conv.weights.values<float>().data(), panels[i], scratch.data(),
+                   packed.data() + panels[i].offset);
     }
     return packed;
   });
+}
+
+/// Makes the value an input of the claim, unless it is `None`, and returns its index.
+std::optional<size_t> add_input(Claim& claim, ValueId value) {
+  if (value == ValueId::None) return std::nullopt;
+  claim.inputs.push_back({value});
+  return claim.inputs.size() - 1;
 }
 
 class DirectConv final : public Kernel {
  public:
   DirectConv(ClaimContext& context, Claim& claim, const Conv& conv, FilterMatrices filters)
       : routines_(routines_for(context.isa())),
+        filters_(filters),
+        depth_(conv.depth),
         window_(flattened(conv.window)),
         channels_(conv.groups * conv.input_channels),
         group_channels_(filters.input_channels()),
         source_(context, claim, conv.input),
-        epilogue_(context, claim, Layout::ChannelsLast, conv.bias),
-        panels_(routines_, window_.taps() * group_channels_, filters.output_channels(),
+        weights_input_(add_input(claim, conv.variable_weights)),
+        bias_input_(add_input(claim, conv.variable_bias)),
+        epilogue_(context, claim, Layout::ChannelsLast, conv.bias, !bias_input_),
+        panels_(routines_, conv.taps() * group_channels_, filters.output_channels(),
                 filters.groups()),
-        weights_(pack_filters(context, conv, filters, panels_)),
-        split_(split_product(conv.batch * window_.output_pixels(), floats_per_pixel(), panels_,
-                             context.threads())),
-        regions_(conv.batch, window_.y.output, window_.x.output, split_.rows),
-        in_place_(source_.is_readable_in_place() && window_.taps() == 1 &&
+        weights_(weights_input_ ? nullptr : pack_filters(context, conv, filters, panels_)),
+        split_(split_product(conv.batch * depth_.output * window_.output_pixels(),
+                             floats_per_pixel(), panels_, context.threads())),
+        regions_(conv.batch * depth_.output, window_.y.output, window_.x.output, split_.rows),
+        in_place_(source_.is_readable_in_place() && window_.taps() == 1 && depth_.is_identity() &&
                   !reaches_padding(window_.y) && !reaches_padding(window_.x)),
         patch_height_(patch_rows(regions_.most_rows())),
         patch_width_(window_.x.span(regions_.most_columns())) {
+    const Shape patches{regions_.most_images(), depth_.kernel, patch_height_,
+                        patch_width_,           channels_,     sizeof(float)};
+    if (!in_place_) claim.thread_scratch = patches.elements();
     lay_out_runs();
-    if (in_place_) return;
-    const Shape patches{regions_.most_images(), patch_height_, patch_width_, channels_,
-                        sizeof(float)};
-    claim.thread_scratch = patches.elements();
+    if (weights_) return;
+    claim.shared_scratch = panels_.size() * sizeof(float);
+    claim.thread_scratch = std::max(claim.thread_scratch, filters.scratch_size() * sizeof(float));
   }
 
   void run(const KernelArgs& args) const override {
+    if (weights_input_) {
+      args.pool.parallel_for(panels_.count(), [&](int64_t index, int thread) {
+        filters_.pack(args.inputs[*weights_input_].as<float>(), panels_[index],
+                      scratch_as<float>(args.thread_scratch(thread)),
+                      scratch_as<float>(args.shared_scratch) + panels_[index].offset);
+      });
+    }
     const int64_t regions = regions_.count();
     args.pool.parallel_for(split_.panel_pieces * regions, [&](int64_t task, int thread) {
       run_region(args, regions_[task % regions],
@@ -109,7 +134,7 @@ class DirectConv final : public Kernel {
 
  private:
   int64_t floats_per_pixel() const {
-    return channels_ * std::min(window_.y.stride, window_.y.kernel) *
+    return channels_ * depth_.kernel * std::min(window_.y.stride, window_.y.kernel) *
            std::min(window_.x.stride, window_.x.kernel);
   }
 
@@ -127,15 +152,21 @@ class DirectConv final : public Kernel {
     const bool whole_rows = window_.x.dilation == 1 && group_channels_ == channels_;
     const int64_t row_step = spreads_rows() ? 1 : window_.y.dilation;
     run_length_ = whole_rows ? window_.x.kernel * channels_ : group_channels_;
-    for (int64_t ky = 0; ky < window_.y.kernel; ++ky) {
-      for (int64_t kx = 0; kx < (whole_rows ? 1 : window_.x.kernel); ++kx) {
-        run_offsets_.push_back((ky * row_step * patch_width_ + kx * window_.x.dilation) *
-                               channels_);
+    for (int64_t kz = 0; kz < depth_.kernel; ++kz) {
+      for (int64_t ky = 0; ky < window_.y.kernel; ++ky) {
+        const int64_t row = kz * patch_height_ + ky * row_step;
+        for (int64_t kx = 0; kx < (whole_rows ? 1 : window_.x.kernel); ++kx) {
+          run_offsets_.push_back((row * patch_width_ + kx * window_.x.dilation) * channels_);
+        }
       }
     }
   }
 
-  void copy_patch(const KernelArgs& args, const Region& region, int64_t image, float* patch) const {
+  int64_t layer_size() const { return patch_height_ * patch_width_ * channels_; }
+
+  /// Copies the layer of a patch that lies in one input plane, which may be padding.
+  void copy_layer(const KernelArgs& args, const Region& region, int64_t entry, int64_t plane,
+                  float* patch) const {
     const auto& [y, x] = window_;
     const int64_t left = x.start(region.columns.begin);
     const int64_t width = x.span(region.columns.size());
@@ -146,12 +177,13 @@ class DirectConv final : public Kernel {
     for (int64_t i = 0; i < height; ++i, patch += patch_width_ * channels_) {
       const int64_t row = y.start(region.rows.begin) +
                           (spread ? i / y.kernel * y.stride + i % y.kernel * y.dilation : i);
-      if (row < 0 || row >= y.input || inside == 0) {
+      if (row < 0 || row >= y.input || inside == 0 || plane < 0 || plane >= depth_.input) {
         std::fill_n(patch, width * channels_, 0.f);
         continue;
       }
       std::fill_n(patch, before * channels_, 0.f);
-      source_.read(args, image, row * x.input + left + before, inside, patch + before * channels_);
+      source_.read(args, entry, (plane * y.input + row) * x.input + left + before, inside,
+                   patch + before * channels_);
       std::fill(patch + (before + inside) * channels_, patch + width * channels_, 0.f);
     }
   }
@@ -167,7 +199,10 @@ class DirectConv final : public Kernel {
       pixels = from(pixels_of(args.inputs[0]), row * x.input + x.start(region.columns.begin));
       row_step = y.stride * x.input;
     } else {
-      copy_patch(args, region, image, patch);
+      for (int64_t kz = 0; kz < depth_.kernel; ++kz) {
+        const int64_t plane = depth_.start(image % depth_.output) + kz * depth_.dilation;
+        copy_layer(args, region, image / depth_.output, plane, patch + kz * layer_size());
+      }
     }
     for (int64_t row = 0; row < region.rows.size(); ++row) {
       for (int64_t column = 0; column < region.columns.size(); ++column) {
@@ -182,7 +217,7 @@ class DirectConv final : public Kernel {
     const float** end = corners;
     for (int64_t image = region.images.begin; image < region.images.end; ++image) {
       end = find_corners(args, region, image, patch, end);
-      if (!in_place_) patch += patch_height_ * patch_width_ * channels_;
+      if (!in_place_) patch += depth_.kernel * layer_size();
     }
     const int64_t first = region.images.begin * window_.output_pixels() +
                           region.rows.begin * window_.x.output + region.columns.begin;
@@ -191,8 +226,8 @@ class DirectConv final : public Kernel {
         .row_count = end - corners,
         .runs = {run_offsets_.data(), std::ssize(run_offsets_), run_length_},
         .group_stride = group_channels_,
-        .weights = weights_->data(),
-        .start = {epilogue_.bias()},
+        .weights = weights_ ? weights_->data() : scratch_as<float>(args.shared_scratch),
+        .start = {bias_input_ ? args.inputs[*bias_input_].as<float>() : epilogue_.bias()},
         .finish = from(epilogue_.finish(args), first),
         .out = from(writable_pixels_of(args.outputs[0]), first),
     };
@@ -200,10 +235,14 @@ class DirectConv final : public Kernel {
   }
 
   const Routines& routines_;
+  FilterMatrices filters_;
+  WindowAxis depth_;
   PlaneWindow window_;
   int64_t channels_;
   int64_t group_channels_;
   ConvSource source_;
+  std::optional<size_t> weights_input_;
+  std::optional<size_t> bias_input_;
   Epilogue epilogue_;
   Panels panels_;
   std::shared_ptr<const PackedFloats> weights_;

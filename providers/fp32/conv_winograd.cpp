@@ -25,15 +25,17 @@ int64_t tiles_along(const WindowAxis& axis) { return divide_up(axis.output, kWin
 
 /// Each panel holds a matrix for each point.
 std::shared_ptr<const PackedFloats> pack_filters(ClaimContext& context, const Conv& conv,
-                                                 FilterMatrices& filters, const Panels& panels) {
+                                                 const FilterMatrices& filters,
+                                                 const Panels& panels) {
   const Routines& routines = routines_for(context.isa());
   const std::string recipe = fmt::format("fp32 winograd {}", conv.groups);
   return context.packed<PackedFloats>(conv.weights, recipe, [&] {
     PackedFloats packed(panels.size());
     AlignedVector<float> taps(conv.window.taps() * filters.input_channels() * routines.panel_width);
+    AlignedVector<float> scratch(filters.scratch_size());
     for (int64_t i = 0; i < panels.count(); ++i) {
       const int64_t size = filters.input_channels() * panels[i].width;
-      filters.pack(panels[i], taps.data());
+      filters.pack(conv.weights.values<float>().data(), panels[i], scratch.data(), taps.data());
       routines.winograd_filters({taps.data(), size}, size,
                                 {packed.data() + panels[i].offset, size});
     }

@@ -24,15 +24,20 @@ class BroadcastOperands {
     }
   }
 
-  /// Along the columns, each array's step is 1 or 0.
-  Loops loops(const KernelArgs& args) const {
-    std::array<Shape, std::tuple_size_v<Offsets>> strides;
-    for (size_t i = 0; i < shapes_.size(); ++i) {
+  static constexpr size_t kInputsAtOnce = std::tuple_size_v<Offsets> - 1;
+
+  /// Over the output and the inputs from `first` on, as many as fit. Along the columns, each
+  /// array's step is 1 or 0.
+  Loops loops(const KernelArgs& args, size_t first = 0) const {
+    std::array<Shape, kInputsAtOnce + 1> strides;
+    const size_t arrays = std::min(strides.size(), shapes_.size() - first);
+    for (size_t array = 0; array < arrays; ++array) {
+      const size_t i = array == 0 ? 0 : first + array;
       const Buffer& buffer = i == 0 ? args.outputs[0] : args.inputs[i - 1];
       const Shape own = strides_of(shapes_[i], layouts_[i], buffer.pixel_stride);
-      strides[i] = broadcast_strides(shapes_[i], own, shapes_[0].size());
+      strides[array] = broadcast_strides(shapes_[i], own, shapes_[0].size());
     }
-    return {shapes_[0], std::span(strides).first(shapes_.size())};
+    return {shapes_[0], std::span(strides).first(arrays)};
   }
 
  private:
@@ -59,8 +64,9 @@ class BroadcastOperands {
 };
 
 Broadcast block_of(const KernelArgs& args, const Loops& loops, const Offsets& at, size_t input) {
-  return {args.inputs[input].as<float>() + at[input + 1], loops.rows().steps[input + 1],
-          loops.columns().steps[input + 1] == 0};
+  const size_t array = input % BroadcastOperands::kInputsAtOnce + 1;
+  return {args.inputs[input].as<float>() + at[array], loops.rows().steps[array],
+          loops.columns().steps[array] == 0};
 }
 
 Rows output_block(const KernelArgs& args, const Loops& loops, const Offsets& at) {
@@ -78,9 +84,9 @@ std::optional<Activation> fuse_activation(ClaimContext& context, Claim& claim, V
 
 std::optional<Arithmetic> arithmetic_of(const Node& node) {
   static constexpr std::pair<std::string_view, Arithmetic> kTypes[] = {
-      {"Add", Arithmetic::Add},      {"Sum", Arithmetic::Add},    {"Sub", Arithmetic::Subtract},
-      {"Mul", Arithmetic::Multiply}, {"Div", Arithmetic::Divide}, {"Max", Arithmetic::Max},
-      {"Min", Arithmetic::Min},      {"PRelu", Arithmetic::PRelu}};
+      {"Add", Arithmetic::Add},      {"Sum", Arithmetic::Add},     {"Sub", Arithmetic::Subtract},
+      {"Mul", Arithmetic::Multiply}, {"Div", Arithmetic::Divide},  {"Max", Arithmetic::Max},
+      {"Min", Arithmetic::Min},      {"PRelu", Arithmetic::PRelu}, {"Mean", Arithmetic::Add}};
   for (const auto& [type, arithmetic] : kTypes) {
     if (node.is(type)) return arithmetic;
   }
@@ -113,25 +119,53 @@ Offer offer_activation(ClaimContext& context, NodeId id) {
 Offer offer_arithmetic(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const std::optional<Arithmetic> arithmetic = arithmetic_of(node);
-  if (!arithmetic || node.inputs.size() < 2 || node.inputs.size() > 3) {
-    return Declined{"it is not arithmetic on two or three inputs"};
-  }
+  if (!arithmetic || node.inputs.size() < 2)
+    return Declined{"it is not arithmetic on two inputs or more"};
   Claim claim = start_claim(context, id, "arithmetic");
   ValueId output = node.output();
   const std::optional<Activation> activation = fuse_activation(context, claim, output);
+  const float divisor = node.is("Mean") ? static_cast<float>(node.inputs.size()) : 1;
   claim.kernel = make_kernel(
-      [&routines = routines_for(context.isa()), arithmetic, activation,
+      [&routines = routines_for(context.isa()), arithmetic = *arithmetic, activation, divisor,
        operands = BroadcastOperands(context, claim, node.inputs, output)](const KernelArgs& args) {
-        const Loops loops = operands.loops(args);
-        loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
-          const Rows out = output_block(args, loops, at);
-          Broadcast left = block_of(args, loops, at, 0);
-          for (size_t i = 1; i < args.inputs.size(); ++i, left = {out.data, out.stride}) {
-            routines.combine(*arithmetic, left, block_of(args, loops, at, i), extent, out);
-          }
-          if (activation) routines.activate(*activation, readable(out), extent, out);
-        });
+        const size_t inputs = args.inputs.size();
+        for (size_t first = 0; first < inputs; first += BroadcastOperands::kInputsAtOnce) {
+          const size_t end = std::min(first + BroadcastOperands::kInputsAtOnce, inputs);
+          const Loops loops = operands.loops(args, first);
+          loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
+            const Rows out = output_block(args, loops, at);
+            const Broadcast so_far{out.data, out.stride};
+            for (size_t i = std::max<size_t>(first, 1); i < end; ++i) {
+              routines.combine(arithmetic, i == 1 ? block_of(args, loops, at, 0) : so_far,
+                               block_of(args, loops, at, i), extent, out);
+            }
+            if (end < inputs) return;
+            if (divisor != 1)
+              routines.combine(Arithmetic::Divide, so_far, {&divisor, 0, true}, extent, out);
+            if (activation) routines.activate(*activation, readable(out), extent, out);
+          });
+        }
       });
+  return claim;
+}
+
+Offer offer_comparison(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const Comparison comparison = node.is("Equal")                    ? Comparison::Equal
+                                : node.op_type.ends_with("OrEqual") ? Comparison::LessOrEqual
+                                                                    : Comparison::Less;
+  std::vector<ValueId> inputs = node.inputs;
+  if (node.op_type.starts_with("Greater")) std::swap(inputs[0], inputs[1]);
+  Claim claim = start_claim(context, id, "compare");
+  claim.kernel = make_kernel([&routines = routines_for(context.isa()), comparison,
+                              operands = BroadcastOperands(context, claim, inputs, node.output())](
+                                 const KernelArgs& args) {
+    const Loops loops = operands.loops(args);
+    loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
+      routines.compare(comparison, block_of(args, loops, at, 0), block_of(args, loops, at, 1),
+                       extent, args.outputs[0].as<uint8_t>() + at[0], loops.rows().steps[0]);
+    });
+  });
   return claim;
 }
 

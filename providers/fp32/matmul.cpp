@@ -140,8 +140,9 @@ class MatMulKernel final : public Kernel {
     };
     if (weights_) return multiply(routines_, product, panels_, panels);
 
-    const float* b = args.inputs[1].as<float>() +
-                     offset_of(matrix, shape_.batch, shape_.b_strides) * shape_.depth * shape_.columns;
+    const float* b =
+        args.inputs[1].as<float>() +
+        offset_of(matrix, shape_.batch, shape_.b_strides) * shape_.depth * shape_.columns;
     for (int64_t p = panels.begin; p < panels.end; ++p) {
       const Panel panel = panels_[p];
       pack_scaled(routines_, shape_, b, panel, scratch);
@@ -165,12 +166,32 @@ class MatMulKernel final : public Kernel {
 
 }  // namespace
 
+Offer offer_matrix_vector(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const Shape& a = context.shape(node.input(0));
+  const int64_t depth = a.back();
+  const Shape& b = context.shape(node.input(1));
+  if (b.size() > 2 || b.elements() != depth) return Declined{"its second input is not one column"};
+  Claim claim = start_claim(context, id, "matrix_vector");
+  claim.multiply_adds = a.elements();
+  claim.inputs = {{node.input(0)}, {node.input(1)}};
+  claim.outputs = {{node.output()}};
+  claim.kernel = make_kernel([&routines = routines_for(context.isa()), depth,
+                              rows = a.elements() / depth](const KernelArgs& args) {
+    args.pool.parallel_ranges(rows, grain_rows(depth), [&](int64_t begin, int64_t end, int) {
+      routines.dot_rows({args.inputs[0].as<float>() + begin * depth, depth},
+                        args.inputs[1].as<float>(), {end - begin, depth},
+                        args.outputs[0].as<float>() + begin);
+    });
+  });
+  return claim;
+}
+
 Offer offer_matmul(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const Shape& a = context.shape(node.input(0));
   const Shape& b = context.shape(node.input(1));
   const Shape& out = context.shape(node.output());
-  if (b.size() < 2) return Declined{"its second input is a vector"};
   const MatMulShape shape = node.is("Gemm") ? gemm_shape(node, a, out) : matmul_shape(a, b, out);
 
   Claim claim = start_claim(context, id, "matmul");

@@ -168,27 +168,41 @@ Offer offer_spelled_layer_norm(ClaimContext& context, NodeId id) {
   return claim_layer_norm(context, std::move(claim), x, shape.size() - 1, how, gain, bias, output);
 }
 
-Offer offer_instance_norm(ClaimContext& context, NodeId id) {
+Offer offer_group_norm(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const Shape& shape = context.shape(node.input(0));
-  Claim claim = start_claim(context, id, "instance_norm");
+  if (context.type(node.input(1)) != DataType::Float32 ||
+      context.type(node.input(2)) != DataType::Float32) {
+    return Declined{"its scale or bias is not float32"};
+  }
+  const int64_t groups =
+      node.is("GroupNormalization") ? node.attributes.integer("num_groups") : shape[1];
+  const int64_t length = product(shape, 1) / groups;
+  // A group has one scale and bias, or else one for each of its channels.
+  const int64_t scales = context.shape(node.input(1)).elements() / groups;
+  Claim claim = start_claim(context, id, "group_norm");
   claim.inputs = {{node.input(0)}, {node.input(1)}, {node.input(2)}};
   claim.outputs = {{node.output()}};
-  claim.kernel =
-      make_kernel([&routines = routines_for(context.isa()), planes = shape[0] * shape[1],
-                   channels = shape[1], pixels = product(shape, 2),
-                   epsilon = node.attributes.real("epsilon", 1e-5f)](const KernelArgs& args) {
-        args.pool.parallel_ranges(planes, grain_rows(pixels), [&](int64_t begin, int64_t end, int) {
-          for (int64_t plane = begin; plane < end; ++plane) {
-            const auto factor = [&](size_t input) {
-              return Broadcast{args.inputs[input].as<float>() + plane % channels, 0, true};
-            };
-            routines.normalize_rows({epsilon, true, factor(1), factor(2)},
-                                    {args.inputs[0].as<float>() + plane * pixels}, {1, pixels},
-                                    {args.outputs[0].as<float>() + plane * pixels});
-          }
-        });
-      });
+  claim.kernel = make_kernel([&routines = routines_for(context.isa()), rows = shape[0] * groups,
+                              groups, length, scales,
+                              epsilon =
+                                  node.attributes.real("epsilon", 1e-5f)](const KernelArgs& args) {
+    args.pool.parallel_ranges(rows, grain_rows(length), [&](int64_t begin, int64_t end, int) {
+      for (int64_t row = begin; row < end; ++row) {
+        const auto factors = [&](size_t input) {
+          return Broadcast{args.inputs[input].as<float>() + row % groups * scales, 1, true};
+        };
+        const Rows out{args.outputs[0].as<float>() + row * length, length / scales};
+        const Normalization how = scales == 1 ? Normalization{epsilon, true, factors(1), factors(2)}
+                                              : Normalization{epsilon};
+        routines.normalize_rows(how, {args.inputs[0].as<float>() + row * length}, {1, length}, out);
+        if (scales == 1) continue;
+        const Broadcast planes{out.data, out.stride};
+        routines.combine(Arithmetic::Multiply, planes, factors(1), {scales, out.stride}, out);
+        routines.combine(Arithmetic::Add, planes, factors(2), {scales, out.stride}, out);
+      }
+    });
+  });
   return claim;
 }
 

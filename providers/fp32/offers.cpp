@@ -12,6 +12,8 @@ struct Family {
   Offer (*offer)(ClaimContext&, NodeId);
 };
 
+constexpr std::string_view kComparisons = " Equal Less LessOrEqual Greater GreaterOrEqual ";
+
 /// Tried in order, so a pattern of several nodes comes before its first node alone.
 constexpr Family kFamilies[] = {
     {"", offer_activation},
@@ -20,9 +22,12 @@ constexpr Family kFamilies[] = {
     {" GRU LSTM RNN ", offer_recurrent},
     {" Einsum ", offer_einsum},
     {" Resize Upsample ", offer_resize},
-    {" MatMul ", offer_attention},
+    {" Attention ", offer_attention},
+    {" MatMul ", offer_spelled_attention},
+    {" MatMul ", offer_matrix_vector},
     {" Gemm MatMul ", offer_matmul},
-    {" Add Sub Mul Div Max Min Sum PRelu ", offer_arithmetic},
+    {" Add Sub Mul Div Max Min Sum Mean PRelu ", offer_arithmetic},
+    {kComparisons, offer_comparison},
     {" Where ", offer_where},
     {" BatchNormalization ", offer_batch_norm},
     {" MaxPool AveragePool ", offer_pool},
@@ -31,7 +36,7 @@ constexpr Family kFamilies[] = {
      "ReduceSumSquare ",
      offer_reduction},
     {" LayerNormalization RMSNormalization ", offer_layer_norm},
-    {" InstanceNormalization ", offer_instance_norm},
+    {" InstanceNormalization GroupNormalization ", offer_group_norm},
     {" LRN ", offer_local_response},
     {" Softmax LogSoftmax ", offer_softmax},
     {" Concat ", offer_concat},
@@ -43,13 +48,15 @@ constexpr Family kFamilies[] = {
     {" DepthToSpace SpaceToDepth ", offer_depth_to_space},
 };
 
-bool computes_in_float(const ClaimContext& context, const Node& node) {
+bool computes_in_float(const ClaimContext& context, const Node& node,
+                       std::string_view spaced_type) {
   const auto is_float = [&](ValueId value) {
     return value == ValueId::None || context.type(value) == DataType::Float32;
   };
   const ValueId data = node.input(node.is("Where") ? 1 : 0);
   return data != ValueId::None && is_float(data) &&
-         std::all_of(node.outputs.begin(), node.outputs.end(), is_float);
+         (kComparisons.find(spaced_type) != std::string_view::npos ||
+          std::all_of(node.outputs.begin(), node.outputs.end(), is_float));
 }
 
 }  // namespace
@@ -104,8 +111,9 @@ Offer offer_to_fp32(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   Offer offer = Declined{"it has no fp32 kernel"};
   if (!node.domain.empty()) return offer;
-  if (!fp32::computes_in_float(context, node)) return Declined{"it does not compute in float32"};
   const std::string type = fmt::format(" {} ", node.op_type);
+  if (!fp32::computes_in_float(context, node, type))
+    return Declined{"it does not compute in float32"};
   for (const fp32::Family& family : fp32::kFamilies) {
     if (!family.types.empty() && family.types.find(type) == std::string_view::npos) continue;
     offer = family.offer(context, id);

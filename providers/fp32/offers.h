@@ -1,7 +1,7 @@
 #pragma once
 
 // The provider's parts, one for each family of operators, and what they all need. Each is offered
-// only nodes of its family whose first input and output are float32.
+// only nodes of its family whose first input is float32, as is any output but a comparison's.
 
 #include <algorithm>
 #include <string_view>
@@ -15,12 +15,15 @@ namespace octet::fp32 {
 Offer offer_conv(ClaimContext& context, NodeId id);
 Offer offer_conv_transpose(ClaimContext& context, NodeId id);
 Offer offer_attention(ClaimContext& context, NodeId id);
+Offer offer_spelled_attention(ClaimContext& context, NodeId id);
+Offer offer_matrix_vector(ClaimContext& context, NodeId id);
 Offer offer_matmul(ClaimContext& context, NodeId id);
 Offer offer_recurrent(ClaimContext& context, NodeId id);
 Offer offer_einsum(ClaimContext& context, NodeId id);
 
 Offer offer_activation(ClaimContext& context, NodeId id);
 Offer offer_arithmetic(ClaimContext& context, NodeId id);
+Offer offer_comparison(ClaimContext& context, NodeId id);
 Offer offer_where(ClaimContext& context, NodeId id);
 Offer offer_batch_norm(ClaimContext& context, NodeId id);
 
@@ -29,7 +32,7 @@ Offer offer_reduction(ClaimContext& context, NodeId id);
 Offer offer_softmax(ClaimContext& context, NodeId id);
 Offer offer_layer_norm(ClaimContext& context, NodeId id);
 Offer offer_spelled_layer_norm(ClaimContext& context, NodeId id);
-Offer offer_instance_norm(ClaimContext& context, NodeId id);
+Offer offer_group_norm(ClaimContext& context, NodeId id);
 Offer offer_local_response(ClaimContext& context, NodeId id);
 
 Offer offer_concat(ClaimContext& context, NodeId id);

@@ -19,6 +19,7 @@ struct PartsCopy {
   Layout layout;
   bool joins;
   std::vector<int64_t> starts = {0};  ///< Of each part, and then the end.
+  std::vector<Layout> part_layouts = {};
 
   void operator()(const KernelArgs& args) const {
     const Buffer& all = joins ? args.outputs[0] : args.inputs[0];
@@ -29,7 +30,7 @@ struct PartsCopy {
       if (part.data == place) continue;
       Shape shape = whole;
       shape[axis] = starts[i + 1] - starts[i];
-      const Shape strides = buffer_strides(shape, layout, part);
+      const Shape strides = buffer_strides(shape, part_layouts[i], part);
       if (joins) {
         copy_strided(routines, args.pool, shape, part.as<float>(), strides, place, all_strides);
       } else {
@@ -48,7 +49,9 @@ Claim claim_parts(ClaimContext& context, NodeId id, bool joins, Layout layout) {
   Claim claim = start_claim(context, id, joins ? "concat" : "split");
   (joins ? claim.outputs : claim.inputs) = {operand(whole, layout)};
   for (const ValueId part : joins ? node.inputs : node.outputs) {
-    (joins ? claim.inputs : claim.outputs).push_back(operand(part, layout));
+    // A copy that must be made anyway can change the layout too.
+    copy.part_layouts.push_back(joins && layout == Layout::Plain ? context.layout(part) : layout);
+    (joins ? claim.inputs : claim.outputs).push_back(operand(part, copy.part_layouts.back()));
     if (layout == Layout::ChannelsLast && copy.axis == 1) {
       (joins ? claim.input_channel_starts : claim.output_channel_starts)
           .push_back(copy.starts.back());
@@ -137,19 +140,18 @@ Offer offer_slice(ClaimContext& context, NodeId id) {
       claim.output_channel_starts = {ranges.starts[1]};
     }
   }
-  claim.kernel = make_kernel(
-      [&routines = routines_for(context.isa()), shape, ranges, layout](const KernelArgs& args) {
-        Shape strides = buffer_strides(shape, layout, args.inputs[0]);
-        const float* first = args.inputs[0].as<float>();
-        for (size_t axis = 0; axis < shape.size(); ++axis) {
-          first += ranges.starts[axis] * strides[axis];
-          strides[axis] *= ranges.steps[axis];
-        }
-        if (first == args.outputs[0].data) return;
-        copy_strided(routines, args.pool, ranges.output, first, strides,
-                     args.outputs[0].as<float>(),
-                     buffer_strides(ranges.output, layout, args.outputs[0]));
-      });
+  claim.kernel = make_kernel([&routines = routines_for(context.isa()), shape, ranges,
+                              layout](const KernelArgs& args) {
+    Shape strides = buffer_strides(shape, layout, args.inputs[0]);
+    const float* first = args.inputs[0].as<float>();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      first += ranges.starts[axis] * strides[axis];
+      strides[axis] *= ranges.steps[axis];
+    }
+    if (first == args.outputs[0].data) return;
+    copy_strided(routines, args.pool, ranges.output, first, strides, args.outputs[0].as<float>(),
+                 buffer_strides(ranges.output, layout, args.outputs[0]));
+  });
   return claim;
 }
 

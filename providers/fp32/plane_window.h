@@ -45,15 +45,15 @@ struct PlaneWindow {
   int64_t output_pixels() const { return y.output * x.output; }
 };
 
+inline WindowAxis window_axis(const Window& window, size_t i) {
+  return {window.input[i],     window.output[i],     window.kernel[i],  window.strides[i],
+          window.dilations[i], window.pads_begin[i], window.pads_end[i]};
+}
+
 /// Nothing for more than two axes.
 inline std::optional<PlaneWindow> plane_window(const Window& window) {
-  const auto axis = [&](size_t i) {
-    return WindowAxis{window.input[i],   window.output[i],    window.kernel[i],
-                      window.strides[i], window.dilations[i], window.pads_begin[i],
-                      window.pads_end[i]};
-  };
-  if (window.input.size() == 1) return PlaneWindow{{}, axis(0)};
-  if (window.input.size() == 2) return PlaneWindow{axis(0), axis(1)};
+  if (window.input.size() == 1) return PlaneWindow{{}, window_axis(window, 0)};
+  if (window.input.size() == 2) return PlaneWindow{window_axis(window, 0), window_axis(window, 1)};
   return std::nullopt;
 }
 

@@ -49,6 +49,11 @@ enum class Curve {
   Sqrt,
   Reciprocal,
   Abs,
+  Square,
+  TanhOfSoftplus,
+  Floor,
+  Ceil,
+  Round,
 };
 
 /// scale * curve(slope * x + shift) + offset, times x if `gated`. The default changes nothing;
@@ -146,6 +151,8 @@ struct WindowFold {
 
 enum class Arithmetic { Add, Subtract, Multiply, Divide, Max, Min, PRelu };
 
+enum class Comparison { Less, LessOrEqual, Equal };
+
 /// Rows whose elements are consecutive, or else all the same one.
 struct Broadcast {
   const float* data = nullptr;
@@ -212,6 +219,8 @@ struct Routines {
   int64_t tile_rows;
 
   void (*multiply)(const PanelProduct&);
+  /// The dot product of each row with `vector`.
+  void (*dot_rows)(ConstRows in, const float* vector, Extent, float* out);
   void (*depthwise)(const DepthwiseRow&);
 
   /// From 9 rows of filter taps, or from 36 pixels, to a row for each point.
@@ -226,11 +235,13 @@ struct Routines {
   void (*scale_columns)(ConstRows in, const float* scale, const float* shift, Bounds, Extent,
                         Rows out);
 
+  void (*compare)(Comparison, Broadcast a, Broadcast b, Extent, uint8_t* out, int64_t out_stride);
   void (*choose)(Conditions, Broadcast if_true, Broadcast if_false, Extent, Rows out);
 
   void (*fold_windows)(const WindowFold&);
   /// Folds each row into one number.
   void (*fold_rows)(Fold, ConstRows in, Extent, float divisor, Rows out);
+  /// May work in place, unless it takes the logarithm.
   void (*softmax_rows)(ConstRows in, Extent, bool logarithm, Rows out);
   void (*softmax_columns)(ConstRows in, Extent, bool logarithm, Rows out);
   void (*normalize_rows)(const Normalization&, ConstRows in, Extent, Rows out);

@@ -26,7 +26,7 @@ OCTET_INLINE V polynomial(const V& x, float constant, Rest... rest) {
   }
 }
 
-/// 2^n for a whole n from -126 to 128, given n + `kRounder`. The last is infinite.
+/// 2^n for a whole n from -127 to 128, given n + `kRounder`. The ends give 0 and infinity.
 OCTET_INLINE Vector power_of_two(Vector shifted) {
   return reinterpret<Vector>((reinterpret<Integers>(shifted) + Integers(127)) << kMantissaBits);
 }
@@ -56,6 +56,14 @@ OCTET_INLINE V exponential(const V& x) {
   const V half = fma(e.shifted, V(0.5f), V(kRounder / 2));
   const V first = power_of_two(half);
   return fma(e.fraction, first, first) * power_of_two(e.shifted - half + V(kRounder));
+}
+
+/// e^x for x up to 0. Results too small to be normal numbers are 0.
+template <typename V>
+OCTET_INLINE V exponential_of_negative(const V& x) {
+  const Exponential<V> e = split_exponential(at_least(x, V(-88.f)));
+  const V power = power_of_two(e.shifted);
+  return fma(e.fraction, power, power);
 }
 
 /// e^x - 1, for x up to 88.
@@ -110,6 +118,25 @@ OCTET_INLINE Vector logarithm(Vector x) {
 OCTET_INLINE Vector softplus(Vector x) {
   const Vector e = exponential(-xsimd::abs(x));
   return at_least(x, Vector(0.f)) + twice_atanh(e / (e + Vector(2.f)));
+}
+
+/// tanh(ln(1 + e^x)), which is n / (n + 2) for n = e^x (e^x + 2).
+template <typename V>
+OCTET_INLINE V tanh_of_softplus(const V& x) {
+  const V e = exponential(at_most(x, V(20.f)));
+  const V n = e * (e + V(2.f));
+  return n / (n + V(2.f));
+}
+
+/// To the nearest whole number, ties to even. A zero keeps the sign of x.
+OCTET_INLINE Vector round_to_even(Vector x) {
+  const Vector size = xsimd::abs(x), whole_from(0x1p23f);
+  return xsimd::copysign(xsimd::select(size < whole_from, size + whole_from - whole_from, size), x);
+}
+
+OCTET_INLINE Vector round_down(Vector x) {
+  const Vector nearest = round_to_even(x);
+  return xsimd::select(nearest > x, nearest - Vector(1.f), nearest);
 }
 
 OCTET_INLINE Vector leak(Vector x, Vector slope) {

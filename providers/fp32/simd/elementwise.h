@@ -31,6 +31,7 @@ OCTET_INLINE Bundle long_curve(const Bundle& u, const Bundle& alpha) {
     case Curve::Sigmoid: return sigmoid(u);
     case Curve::Tanh: return hyperbolic_tangent(u);
     case Curve::Erf: return error_function(u);
+    case Curve::TanhOfSoftplus: return tanh_of_softplus(u);
     default: return exponential(u);
   }
 }
@@ -110,6 +111,12 @@ inline void activate(const Activation& activation, ConstRows in, Extent extent, 
     case Curve::Sqrt: return apply([](Vector u) { return xsimd::sqrt(u); });
     case Curve::Reciprocal: return apply([=](Vector u) { return one / u; });
     case Curve::Abs: return apply([](Vector u) { return xsimd::abs(u); });
+    case Curve::Square: return apply([](Vector u) { return u * u; });
+    case Curve::TanhOfSoftplus: return apply_long(apply_to_bundles<Curve::TanhOfSoftplus>);
+    case Curve::Floor: return apply([](Vector u) { return round_down(u); });
+    case Curve::Ceil:
+      return apply([](Vector u) { return Vector(-1.f) * round_down(Vector(-1.f) * u); });
+    case Curve::Round: return apply([](Vector u) { return round_to_even(u); });
   }
 }
 
@@ -151,6 +158,36 @@ inline void combine(Arithmetic arithmetic, Broadcast a, Broadcast b, Extent exte
     case Arithmetic::Max: return apply([](Vector x, Vector y) { return maximum(x, y); });
     case Arithmetic::Min: return apply([](Vector x, Vector y) { return minimum(x, y); });
     case Arithmetic::PRelu: return apply([](Vector x, Vector y) { return leak(x, y); });
+  }
+}
+
+/// Compilers vectorise these loops, narrowing included.
+template <typename Test>
+void compare_row(const float* __restrict a, const float* __restrict b, bool a_repeats,
+                 bool b_repeats, int64_t count, uint8_t* __restrict out, Test test) {
+  if (a_repeats && b_repeats) {
+    __builtin_memset(out, test(*a, *b), count);
+  } else if (a_repeats) {
+    for (int64_t i = 0; i < count; ++i) out[i] = test(*a, b[i]);
+  } else if (b_repeats) {
+    for (int64_t i = 0; i < count; ++i) out[i] = test(a[i], *b);
+  } else {
+    for (int64_t i = 0; i < count; ++i) out[i] = test(a[i], b[i]);
+  }
+}
+
+inline void compare(Comparison comparison, Broadcast a, Broadcast b, Extent extent, uint8_t* out,
+                    int64_t out_stride) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const auto apply = [&](auto test) {
+      compare_row(a.data + row * a.stride, b.data + row * b.stride, a.repeated, b.repeated,
+                  extent.columns, out + row * out_stride, test);
+    };
+    switch (comparison) {
+      case Comparison::Less: apply([](float x, float y) { return x < y; }); break;
+      case Comparison::LessOrEqual: apply([](float x, float y) { return x <= y; }); break;
+      case Comparison::Equal: apply([](float x, float y) { return x == y; }); break;
+    }
   }
 }
 

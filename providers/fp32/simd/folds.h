@@ -3,6 +3,7 @@
 // Routines that sum or compare many elements: pools, reductions, softmax and normalization.
 
 #include "providers/fp32/simd/elementwise.h"
+#include "providers/fp32/simd/movement.h"
 
 namespace octet::fp32 {
 namespace {
@@ -23,6 +24,13 @@ struct Folder {
     if constexpr (kFold == Fold::SumOfMagnitudes) return total + xsimd::abs(x);
     return merge(total, x);
   }
+};
+
+/// A maximum that may lose a NaN, for uses where the NaN spreads anyway.
+struct PeakFolder {
+  static constexpr float kStart = -kInfinity;
+  OCTET_INLINE static Vector merge(Vector a, Vector b) { return at_least(a, b); }
+  OCTET_INLINE static Vector take(Vector total, Vector x) { return at_least(total, x); }
 };
 
 template <typename Body>
@@ -82,11 +90,18 @@ OCTET_INLINE Vector fold_row(int64_t count, const Element& element) {
   const Vector start(F::kStart);
   Vector total = start;
   for (int64_t first = 0; first < count; first += kBlock) {
-    Vector part = start;
-    for_each_vector(lesser(kBlock, count - first), [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
-      part = F::take(part, lanes.keep(element(first + i, lanes), start));
-    });
-    total = F::merge(total, part);
+    const int64_t end = lesser(first + kBlock, count);
+    Vector even = start, odd = start;
+    int64_t i = first;
+    for (; i + 2 * kLanes <= end; i += 2 * kLanes) {
+      even = F::take(even, element(i, AllLanes{}));
+      odd = F::take(odd, element(i + kLanes, AllLanes{}));
+    }
+    for (; i < end; i += kLanes) {
+      const Lanes lanes = lanes_at(i, end);
+      even = F::take(even, lanes.keep(element(i, lanes), start));
+    }
+    total = F::merge(total, F::merge(even, odd));
   }
   return fold_lanes(total, [](Vector a, Vector b) { return F::merge(a, b); });
 }
@@ -105,22 +120,13 @@ inline void fold_rows(Fold fold, ConstRows in, Extent extent, float divisor, Row
   });
 }
 
-inline void softmax_rows(ConstRows in, Extent extent, bool take_logarithm, Rows out) {
+inline void dot_rows(ConstRows in, const float* vector, Extent extent, float* out) {
   for (int64_t row = 0; row < extent.rows; ++row) {
     const float* from = in.data + row * in.stride;
-    float* to = out.data + row * out.stride;
-    const Vector peak = fold_row<Folder<Fold::Max>>(from, extent.columns);
-    const Vector sum =
-        fold_row<Folder<Fold::Sum>>(extent.columns, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
-          const Vector e = exponential(lanes.load(from + i) - peak);
-          lanes.store(to + i, e);
-          return e;
-        });
-    const Vector term = take_logarithm ? logarithm(sum) : Vector(1.f) / sum;
-    for_each_vector(extent.columns, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
-      lanes.store(to + i,
-                  take_logarithm ? lanes.load(from + i) - peak - term : lanes.load(to + i) * term);
-    });
+    const auto term = [&](int64_t i, auto lanes) {
+      return lanes.load(from + i) * lanes.load(vector + i);
+    };
+    out[row] = fold_row<Folder<Fold::Sum>>(extent.columns, term).data[0];
   }
 }
 
@@ -131,7 +137,7 @@ inline void softmax_columns(ConstRows in, Extent extent, bool take_logarithm, Ro
     Vector peak(-kInfinity), sum(0.f);
     for (int64_t row = 0; row < extent.rows; ++row) peak = at_least(peak, element(row));
     for (int64_t row = 0; row < extent.rows; ++row) {
-      const Vector e = exponential(element(row) - peak);
+      const Vector e = exponential_of_negative(element(row) - peak);
       lanes.store(out.data + row * out.stride + c, e);
       sum += e;
     }
@@ -139,6 +145,55 @@ inline void softmax_columns(ConstRows in, Extent extent, bool take_logarithm, Ro
     for (int64_t row = 0; row < extent.rows; ++row) {
       float* to = out.data + row * out.stride + c;
       lanes.store(to, take_logarithm ? element(row) - peak - term : lanes.load(to) * term);
+    }
+  }
+}
+
+/// Rows much shorter than a vector are turned into columns, a few at a time.
+inline void softmax_short_rows(ConstRows in, Extent extent, bool take_logarithm, Rows out) {
+  constexpr int64_t kRows = 64;
+  float columns[kRows * kLanes];
+  float results[kRows * kLanes];
+  for (int64_t row = 0; row < extent.rows; row += kRows) {
+    const int64_t count = lesser(kRows, extent.rows - row);
+    transpose({in.data + row * in.stride, in.stride}, {count, extent.columns}, {columns, kRows});
+    softmax_columns({columns, kRows}, {extent.columns, count}, take_logarithm, {results, kRows});
+    transpose({results, kRows}, {extent.columns, count}, {out.data + row * out.stride, out.stride});
+  }
+}
+
+inline void softmax_rows(ConstRows in, Extent extent, bool take_logarithm, Rows out) {
+  const int64_t length = extent.columns;
+  if (2 * length <= kLanes) return softmax_short_rows(in, extent, take_logarithm, out);
+  // Each pass goes over several rows, which keeps one row's folds from holding up the next.
+  constexpr int64_t kRows = 8;
+  for (int64_t first = 0; first < extent.rows; first += kRows) {
+    const int64_t count = lesser(kRows, extent.rows - first);
+    const auto source = [&](int64_t row) { return in.data + (first + row) * in.stride; };
+    const auto target = [&](int64_t row) { return out.data + (first + row) * out.stride; };
+    Vector peaks[kRows], sums[kRows];
+    for (int64_t row = 0; row < count; ++row)
+      peaks[row] = fold_row<PeakFolder>(source(row), length);
+    for (int64_t row = 0; row < count; ++row) {
+      const float* from = source(row);
+      float* to = target(row);
+      const Vector peak = peaks[row];
+      sums[row] =
+          fold_row<Folder<Fold::Sum>>(length, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
+            const Vector e = exponential_of_negative(lanes.load(from + i) - peak);
+            lanes.store(to + i, e);
+            return e;
+          });
+    }
+    for (int64_t row = 0; row < count; ++row) {
+      const float* from = source(row);
+      float* to = target(row);
+      const Vector peak = peaks[row];
+      const Vector term = take_logarithm ? logarithm(sums[row]) : Vector(1.f) / sums[row];
+      for_each_vector(length, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
+        lanes.store(to + i, take_logarithm ? lanes.load(from + i) - peak - term
+                                           : lanes.load(to + i) * term);
+      });
     }
   }
 }

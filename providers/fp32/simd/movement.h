@@ -68,13 +68,24 @@ void weave(const float* __restrict in, int64_t stride, int64_t count, float* __r
   }
 }
 
+/// The reverse of `weave`.
+template <int kPlanes>
+void unweave(const float* __restrict in, int64_t count, float* __restrict out, int64_t stride) {
+  for (int plane = 0; plane < kPlanes; ++plane) {
+    for (int64_t i = 0; i < count; ++i) out[plane * stride + i] = in[i * kPlanes + plane];
+  }
+}
+
 inline void transpose(ConstRows in, Extent extent, Rows out) {
   if (extent.rows == out.stride) {
     if (extent.rows == 1) return copy_row(in.data, extent.columns, out.data);
     if (extent.rows == 2) return weave<2>(in.data, in.stride, extent.columns, out.data);
     if (extent.rows == 3) return weave<3>(in.data, in.stride, extent.columns, out.data);
+    if (extent.rows == 4) return weave<4>(in.data, in.stride, extent.columns, out.data);
   }
-  if (4 * lesser(extent.rows, extent.columns) <= kLanes) {
+  if (extent.columns == 2 && in.stride == 2)
+    return unweave<2>(in.data, extent.rows, out.data, out.stride);
+  if (8 * lesser(extent.rows, extent.columns) <= kLanes) {
     for (int64_t r = 0; r < extent.rows; ++r) {
       for (int64_t c = 0; c < extent.columns; ++c) {
         out.data[c * out.stride + r] = in.data[r * in.stride + c];

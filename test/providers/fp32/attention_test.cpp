@@ -82,5 +82,33 @@ TEST_CASE("attention weights that are an output are computed in full") {
   t.check({t.node("MatMul", {p, t.plain({2, 6, 3})}), p}, "matmul softmax matmul");
 }
 
+TEST_CASE("the Attention operator matches the reference") {
+  std::mt19937 random(6);
+  for (int round = 0; round < 36; ++round) {
+    CAPTURE(round);
+    const int64_t shared_heads = pick(random, 1, 2);
+    const int64_t heads = shared_heads * pick(random, 1, 3);
+    const int64_t queries = one_of(random, {1, 7, 50});
+    const int64_t keys = one_of(random, {1, 2, 20});
+    const int64_t size = one_of(random, {1, 17});
+    Trial t(random, 23);
+    const auto tokens = [&](int64_t count, int64_t length, int64_t width) {
+      return t.plain(round % 2 ? Shape{2, length, count * width} : Shape{2, count, length, width});
+    };
+    std::vector inputs{tokens(heads, queries, size), tokens(shared_heads, keys, size),
+                       tokens(shared_heads, keys, 5)};
+    if (round % 3 == 1) inputs.push_back(t.plain({heads, queries, keys}));
+    if (round % 3 == 2)
+      inputs.push_back(t.node("Less", {t.plain({2, 1, queries, keys}), t.scalar(0)}));
+    Attributes attributes{{"is_causal", pick(random, 0, 1)}};
+    if (round % 2) {
+      attributes.set("q_num_heads", heads);
+      attributes.set("kv_num_heads", shared_heads);
+    }
+    t.check({t.node("Attention", inputs, attributes)},
+            round % 3 == 2 ? "compare attention" : "attention");
+  }
+}
+
 }  // namespace
 }  // namespace octet::test

@@ -165,5 +165,39 @@ TEST_CASE("a network gives an image the same bits in any batch") {
       t.node("Softmax", {t.node("Gemm", {x, t.weights({600, 70}, -0.01f, 0.01f)})}));
 }
 
+TEST_CASE("convolutions over three axes match the reference") {
+  std::mt19937 random(11);
+  for (int round = 0; round < 30; ++round) {
+    CAPTURE(round);
+    const int64_t groups = one_of(random, {1, 1, 4});
+    const int64_t in = pick(random, 1, 5);
+    const int64_t side = one_of(random, {1, 3});
+    const Shape kernel{pick(random, 1, 3), side, side};
+    Shape input{pick(random, 1, 2), in * groups};
+    Attributes attributes = random_window(random, kernel, input);
+    if (round % 3 == 0) attributes = {};
+    attributes.set("group", groups);
+    Trial t(random);
+    const ValueId weights = t.weights(joined({pick(random, 1, 9) * groups, in}, kernel));
+    t.check({t.node("Conv", {t.either_layout(input), weights}, attributes)}, "conv");
+  }
+}
+
+TEST_CASE("a convolution takes weights or a bias that vary from run to run") {
+  std::mt19937 random(12);
+  for (const int64_t groups : {1, 2, 20}) {
+    for (const bool constant_weights : {false, true}) {
+      Trial t(random);
+      const Shape shape{groups == 1 ? 70 : 20, 20 / groups, 3, 3};
+      const ValueId y =
+          t.node("Conv",
+                 {t.either_layout({2, 20, 6, 7}),
+                  constant_weights ? t.weights(shape) : t.plain(shape), t.plain({shape[0]})},
+                 {{"group", groups}});
+      t.check({t.node("Relu", {t.node("Add", {y, t.plain({2, shape[0], 4, 5})})})}, "conv");
+    }
+  }
+}
+
 }  // namespace
 }  // namespace octet::test

@@ -13,7 +13,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// Both signs of every magnitude from tiny to huge, dense where curves bend.
 Tensor wide_range() {
-  std::vector<float> values{0, kInfinity, -kInfinity, std::nanf("")};
+  std::vector<float> values{0, kInfinity, -kInfinity, std::nanf(""), 0.5f, 1.5f, -2.5f};
   for (float x = 1e-30f; x<1e30f; x *= x> 0.01f && x < 120 ? 1.02f : 3) {
     values.insert(values.end(), {x, -x});
   }
@@ -29,6 +29,9 @@ TEST_CASE("curves are accurate from tiny to infinite arguments") {
       {"Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }},
       {"Softplus", [](double x) { return x > 100 ? x : std::log1p(std::exp(x)); }},
       {"Elu", [](double x) { return x < 0 ? std::expm1(x) : x; }},
+      {"Floor", [](double x) { return std::floor(x); }},
+      {"Ceil", [](double x) { return std::ceil(x); }},
+      {"Round", [](double x) { return std::nearbyint(x); }},
       {"Sqrt", [](double x) { return std::sqrt(x); }},
       {"Reciprocal", [](double x) { return 1 / x; }},
       {"Relu", [](double x) { return x < 0 ? 0 : x; }}};
@@ -62,6 +65,9 @@ TEST_CASE("activations match the reference") {
       {"HardSwish", {}},
       {"Softsign", {}},
       {"Abs", {}},
+      {"Mish", {}},
+      {"Selu", {}},
+      {"Celu", {{"alpha", 1.5f}}},
       {"Neg", {}},
       {"Elu", {{"alpha", 2.f}}}};
   for (const auto& [type, attributes] : activations) {
@@ -81,6 +87,8 @@ TEST_CASE("activations that are spelled out become one step") {
   const auto erf = [&] { return by("Add", t.node("Erf", {by("Div", x, 1.4142135f)}), 1); };
   ValueId y = ValueId::None;
   SUBCASE("SiLU") { y = op("Mul", t.node("Sigmoid", {x}), x); }
+  SUBCASE("Mish") { y = op("Mul", x, t.node("Tanh", {t.node("Softplus", {x})})); }
+  SUBCASE("a cube") { y = by("Pow", x, 3); }
   SUBCASE("quick GELU") { y = op("Mul", x, t.node("Sigmoid", {op("Mul", t.scalar(1.702f), x)})); }
   SUBCASE("hard sigmoid") { y = by("Div", relu6(), 6); }
   SUBCASE("hard swish") { y = by("Div", op("Mul", x, relu6()), 6); }
@@ -154,7 +162,7 @@ TEST_CASE("Where broadcasts in either layout") {
     const ValueId condition = t.node("Less", {t.plain(broadcastable(random, shape)), t.scalar(0)});
     t.check({t.node("Where", {condition, t.either_layout(shape),
                               t.either_layout(broadcastable(random, shape))})},
-            "where", 0);
+            "compare where", 0);
   }
 }
 
@@ -164,6 +172,35 @@ TEST_CASE("BatchNormalization fuses its activation") {
     for (const char* activation : {"Relu", "Tanh"}) {
       Trial t(random);
       t.check({t.node(activation, {t.batch_norm(t.either_layout(shape), shape[1])})}, "batch_norm");
+    }
+  }
+}
+
+TEST_CASE("Sum, Mean and Max take any number of inputs") {
+  std::mt19937 random(20);
+  for (const char* type : {"Sum", "Mean", "Max"}) {
+    for (const int count : {2, 4, 7}) {
+      Trial t(random);
+      std::vector<ValueId> inputs;
+      for (int i = 0; i < count; ++i) {
+        inputs.push_back(t.either_layout({2, one_of(random, {1, 19}), one_of(random, {1, 5}), 6}));
+      }
+      t.check({t.node("Relu", {t.node(type, inputs)})}, "arithmetic");
+    }
+  }
+}
+
+TEST_CASE("comparisons match the reference, ties included") {
+  std::mt19937 random(21);
+  for (const char* type : {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}) {
+    for (const Shape& other : {Shape{2, 19, 3, 40}, Shape{1, 19, 1, 1}, Shape{40}}) {
+      INFO(std::string(type), " ", to_string(other));
+      Trial t(random);
+      const ValueId a = t.node("Round", {t.either_layout({2, 19, 3, 40})});
+      const ValueId b = t.node("Round", {t.plain(other)});
+      const ValueId test = pick(random, 0, 1) ? t.node(type, {a, b}) : t.node(type, {b, a});
+      t.check({t.node("Where", {test, t.scalar(1), t.scalar(2)})},
+              "activation activation compare where", 0);
     }
   }
 }

@@ -110,7 +110,28 @@ TEST_CASE("InstanceNormalization and LRN match the reference") {
   t.check({t.node("InstanceNormalization", {x, t.weights({21}), t.weights({21})}),
            t.node("LRN", {x}, {{"size", int64_t{5}}}),
            t.node("LRN", {x}, {{"size", int64_t{4}}, {"alpha", 0.3f}, {"beta", 0.6f}})},
-          "instance_norm local_response local_response");
+          "group_norm local_response local_response");
+}
+
+TEST_CASE("GroupNormalization matches the reference") {
+  std::mt19937 random(20);
+  for (const int opset : {18, 21}) {
+    Trial t(random, opset);
+    const Shape factors{opset == 18 ? 3 : 12};
+    t.check({t.node("GroupNormalization",
+                    {t.either_layout({2, 12, 5, 7}), t.weights(factors), t.plain(factors)},
+                    {{"num_groups", int64_t{3}}})},
+            "group_norm");
+  }
+}
+
+TEST_CASE("Softmax takes many short rows") {
+  std::mt19937 random(21);
+  for (int64_t length = 1; length < 11; ++length) {
+    Trial t(random);
+    const ValueId x = t.plain({150, length}, -30, 30);
+    t.check({t.node("Softmax", {x}), t.node("LogSoftmax", {x})}, "softmax softmax");
+  }
 }
 
 }  // namespace

@@ -63,5 +63,15 @@ TEST_CASE("a constant added after a Gemm with a variable bias is kept") {
   t.check({t.node("Add", {y, t.weights({5})})}, "matmul arithmetic");
 }
 
+TEST_CASE("a matrix times a vector matches the reference") {
+  std::mt19937 random(5);
+  for (const int64_t depth : {1, 15, 33, 2100}) {
+    Trial t(random);
+    const ValueId a = t.plain({2, 9, depth});
+    t.check({t.node("MatMul", {a, t.plain({depth})}), t.node("MatMul", {a, t.weights({depth, 1})})},
+            "matrix_vector matrix_vector");
+  }
+}
+
 }  // namespace
 }  // namespace octet::test
