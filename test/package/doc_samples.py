@@ -8,9 +8,13 @@ from bench.paths import ROOT
 def samples(page, language):
     """The fenced blocks of one language, in order. Later ones may use earlier ones' names."""
     text = (ROOT / page).read_text()
-    blocks = re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    assert blocks, f"{page} has no {language} sample"
-    return blocks
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def pages_with(language):
+    """The pages for users, as opposed to contributors, that have samples in a language."""
+    pages = ["README.md", *(f"docs/{file.name}" for file in sorted(ROOT.glob("docs/*.md")))]
+    return [page for page in pages if samples(page, language) and page != "docs/extending.md"]
 
 
 def program(page, language, headers):

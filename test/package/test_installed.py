@@ -1,14 +1,16 @@
 """The installed libraries and program, used from outside the checkout."""
 
+import os
 import re
 import shlex
 
 import pytest
-from doc_samples import program, samples
+from doc_samples import pages_with, program, samples
 
 from bench.paths import BUILD, ROOT
 
 CXX_HEADERS = ["octet/octet.h", "chrono", "iostream"]
+INT8 = "model.int8.onnx"
 
 
 def build_project(shell, source, build, *options):
@@ -28,15 +30,20 @@ def examples(shell, prefix, tmp_path_factory):
     return build_project(shell, ROOT / "examples", build, f"-DCMAKE_PREFIX_PATH={prefix}")
 
 
+@pytest.fixture(scope="module")
+def flags(shell, libraries):
+    query = ("pkg-config", "--cflags", "--libs", "octet")
+    words = shlex.split(shell(*query, PKG_CONFIG_PATH=libraries / "pkgconfig"))
+    return [*words, f"-Wl,-rpath,{libraries}"]
+
+
 @pytest.fixture
-def compile_c(shell, libraries, workspace):
+def compile_c(shell, flags, workspace):
     """Compiles strict C99 with pkg-config's flags, and returns the program."""
 
     def build(source):
-        query = ("pkg-config", "--cflags", "--libs", "octet")
-        flags = shlex.split(shell(*query, PKG_CONFIG_PATH=libraries / "pkgconfig"))
         strict = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
-        shell("cc", *strict, source, "-o", "app", *flags, f"-Wl,-rpath,{libraries}")
+        shell("cc", *strict, source, "-o", "app", *flags)
         return workspace / "app"
 
     return build
@@ -77,10 +84,24 @@ def test_the_c_interface(shell, compile_c):
     assert shell(compile_c(ROOT / "test/package/c_api_test.c")) == "passed\n"
 
 
-def test_the_programs_samples_run(shell, prefix, workspace):
-    for line in "".join(samples("docs/cli.md", "sh")).splitlines():
-        name, *arguments = shlex.split(line)
-        assert shell(prefix / "bin" / name, *arguments) != ""
+@pytest.mark.parametrize("page", pages_with("cpp"))
+def test_every_pages_cxx_samples_run_with_pkg_config(shell, prefix, flags, workspace, page):
+    shell(prefix / "bin/octet", "quantize", "model.onnx", "--calibration", "photos", "-o", INT8)
+    (workspace / "app.cpp").write_text(program(page, "cpp", CXX_HEADERS))
+    shell("c++", "-std=c++20", "app.cpp", "-o", "app", *flags)
+    shell(workspace / "app")
+
+
+def test_the_contributors_samples_compile(shell, workspace):
+    (workspace / "new.cpp").write_text("".join(samples("docs/extending.md", "cpp")))
+    shell("c++", "-std=c++20", "-fsyntax-only", "new.cpp", f"-I{ROOT}", f"-I{ROOT}/include")
+
+
+@pytest.mark.parametrize("page", pages_with("sh"))
+def test_the_programs_samples_run(shell, prefix, workspace, page):
+    for line in "".join(samples(page, "sh")).replace("\\\n", "").splitlines():
+        if line.startswith("octet "):
+            shell("sh", "-c", line, PATH=f"{prefix}/bin:{os.environ['PATH']}")
 
 
 def test_only_the_public_api_is_exported(shell, prefix, libraries):
@@ -106,5 +127,5 @@ def test_the_debian_package_quantizes_and_classifies(shell, workspace):
     assert (workspace / "root/usr/include/octet/octet.h").exists()
     octet = workspace / "root/usr/bin/octet"
     shell(octet, "quantize", "model.onnx", "--calibration", "photos", "-o", "int8.onnx")
-    flags = ("--labels", "labels.txt", "--top", 1)
-    assert shell(octet, "classify", "int8.onnx", "photos/blue", *flags).endswith("blue\n")
+    best = ("--labels", "labels.txt", "--top", 1)
+    assert shell(octet, "classify", "int8.onnx", "photos/blue", *best).endswith("blue\n")

@@ -12,7 +12,7 @@ import octet
 import onnx
 import onnxruntime.quantization
 import pytest
-from doc_samples import samples
+from doc_samples import pages_with, samples
 from image_models import ASSETS, save_model
 from octet.quantization import CalibrationMethod, QuantFormat, QuantType
 from onnx import helper, numpy_helper
@@ -190,10 +190,10 @@ def test_preprocess_takes_any_form_of_image():
         octet.preprocess(image, size=224)
 
 
-def test_the_samples_in_the_manual_run():
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_the_samples_in_the_manual_run(page):
     Path("preprocessor_config.json").write_text('{"image_processor_type": "ViTImageProcessor"}')
-    for page in ("README.md", "docs/python.md"):
-        exec("".join(samples(page, "python")), {})
+    exec("".join(samples(page, "python")), {})
 
 
 def test_the_dask_example_matches_one_process(shell):
