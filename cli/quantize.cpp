@@ -134,6 +134,10 @@ Json quantize_model(const QuantizeCommand& command, const CommonOptions& common)
   if (!common.json) print_result(command, result, prepared.made_up);
   std::fflush(stdout);
   for (const std::string& warning : result.warnings) warn(warning);
+  if (prepared.calibration && !prepared.calibration->skipped->empty()) {
+    warn(fmt::format("skipped {} of {} images", prepared.calibration->skipped->size(),
+                     prepared.calibration->samples.size()));
+  }
 
   Json float_layers = Json::object();
   for (const auto& [name, reason] : result.float_layers) float_layers.set(name, reason);

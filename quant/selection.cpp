@@ -19,6 +19,8 @@ std::string describe(const NodeSelector& selector) {
   add("name", selector.name);
   add("pattern", selector.pattern);
   add("type", selector.op_type);
+  if (!selector.among.empty()) add("names such as", selector.among.front());
+  if (!selector.other_than.empty()) add("names other than", selector.other_than.front());
   for (const auto& [name, value] : selector.attributes) add(name, value);
   if (selector.first_convolutions > 0) {
     add("first convolutions", std::to_string(selector.first_convolutions));
@@ -113,6 +115,8 @@ std::set<std::string> select_nodes(const Graph& graph, const NodeSelector& selec
   if (description.empty()) fail(ErrorCode::InvalidArgument, "a rule for nodes has no condition");
   const std::regex pattern = compile(selector.pattern);
   const std::set<std::string> first = first_convolutions(graph, selector.first_convolutions);
+  const std::set<std::string> among(selector.among.begin(), selector.among.end());
+  const std::set<std::string> other_than(selector.other_than.begin(), selector.other_than.end());
   std::set<std::string> keys;
   visit_graphs(graph, [&](const Graph& part) {
     const Uses uses(part);
@@ -122,6 +126,8 @@ std::set<std::string> select_nodes(const Graph& graph, const NodeSelector& selec
         return has_attribute(part, uses, node, wanted.first, wanted.second);
       };
       if ((selector.name.empty() || selector.name == node.name || selector.name == key) &&
+          (among.empty() || among.contains(node.name) || among.contains(key)) &&
+          !other_than.contains(node.name) && !other_than.contains(key) &&
           (selector.op_type.empty() || selector.op_type == node.op_type) &&
           (selector.first_convolutions == 0 || first.contains(key)) &&
           std::all_of(selector.attributes.begin(), selector.attributes.end(), fits) &&
@@ -130,7 +136,7 @@ std::set<std::string> select_nodes(const Graph& graph, const NodeSelector& selec
       }
     }
   });
-  if (keys.empty()) {
+  if (keys.empty() && other_than.empty()) {
     fail(ErrorCode::InvalidArgument, "the rule with {} matches no node of the simplified model",
          description);
   }

@@ -44,6 +44,10 @@ struct NodeSelector {
   std::map<std::string, std::string> attributes = {};
   /// The first so many convolutions on each path from an input.
   size_t first_convolutions = 0;
+  /// Names of which a node must have one. Those that the model lacks are passed over.
+  std::vector<std::string> among = {};
+  /// Names of which it must have none. With these, picking no node is not an error.
+  std::vector<std::string> other_than = {};
 };
 
 struct NodeOverride {

@@ -27,6 +27,7 @@ void bind_samples(nb::module_& module) {
 
 void bind_options(nb::module_& module) {
   using Options = QuantizeOptions;
+  using Names = std::vector<std::string>;
   nb::enum_<QuantizedFormat>(module, "Format")
       .value("qdq", QuantizedFormat::Qdq)
       .value("qoperator", QuantizedFormat::QOperator);
@@ -60,9 +61,12 @@ void bind_options(nb::module_& module) {
           },
           nb::arg().none(), nb::arg().none())
       .def("set_validation", [](Options& self, const Samples& data) { self.validation = data; })
-      .def("ignore", [](Options& self, const std::string& name, const std::string& pattern,
-                        const std::string& op_type) {
-        self.ignore.push_back({.name = name, .pattern = pattern, .op_type = op_type});
+      .def("ignore_among",
+           [](Options& self, const Names& names) { self.ignore.push_back({.among = names}); })
+      .def("ignore_other_than",
+           [](Options& self, const Names& names) { self.ignore.push_back({.other_than = names}); })
+      .def("ignore", [](Options& self, const std::string& pattern, const std::string& op_type) {
+        self.ignore.push_back({.pattern = pattern, .op_type = op_type});
       });
 }
 

@@ -96,8 +96,8 @@ def _profile_name(profile: Config | None, scratch: ExitStack) -> str:
     return str(file)
 
 
-def _each(names: str | Iterable[str]) -> Iterable[str]:
-    return [names] if isinstance(names, str) else names
+def _each(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def quantize(
@@ -112,6 +112,7 @@ def quantize(
     error_feedback: bool | None = None,
     correct_bias: bool | None = None,
     profile: FilePath | Mapping[str, Any] | None = None,
+    only_names: Iterable[str] = (),
     ignore_names: Iterable[str] = (),
     ignore_patterns: Iterable[str] = (),
     ignore_types: Iterable[str] = (),
@@ -125,6 +126,9 @@ def quantize(
 
     `calibration` is any iterable of feeds (or of arrays, for a sole input), a folder of images or
     .npy files, or statistics. None quantizes dynamically, which needs no data.
+
+    Nodes outside `only_names` (if given) or in `ignore_names` stay in float. Names that the
+    simplified model lacks are passed over, but an ignore rule that picks no node is an error.
     """
     with ExitStack() as scratch:
         options = _native.QuantizeOptions()
@@ -135,12 +139,14 @@ def quantize(
         options.threads = threads
         options.set_corrections(equalize, error_feedback, correct_bias)
         options.set_budget(max_kl, min_agreement)
-        for name in _each(ignore_names):
-            options.ignore(name, "", "")
+        if names := _each(only_names):
+            options.ignore_other_than(names)
+        if names := _each(ignore_names):
+            options.ignore_among(names)
         for pattern in _each(ignore_patterns):
-            options.ignore("", pattern, "")
+            options.ignore(pattern, "")
         for op_type in _each(ignore_types):
-            options.ignore("", "", op_type)
+            options.ignore("", op_type)
 
         file = model_file(model, scratch)
         source = SampleSource(file, preprocessing, scratch)

@@ -4,9 +4,8 @@ An argument that is left out takes octet's default, which is usually the more ac
 """
 
 import abc
-import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any
 
@@ -82,15 +81,6 @@ def _profile(base: str, op_types: Sequence[str] | None, **formats: Any) -> dict[
     return {"version": 1, "base": base, "operators": {"never": never}, **formats}
 
 
-def _ignored_patterns(only: Sequence[str] | None, excluded: Sequence[str] | None) -> list[str]:
-    def any_of(names: Iterable[str]) -> str:
-        return "|".join(re.sub(r"[\\^$.*+?()\[\]{}|]", r"\\\g<0>", name) for name in names)
-
-    patterns = [f"^(?!({any_of(only)})$)"] if only else []
-    patterns += [f"^({any_of(excluded)})$"] if excluded else []
-    return ["|".join(patterns)] if patterns else []
-
-
 def _warn_unused(extra_options: Mapping[str, Any]) -> None:
     if extra_options:
         warnings.warn(f"octet ignores the extra_options {sorted(extra_options)}", stacklevel=3)
@@ -135,7 +125,8 @@ def quantize_static(
         method=method,
         percentile=percentile,
         profile=profile,
-        ignore_patterns=_ignored_patterns(nodes_to_quantize, nodes_to_exclude),
+        only_names=nodes_to_quantize or (),
+        ignore_names=nodes_to_exclude or (),
     )
 
 
@@ -159,5 +150,6 @@ def quantize_dynamic(
         None,
         model_output,
         profile=_profile("cpu", op_types_to_quantize, weights=weights),
-        ignore_patterns=_ignored_patterns(nodes_to_quantize, nodes_to_exclude),
+        only_names=nodes_to_quantize or (),
+        ignore_names=nodes_to_exclude or (),
     )

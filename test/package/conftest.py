@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from image_models import COLOURS, PHOTOGRAPH, colour_classifier
+from image_models import ASSETS, COLOURS, PHOTOGRAPH, colour_classifier, pretrained
 from PIL import Image
 
 from bench.paths import BUILD
@@ -31,6 +31,17 @@ def prefix(shell, tmp_path_factory):
     folder = tmp_path_factory.mktemp("prefix")
     shell("cmake", "--install", BUILD, "--prefix", folder / "first", "--strip")
     return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture
+def resnet(workspace, test_data):
+    """Adds resnet.onnx, a few photographs to calibrate on, and tabby.jpg. Gives the cats' classes."""
+    (workspace / "resnet.onnx").symlink_to(pretrained("resnet18", test_data))
+    (workspace / "few").mkdir()
+    for name in ("astronaut", "coffee", "flower", "pagoda"):
+        shutil.copy(ASSETS / f"{name}.jpg", workspace / "few")
+    shutil.copy(ASSETS / "cat.jpg", workspace / "tabby.jpg")
+    return range(281, 286)
 
 
 @pytest.fixture

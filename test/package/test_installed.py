@@ -1,5 +1,6 @@
 """The installed libraries and program, used from outside the checkout."""
 
+import json
 import os
 import re
 import shlex
@@ -56,6 +57,11 @@ def test_the_examples_quantize_and_classify(shell, examples, workspace):
     green = "validation/green/1.png"
     assert shell(examples / "top1", "int8.onnx", "labels.txt", green).startswith("green: 0.9")
     assert shell(examples / "classify_c", "int8.onnx", green) == "class 1\n"
+
+
+def test_the_cmake_package_quantizes_a_resnet_that_knows_a_cat(shell, examples, resnet):
+    shell(examples / "fp32_vs_int8", "resnet.onnx", "few", "few", INT8)
+    assert int(shell(examples / "classify_c", INT8, "tabby.jpg").split()[1]) in resnet
 
 
 def test_the_cxx_samples_run_with_either_library(shell, prefix, workspace):
@@ -119,13 +125,13 @@ def test_the_shared_library_is_under_six_megabytes(libraries):
     assert (libraries / "liboctet.so").stat().st_size < 6e6
 
 
-def test_the_debian_package_quantizes_and_classifies(shell, workspace):
+def test_the_debian_package_quantizes_and_classifies(shell, workspace, resnet):
     shell("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", workspace / "dist")
     [package] = workspace.glob("dist/*.deb")
     assert "libprotobuf-lite" in shell("dpkg-deb", "--field", package, "Depends")
     shell("dpkg-deb", "--extract", package, "root")
     assert (workspace / "root/usr/include/octet/octet.h").exists()
     octet = workspace / "root/usr/bin/octet"
-    shell(octet, "quantize", "model.onnx", "--calibration", "photos", "-o", "int8.onnx")
-    best = ("--labels", "labels.txt", "--top", 1)
-    assert shell(octet, "classify", "int8.onnx", "photos/blue", *best).endswith("blue\n")
+    shell(octet, "quantize", "resnet.onnx", "--calibration", "few", "-o", INT8, "--method=minmax")
+    [result] = json.loads(shell(octet, "classify", INT8, "tabby.jpg", "--json"))
+    assert result["top"][0]["index"] in resnet

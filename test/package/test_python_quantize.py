@@ -73,6 +73,14 @@ def test_a_folder_of_photographs_is_quantized_on_and_classified():
     assert comparison.quantized_bytes == os.path.getsize("int8.onnx")
 
 
+def test_a_quantized_resnet_knows_a_cat(resnet):
+    octet.quantize("resnet.onnx", "few", "int8.onnx", method="minmax")
+    session = octet.InferenceSession("int8.onnx")
+    assert (
+        session.run(None, {"input": octet.preprocess("tabby.jpg", session)})[0].argmax() in resnet
+    )
+
+
 def test_every_form_of_model_and_data_gives_the_same_file(layers):
     def reusing_one_buffer():
         buffer = np.empty_like(ROWS[0])
@@ -150,7 +158,7 @@ def test_quantize_static_takes_onnx_runtimes_arguments(layers, oracle, names):
 @pytest.mark.parametrize(
     "selection",
     [
-        {"nodes_to_exclude": ["/first/MatMul(0)", "folded away"]},
+        {"nodes_to_exclude": ["/first/MatMul(0)", *(f"/folded/away/node{i}" for i in range(9999))]},
         {"nodes_to_quantize": ["second"]},
         {"op_types_to_quantize": ["Gemm"]},
     ],
@@ -160,6 +168,12 @@ def test_layers_can_be_left_in_float(layers, selection):
     octet.quantize_dynamic(layers, "dynamic.onnx", **selection)
     assert len(int8_matrices("static.onnx")) == len(int8_matrices("dynamic.onnx")) == 1
     assert "DynamicQuantizeLinear" in operators("dynamic.onnx")
+
+
+def test_naming_every_node_leaves_none_in_float(layers):
+    names = ["/first/MatMul(0)", "b", "second"]
+    result = octet.quantize_static(layers, "int8.onnx", Reader(), nodes_to_quantize=names)
+    assert (result.quantized_layers, result.float_layers) == (2, {})
 
 
 def test_what_quantize_static_cannot_honour_is_said(layers):

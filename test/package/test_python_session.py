@@ -20,6 +20,8 @@ import pytest
 from image_models import identity, save_model
 from onnx import TensorProto, helper
 
+from bench.paths import CACHE
+
 IMAGE = np.random.default_rng(0).normal(size=(2, 3, 224, 224)).astype(np.float32)
 
 
@@ -230,6 +232,16 @@ def test_it_imports_beside_other_copies_of_onnx(shell, workspace, order):
     code = f"import {order}; model = onnx.load('model.onnx').SerializeToString()\n"
     code += "print(octet.InferenceSession(model).get_inputs())"
     assert "tensor(float)" in shell(sys.executable, "-c", code)
+
+
+@pytest.mark.parametrize("order", ["octet, torch, onnxruntime", "torch, onnxruntime, octet"])
+def test_it_imports_beside_torch(shell, workspace, order):
+    if not any(CACHE.glob("venv-bench/lib/*/site-packages/torch")):
+        pytest.skip("needs PyTorch: run `make torch-venv`")
+    code = f"import {order}; x = torch.ones(1, 3, 224, 224)\n"
+    code += "print(octet.InferenceSession('model.onnx').run(None, {'input': x.numpy()})[0].shape)"
+    site = Path(octet.__file__).parent.parent
+    assert shell(CACHE / "venv-bench/bin/python", "-c", code, PYTHONPATH=site) == "(1, 3)\n"
 
 
 def test_the_wheel_brings_its_own_libraries_and_the_program(shell):

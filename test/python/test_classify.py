@@ -91,6 +91,15 @@ def test_a_corrupt_image_in_a_folder_is_named_and_counted(octet, model, tmp_path
     assert "skipped 1 of 2" in done.stderr
 
 
+def test_quantize_names_and_counts_a_corrupt_image(octet, model, tmp_path, paint):
+    for colour in COLOURS:
+        paint(f"photos/{colour}.png", colour)
+    (tmp_path / "photos/bad.jpg").write_bytes(b"\xff\xd8")
+    done = octet("quantize", model, "--calibration", tmp_path / "photos", "-o", tmp_path / "q.onnx")
+    assert done.stderr.count("bad.jpg") == 1
+    assert "skipped 1 of 4" in done.stderr
+
+
 def test_a_wrong_count_of_labels_gives_both_numbers(octet, model, labels):
     labels.write_text("background\n" + LABELS)
     done = octet("classify", model, PHOTOGRAPH, "--labels", labels, status=1)

@@ -207,6 +207,15 @@ def test_a_truncated_or_oversized_file_is_named(preprocess, photo, kind):
     assert "93x70 pixels, past the limit of 99" in preprocess(file, "--max-pixels", 99, status=1)
 
 
+@pytest.mark.parametrize("size", [(8660, 5774), (30000, 200)])
+def test_a_huge_photograph_or_a_panorama_is_read(pixels, size):
+    image = Image.new("L", size, 40)
+    image.paste(200, (size[0] // 2, 0, *size))
+    crop = pixels(encode(image, "JPEG"))
+    np.testing.assert_allclose(crop[:, :100], 40, atol=2)
+    np.testing.assert_allclose(crop[:, 124:], 200, atol=2)
+
+
 def test_other_files_are_called_what_they_are(preprocess, photo):
     for file, name in [(encode(photo, "TIFF"), "TIFF"), (b"", "empty"), (b"<html>", "HTML")]:
         assert name in preprocess(file, status=1)
