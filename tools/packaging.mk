@@ -45,5 +45,5 @@ test-package: wheel
 test-source: configure package-tools
 	"$(VENV)/bin/python" -m pytest test/package/from_source.py $(ARGS)
 
-test-portability: build-all venv
+test-portability: build venv
 	JOBS=$(JOBS) MODEL="$(MODEL)" tools/test-portability.sh $(ON)

@@ -14,8 +14,8 @@ kernel_tests="test_int8 test_fp32"
 build() {
   folder=$1
   shift
-  cmake --preset release -B "$folder" --log-level=WARNING "$@" >/dev/null
-  # shellcheck disable=SC2086
+  CMAKE_CXX_COMPILER_LAUNCHER=$(command -v ccache || true) \
+    cmake --preset release -B "$folder" --log-level=WARNING "$@" ${CMAKE_ARGS:-} >/dev/null
   cmake --build "$folder" --parallel "${JOBS:-$(nproc)}" --target octet $kernel_tests
 }
 
@@ -61,6 +61,7 @@ prepare_expected_output() {
 case "${1:-}" in
   old-x86)
     tools/install-packages.sh qemu
+    cmake --build build/release --parallel "${JOBS:-$(nproc)}" --target $kernel_tests
     prepare_expected_output
     check build/release qemu-x86_64 -cpu Nehalem
     check build/release qemu-x86_64 -cpu Nehalem,+xsave,+avx,+avx2,+fma
