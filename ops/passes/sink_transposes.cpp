@@ -117,11 +117,31 @@ bool untranspose_pads(Editor& editor, Node& pad, const Permutation& perm) {
   return true;
 }
 
+// Makes a reduction over the spatial axes of a channels-last tensor one over those of its source.
+bool untranspose_pooled_axes(Editor& editor, Node& reduction, const Permutation& perm) {
+  const Tensor given = editor.constant(reduction.input(1));
+  const auto listed = given.type() == DataType::Int64 ? given.values<int64_t>() : reduction.attributes.integers("axes");
+  Permutation axes(listed.begin(), listed.end());
+  for (int64_t& axis : axes) axis += axis < 0 ? std::ssize(perm) : 0;
+  std::sort(axes.begin(), axes.end());
+  const Permutation all = identity(perm.size());
+  if (!std::equal(axes.begin(), axes.end(), all.begin() + 1, all.end() - 1)) return false;
+  axes.assign(all.begin() + 2, all.end());
+  if (given.defined()) {
+    const Tensor moved = make_tensor({std::ssize(axes)}, axes);
+    editor.set_input(reduction, 1, editor.add_constant(reduction.input(1), "transposed", moved));
+  } else {
+    reduction.attributes.set("axes", axes);
+  }
+  return true;
+}
+
 }  // namespace
 
 void sink_transpose(Editor& editor, Node& node) {
   if (node.is("Transpose")) return merge_transposes(editor, node);
-  const size_t count = node.is("Pad") ? 1 : elementwise_inputs(editor, node);
+  const bool reduces = is_any(node, {"ReduceMean", "ReduceMax"});
+  const size_t count = node.is("Pad") || reduces ? 1 : elementwise_inputs(editor, node);
   if (count == 0 || node.output() == ValueId::None) return;
   Permutation perm = permutation_of(editor.producer(node.input(0)));
   if (perm.empty() && count > 1) perm = permutation_of(editor.producer(node.input(1)));
@@ -131,13 +151,17 @@ void sink_transpose(Editor& editor, Node& node) {
   }
   if (node.is("Concat") && !untranspose_concat_axis(node, perm)) return;
   if (node.is("Pad") && !untranspose_pads(editor, node, perm)) return;
+  if (reduces && !untranspose_pooled_axes(editor, node, perm)) return;
 
   for (size_t i = 0; i < count; ++i) {
     editor.set_input(node, i, untranspose(editor, node.input(i), perm));
   }
-  const ValueId output = node.output();
-  editor.set_output(node, 0, editor.add_value(output, "channels_first"));
-  editor.add({"Transpose", {node.output()}, {output}, {{"perm", perm}}, node.opset});
+  if (reduces && node.attributes.integer("keepdims", 1) == 0) return;
+  // A new node, so that other rules see it once the Transposes before it are gone.
+  Node moved = node;
+  moved.outputs = {editor.add_value(node.output(), "channels_first")};
+  const ValueId result = editor.add(std::move(moved)).output();
+  editor.add({"Transpose", {result}, {node.output()}, {{"perm", perm}}, node.opset});
 }
 
 }  // namespace octet

@@ -1,0 +1,76 @@
+"""Real networks that PyTorch and NNCF quantized keep their answers, on the int8 provider."""
+
+import numpy as np
+import onnx
+import pytest
+import quantized_exports as exports
+
+from bench.zoo.classifiers import Classifier
+
+LAYERS = {"Conv", "Gemm", "MatMul"}
+
+
+def layers_outside_int8(octet, path):
+    steps = [step for step in octet.steps(path) if LAYERS & set(step["ops"])]
+    assert len(steps) == sum(node.op_type in LAYERS for node in onnx.load(path).graph.node)
+    return [step for step in steps if step["provider"] != "int8"]
+
+
+def assert_same_answer(actual, expected):
+    """The class is kept, and the logits differ as little as roundings that went the other way."""
+    assert actual.argmax() == expected.argmax()
+    assert np.linalg.norm(actual - expected) < 0.15 * np.linalg.norm(expected - expected.mean())
+
+
+def check_pytorch_export(octet, name, path):
+    logits, top = octet.run(path, {"input": exports.grace_hopper(name)})
+    assert_same_answer(logits, exports.pytorch_logits(path))
+    assert top[0, 0] == logits.argmax()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["resnet18", "resnet50", "resnext101_32x8d", "mobilenet_v3_large", "googlenet", "inception_v3"],
+)
+def test_pytorch_static(octet, name):
+    path = exports.pytorch_static(name)
+    check_pytorch_export(octet, name, path)
+    assert layers_outside_int8(octet, path) == []
+
+
+def test_pytorch_fake_quant(octet):
+    path = exports.pytorch_fake_quant("resnet50")
+    check_pytorch_export(octet, "resnet50", path)
+    # The file does not quantize what the last pool hands to the classifier.
+    assert all("Gemm" in step["ops"] for step in layers_outside_int8(octet, path))
+
+
+def test_lone_fake_quant(octet):
+    path = exports.lone_fake_quant()
+    (actual,) = octet.run(path, {"input": exports.grace_hopper("")})
+    np.testing.assert_allclose(actual, exports.pytorch_logits(path), atol=1e-6)
+
+
+def check_against_onnxruntime(octet, oracle, path):
+    feeds = {onnx.load(path).graph.input[0].name: exports.grace_hopper("")}
+    assert_same_answer(octet.run(path, feeds)[0], oracle(path, feeds)[0])
+    assert layers_outside_int8(octet, path) == []
+
+
+def test_shufflenet(octet, oracle):
+    """PyTorch cannot export this one quantized, so octet quantizes the fp32 export."""
+    check_against_onnxruntime(octet, oracle, Classifier("shufflenet_v2_x0_5").octet_int8())
+
+
+def test_nncf_mobilenet_v2(octet, oracle, test_data):
+    files = sorted(test_data("imagenet/calibration").iterdir())[::32]
+    images = np.concatenate([exports.photograph(file) for file in files])
+    source = test_data("models/pretrained/mobilenet_v2.onnx")
+    path = exports.nncf_onnx("mobilenet_v2", source, images, "performance")
+    check_against_onnxruntime(octet, oracle, path)
+
+
+def test_nncf_mobilenet_v3_with_asymmetric_activations(octet, oracle):
+    name = "mobilenet_v3_large"
+    path = exports.nncf_onnx(name, Classifier(name).fp32(), exports.calibration(name), "mixed")
+    check_against_onnxruntime(octet, oracle, path)
