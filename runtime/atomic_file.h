@@ -19,10 +19,13 @@ class AtomicFile {
   void commit();
 
  private:
+  /// Unless the file has a name, calls `create` with one after another until one is free.
+  template <typename Create>
+  void take_temporary_name(const Create& create);
   [[noreturn]] void fail_with_errno() const;
 
   std::filesystem::path path_;
-  std::filesystem::path temporary_;
+  std::filesystem::path temporary_;  ///< Empty while the file has no name.
   int descriptor_ = -1;
 };
 

@@ -23,6 +23,10 @@ constexpr int kHighestNestingLimit = 200;
 /// into constants, model-local functions inlined, and subgraph captures made explicit.
 Model load_model(const std::filesystem::path& path, const ReadLimits& limits = {});
 
+/// As `load_model`, for a model whose changed form will be saved at `output`. Refuses an `output`
+/// that is the model's own file or one that holds its weights.
+Model load_source_model(const std::filesystem::path& path, const std::filesystem::path& output);
+
 /// As `load_model`, from memory. External data is refused: there is no folder to look in.
 Model parse_model(std::span<const std::byte> bytes, const ReadLimits& limits = {});
 

@@ -10,6 +10,9 @@
 namespace octet {
 namespace {
 
+// About what a handle and the allocator add, which dominates when a Loop collects scalars.
+constexpr size_t kOverheadBytes = 384;
+
 struct TypeFacts {
   const char* name;
   size_t size;
@@ -47,7 +50,7 @@ Tensor::Tensor(DataType type, const Shape& shape)
     : type_(type), shape_(shape), size_(shape.elements()) {
   // An empty tensor still gets an address, so that memcpy and the like may be given it.
   const size_t bytes = std::max<size_t>(size_bytes(), 1);
-  auto block = std::make_shared<Charged<AlignedVector<std::byte>>>(bytes, bytes);
+  auto block = std::make_shared<Charged<AlignedVector<std::byte>>>(bytes + kOverheadBytes, bytes);
   data_ = block->storage.data();
   owner_ = std::move(block);
 }

@@ -5,6 +5,7 @@
 
 #include "providers/layout_conversion.h"
 #include "runtime/arena.h"
+#include "runtime/sanitizer.h"
 
 namespace octet {
 namespace {
@@ -190,7 +191,7 @@ class MemoryPlanner {
       const Slot& whole = plan_.slots[root(slot)];
       if (whole.storage != Slot::Storage::Arena) return;
       ArenaBlock& block = blocks[root(slot)];
-      if (block.bytes == 0) block = {byte_size(whole), time, time};
+      if (block.bytes == 0) block = {byte_size(whole) + kRedZoneBytes, time, time};
       block.last_use = time;
     };
     for (size_t time = 0; time < steps.size(); ++time) {

@@ -7,6 +7,7 @@
 #include "ops/passes/passes.h"
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
+#include "runtime/sanitizer.h"
 #include "session/executor.h"
 
 namespace octet {
@@ -48,7 +49,9 @@ void require_values_within(const Graph& graph, size_t limit) {
   }
 }
 
-size_t aligned(size_t bytes) { return round_up(static_cast<int64_t>(bytes), 2 * kAlignment); }
+size_t aligned(size_t bytes) {
+  return round_up(static_cast<int64_t>(bytes + kRedZoneBytes), 2 * kAlignment);
+}
 
 }  // namespace
 
@@ -114,7 +117,7 @@ void Plan::execute(const Run& run, RunState& state, SubgraphRunner& subgraphs) c
     const Step& step = steps_[i];
     const auto start = run.timings.empty() ? Clock::time_point() : Clock::now();
     switch (step.kind) {
-      case Step::Kind::Kernel: run_kernel(step, state, arena + memory_.arena_bytes); break;
+      case Step::Kind::Kernel: run_kernel(step, state, arena); break;
       case Step::Kind::Observe: {
         const BudgetScope unbudgeted;
         options_.observer->observe(step.info.name, tensor_in(step.input_slots[0], state));
@@ -165,8 +168,10 @@ Tensor Plan::tensor_in(size_t index, const RunState& state) const {
   return Tensor::view(slot.type, slot.shape, state.buffers[index].data);
 }
 
-void Plan::run_kernel(const Step& step, RunState& state, std::byte* scratch) const {
+void Plan::run_kernel(const Step& step, RunState& state, std::byte* arena) const {
   if (!step.claim.kernel) return;
+  if (kRedZoneBytes > 0) fence_in(step, state, arena);
+  std::byte* scratch = arena + memory_.arena_bytes;
   state.operands.clear();
   for (const size_t slot : step.input_slots) state.operands.push_back(state.buffers[slot]);
   for (const size_t slot : step.output_slots) state.operands.push_back(state.buffers[slot]);
@@ -174,6 +179,25 @@ void Plan::run_kernel(const Step& step, RunState& state, std::byte* scratch) con
   const size_t inputs = step.input_slots.size();
   step.claim.kernel->run({operands.first(inputs), operands.subspan(inputs), *options_.thread_pool,
                           scratch, scratch + shared_scratch_, thread_scratch_});
+  allow_access(arena, working_bytes());
+}
+
+void Plan::fence_in(const Step& step, const RunState& state, std::byte* arena) const {
+  forbid_access(arena, working_bytes());
+  for (const auto* slots : {&step.input_slots, &step.output_slots}) {
+    for (const size_t index : *slots) {
+      const Slot& slot = memory_.slots[index];
+      if (slot.storage != Slot::Storage::Arena || slot.shape.elements() == 0) continue;
+      const int64_t channels = slot.shape.size() > 1 ? slot.shape[1] : 1;
+      const int64_t extent = (slot.shape.elements() / channels - 1) * slot.pixel_stride + channels;
+      allow_access(state.buffers[index].data, extent * element_size(slot.type));
+    }
+  }
+  std::byte* scratch = arena + memory_.arena_bytes;
+  allow_access(scratch, step.claim.shared_scratch);
+  for (int thread = 0; thread < options_.thread_pool->threads(); ++thread) {
+    allow_access(scratch + shared_scratch_ + thread * thread_scratch_, step.claim.thread_scratch);
+  }
 }
 
 void Plan::run_dynamic(const Step& step, const Run& run, RunState& state,
@@ -186,10 +210,10 @@ void Plan::run_dynamic(const Step& step, const Run& run, RunState& state,
   } else {
     try {
       run.loops.require_room(step.node, inputs);
+      outputs = evaluate(step.node, inputs, &subgraphs);
     } catch (const Error& error) {
       fail_within(fmt::format("{} '{}'", step.node.op_type, step.node.name), error);
     }
-    outputs = evaluate(step.node, inputs, &subgraphs);
   }
   for (size_t i = 0; i < step.output_slots.size(); ++i) {
     const Slot& slot = memory_.slots[step.output_slots[i]];

@@ -57,7 +57,9 @@ class Plan {
   void prepare_results(const Run& run) const;
   void bind_slots(const Run& run, RunState& state, std::byte* arena) const;
   Tensor tensor_in(size_t slot, const RunState& state) const;
-  void run_kernel(const Step& step, RunState& state, std::byte* scratch) const;
+  void run_kernel(const Step& step, RunState& state, std::byte* arena) const;
+  /// Has AddressSanitizer report any access to the arena outside the step's operands and scratch.
+  void fence_in(const Step& step, const RunState& state, std::byte* arena) const;
   void run_dynamic(const Step& step, const Run& run, RunState& state,
                    SubgraphRunner& subgraphs) const;
   void collect_results(const Run& run, RunState& state) const;

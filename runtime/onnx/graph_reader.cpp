@@ -22,6 +22,16 @@ using Opsets = std::map<std::string, int>;
 // No operator has a quarter as many; lookups in `Attributes` are linear.
 constexpr int kMaxAttributes = 256;
 
+// Long names and lists are copied for each call of a function, so they count as further nodes.
+constexpr size_t kBytesPerInlinedNode = 256;
+
+size_t bytes_of_names(const proto::NodeProto& node) {
+  size_t bytes = node.name().size() + node.op_type().size() + node.domain().size();
+  for (const std::string& name : node.input()) bytes += name.size() + sizeof(ValueId);
+  for (const std::string& name : node.output()) bytes += name.size() + sizeof(Value) / 8;
+  return bytes;
+}
+
 // A graph under construction.
 struct Draft {
   Graph graph;
@@ -197,6 +207,7 @@ class GraphReader {
     Graph& graph = scope.draft.graph;
     graph.name = message.name();
     const size_t values = message.node_size() + message.initializer_size() + message.input_size();
+    count_if_inlined(message.initializer_size() + message.input_size());
     graph.values.reserve(values + values / 2);  // With room for what the passes add.
     graph.nodes.reserve(message.node_size());
     scope.names.reserve(values);
@@ -240,6 +251,10 @@ class GraphReader {
       fail(ErrorCode::LimitExceeded, "functions expand to more than the limit of {} nodes",
            limits_.max_inlined_nodes);
     }
+  }
+
+  void count_if_inlined(size_t nodes) {
+    if (calls_open_ > 0) require_inlined(inlined_nodes_ += nodes);
   }
 
   // How many nodes the calls among `nodes` bring in, so that too many are refused unexpanded.
@@ -297,8 +312,8 @@ class GraphReader {
 
   // Defines every output first, since a file may list its nodes in any order.
   void read_nodes(Repeated<proto::NodeProto>& nodes, Scope& scope) {
-    if (calls_open_ > 0) require_inlined(inlined_nodes_ += nodes.size());
     for (const proto::NodeProto& node : nodes) {
+      count_if_inlined(1 + bytes_of_names(node) / kBytesPerInlinedNode);
       for (const std::string& output : node.output()) {
         if (!output.empty()) define(scope, output);
       }
@@ -354,6 +369,10 @@ class GraphReader {
       if (!bound) continue;
       if (node.attributes.has(attribute.name())) {
         fail(ErrorCode::InvalidModel, "attribute '{}' is given twice", attribute.name());
+      }
+      if (calls_open_ > 0 && !bound->message->has_t()) {
+        count_if_inlined((attribute.name().size() + bound->message->ByteSizeLong()) /
+                         kBytesPerInlinedNode);
       }
       if (bound->message->type() == proto::AttributeProto::GRAPH) {
         Draft& draft = subgraphs.emplace_back(attribute.name(), Draft{{}, &scope.draft, {}}).second;

@@ -86,7 +86,7 @@ bool parse(google::protobuf::io::ZeroCopyInputStream& stream, uint64_t size,
          message.has_graph();
 }
 
-Model read_model(proto::ModelProto& message, TensorReader tensors, const ReadLimits& limits) {
+Model read_model(proto::ModelProto& message, TensorReader& tensors, const ReadLimits& limits) {
   Model model;
   model.ir_version = message.ir_version();
   model.model_version = message.model_version();
@@ -100,9 +100,8 @@ Model read_model(proto::ModelProto& message, TensorReader tensors, const ReadLim
   return model;
 }
 
-}  // namespace
-
-Model load_model(const std::filesystem::path& path, const ReadLimits& limits) {
+Model read_file(const std::filesystem::path& path, TensorReader& tensors,
+                const ReadLimits& limits) {
   const InputFile file(path);
   try {
     DescriptorStream source(file.descriptor());
@@ -111,10 +110,32 @@ Model load_model(const std::filesystem::path& path, const ReadLimits& limits) {
     if (!parse(stream, file.size(), message)) {
       refuse_bytes(file.read(0, std::min<uint64_t>(file.size(), kSignatureBytes)), file.size());
     }
-    return read_model(message, TensorReader(path), limits);
+    return read_model(message, tensors, limits);
   } catch (const Error& error) {
     fail_within(path.string(), error);
   }
+}
+
+}  // namespace
+
+Model load_model(const std::filesystem::path& path, const ReadLimits& limits) {
+  TensorReader tensors(path);
+  return read_file(path, tensors, limits);
+}
+
+Model load_source_model(const std::filesystem::path& path, const std::filesystem::path& output) {
+  const auto require_distinct = [&](const std::filesystem::path& file, std::string_view role) {
+    if (std::error_code missing; std::filesystem::equivalent(file, output, missing)) {
+      fail(ErrorCode::InvalidArgument, "the output {} {}; choose another name", output.string(),
+           role);
+    }
+  };
+  require_distinct(path, "is the source model");
+  TensorReader tensors(path);
+  Model model = read_file(path, tensors, {});
+  for (const std::filesystem::path& file : tensors.files())
+    require_distinct(file, "holds the weights of the source model");
+  return model;
 }
 
 Model parse_model(std::span<const std::byte> bytes, const ReadLimits& limits) {
@@ -125,7 +146,8 @@ Model parse_model(std::span<const std::byte> bytes, const ReadLimits& limits) {
     const auto* text = reinterpret_cast<const char*>(bytes.data());
     refuse_bytes({text, std::min(bytes.size(), kSignatureBytes)}, bytes.size());
   }
-  return read_model(message, TensorReader(std::nullopt), limits);
+  TensorReader tensors(std::nullopt);
+  return read_model(message, tensors, limits);
 }
 
 }  // namespace octet

@@ -83,16 +83,6 @@ void check_options(const QuantizeOptions& options) {
   }
 }
 
-/// Fails now rather than after minutes of work.
-void check_output(const std::filesystem::path& source, const std::filesystem::path& output) {
-  std::error_code missing;
-  if (std::filesystem::equivalent(source, output, missing)) {
-    fail(ErrorCode::InvalidArgument, "the output {} is the source model; choose another name",
-         output.string());
-  }
-  const AtomicFile trial(output);
-}
-
 /// Low agreement alone may only mean that the float model's own top scores are close.
 bool has_collapsed(const Comparison& check) {
   return check.sqnr_db < 6 ||
@@ -122,8 +112,8 @@ Job::Job(std::filesystem::path source, std::filesystem::path output, const Quant
       options_(options),
       bench_(options.threads, options.isa, options.progress) {
   check_options(options);
-  check_output(source_, output_);
-  model_ = load_model(source_);
+  model_ = load_source_model(source_, output_);
+  const AtomicFile trial(output_);  // Fails now rather than after minutes of work.
   if (is_quantized(model_.graph)) {
     fail(ErrorCode::InvalidArgument, "{} is quantized already", source_.string());
   }

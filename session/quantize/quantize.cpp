@@ -154,7 +154,7 @@ QuantizeResult quantize_dynamic(const std::filesystem::path& model,
 void remove_quantizers(const std::filesystem::path& model, const std::vector<NodeSelector>& nodes,
                        const std::filesystem::path& output) {
   const KernelFloatMode mode;
-  Model loaded = load_model(model);
+  Model loaded = load_source_model(model, output);
   if (!is_quantized(loaded.graph)) {
     fail(ErrorCode::InvalidArgument, "{} is not quantized", model.string());
   }

@@ -2,27 +2,19 @@
 
 #include <doctest/doctest.h>
 #include <octet/error.h>
-#include <unistd.h>
 
 #include <filesystem>
 
 #include "runtime/atomic_file.h"
 #include "runtime/input_file.h"
 #include "runtime/onnx_file.h"
+#include "test/runtime/folder.h"
 #include "test/support/graph_builder.h"
 
 namespace octet::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct Folder {
-  Folder() { fs::create_directories(path); }
-  ~Folder() { fs::remove_all(path); }
-  auto files() const { return std::distance(fs::directory_iterator(path), {}); }
-
-  fs::path path = fs::temp_directory_path() / ("octet-files-" + std::to_string(::getpid()));
-};
 
 std::string contents(const fs::path& path) {
   const InputFile file(path);
