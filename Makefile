@@ -10,6 +10,8 @@
 #   make test-package  the installed library, the .deb and the wheel, from outside the checkout
 #   make test-source   FetchContent and pip, from a git URL
 #   make test-portability ON=clang|conda|aarch64|old-x86
+#   make test-threads  the tests of concurrency under ThreadSanitizer
+#   make fuzz          libFuzzer on the readers and on whole runs, for 40 minutes; see ARGS=--help
 #   make lint          clang-format, clang-tidy, ruff and mypy
 #   make format        rewrites the sources as `make lint` wants them
 #   make bench         races ONNX Runtime and OpenVINO; see ARGS=--help
@@ -75,6 +77,7 @@ bench: build torch-venv
 	"$(TORCH_VENV)/bin/python" -m bench $(ARGS)
 
 include tools/packaging.mk
+include tools/reliability.mk
 
 clean:
 	rm -rf build

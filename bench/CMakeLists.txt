@@ -7,10 +7,13 @@ target_compile_options(bench_worker PRIVATE -O0)  # It only calls the library.
 add_executable(bench_peak peak.cpp)
 target_link_libraries(bench_peak PRIVATE octet::octet Threads::Threads)
 
+add_executable(bench_sessions sessions.cpp)
+target_link_libraries(bench_sessions PRIVATE octet::octet Threads::Threads)
+
 add_library(bench_cpuid_mask MODULE cpuid_mask.cpp)
 target_include_directories(bench_cpuid_mask PRIVATE ${PROJECT_SOURCE_DIR}/include)
 
-foreach(target bench_worker bench_peak bench_cpuid_mask)
+foreach(target bench_worker bench_peak bench_sessions bench_cpuid_mask)
   octet_configure_target(${target})
 endforeach()
-add_custom_target(bench_programs DEPENDS bench_worker bench_peak bench_cpuid_mask)
+add_custom_target(bench_programs DEPENDS bench_worker bench_peak bench_sessions bench_cpuid_mask)

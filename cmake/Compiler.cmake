@@ -25,6 +25,7 @@ set(OCTET_FLAGS_avx2 -mavx2 -mfma)
 set(OCTET_FLAGS_avxvnni ${OCTET_FLAGS_avx2} -mavxvnni)
 set(OCTET_FLAGS_avx512 ${OCTET_FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 set(OCTET_FLAGS_avx512vnni ${OCTET_FLAGS_avx512} -mavx512vnni)
+set(OCTET_KERNEL_OPTIMIZATION -O3 CACHE STRING "The optimization level of the kernel files")
 
 # Gives each kernel file in the list variable its flags, and drops the x86 ones on other CPUs.
 function(octet_apply_isa_flags list_name)
@@ -34,7 +35,7 @@ function(octet_apply_isa_flags list_name)
     list(FILTER kernels INCLUDE REGEX "_${isa}\\.cpp$")
     if(isa STREQUAL "portable" OR CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
       # g++ 12 warns about the deliberately undefined vectors in its own intrinsics.
-      set(flags ${OCTET_FLAGS_${isa}} -O3
+      set(flags ${OCTET_FLAGS_${isa}} ${OCTET_KERNEL_OPTIMIZATION}
         "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>"
         "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
       set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${flags}")

@@ -24,3 +24,8 @@ foreach(folder runtime ops passes quant providers/int8 providers/fp32 session vi
   endif()
 endforeach()
 target_compile_definitions(test_ops PRIVATE OCTET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+option(OCTET_BUILD_FUZZERS "Build the libFuzzer targets; the `fuzz` preset has their flags" OFF)
+if(OCTET_BUILD_FUZZERS)
+  add_subdirectory(fuzz)
+endif()
