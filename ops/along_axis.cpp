@@ -199,7 +199,7 @@ void run_running(const OpCall& call) {
   });
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kAlongAxisOps[] = {
     {"ArgMax", 1, infer_arg_extreme, run_arg_extreme<true>},
     {"ArgMin", 1, infer_arg_extreme, run_arg_extreme<false>},
     {"CumProd", 26, infer_running, run_running<Times, 1>},
@@ -212,6 +212,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> along_axis_ops() { return kOps; }
+std::span<const OpDef> along_axis_ops() { return kAlongAxisOps; }
 
 }  // namespace octet

@@ -229,7 +229,7 @@ void run_where(const OpCall& call) {
 constexpr auto kInferArithmetic = infer_binary<kNumbers>;
 constexpr auto kInferComparison = infer_binary<kNumbers, DataType::Bool>;
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kBinaryOps[] = {
     {"Add", 7, kInferArithmetic, run_binary<Plus>},
     {"And", 7, infer_binary<kBool>, run_as<uint64_t, std::bit_and<>>},
     {"BitShift", 11, infer_bit_shift, run_bit_shift},
@@ -258,6 +258,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> binary_ops() { return kOps; }
+std::span<const OpDef> binary_ops() { return kBinaryOps; }
 
 }  // namespace octet

@@ -35,7 +35,7 @@ void run_bit_cast(const OpCall& call) {
   std::memcpy(y.data(), call.inputs[0].data(), y.size_bytes());
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kCastOps[] = {
     {"BitCast", 26, infer_bit_cast, run_bit_cast},
     {"Cast", 6, infer_cast, run_cast},
     {"CastLike", 15, infer_cast_like, run_cast},
@@ -43,6 +43,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> cast_ops() { return kOps; }
+std::span<const OpDef> cast_ops() { return kCastOps; }
 
 }  // namespace octet

@@ -166,13 +166,13 @@ void run_conv_integer(const OpCall& call) {
            call.outputs[0]);
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kConvOps[] = {
     {"Conv", 1, infer_conv, run_conv},
     {"ConvInteger", 10, infer_conv_integer, run_conv_integer},
 };
 
 }  // namespace
 
-std::span<const OpDef> conv_ops() { return kOps; }
+std::span<const OpDef> conv_ops() { return kConvOps; }
 
 }  // namespace octet

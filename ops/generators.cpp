@@ -104,7 +104,7 @@ void run_one_hot(const OpCall& call) {
   }
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kGeneratorOps[] = {
     {"Constant", 1, infer_constant, run_constant},
     {"ConstantOfShape", 9, infer_constant_of_shape, run_constant_of_shape},
     {"OneHot", 9, infer_one_hot, run_one_hot},
@@ -113,6 +113,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> generator_ops() { return kOps; }
+std::span<const OpDef> generator_ops() { return kGeneratorOps; }
 
 }  // namespace octet

@@ -210,7 +210,7 @@ void run_non_zero(const OpCall& call) {
   });
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kIndexingOps[] = {
     {"Gather", 1, infer_gather, run_gather},
     {"GatherElements", 11, infer_gather_elements, run_gather_elements},
     {"GatherND", 11, infer_gather_nd, run_gather_nd},
@@ -222,6 +222,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> indexing_ops() { return kOps; }
+std::span<const OpDef> indexing_ops() { return kIndexingOps; }
 
 }  // namespace octet

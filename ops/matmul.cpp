@@ -227,7 +227,7 @@ void run_gemm(const OpCall& call) {
            c ? beta : 0, c ? matrices_of(c, c->shape(), y.shape()) : Matrices());
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kMatmulOps[] = {
     {"Gemm", 7, infer_gemm, run_gemm},
     {"MatMul", 1, infer_matmul, run_matmul},
     {"MatMulInteger", 10, infer_matmul_integer, run_matmul},
@@ -235,6 +235,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> matmul_ops() { return kOps; }
+std::span<const OpDef> matmul_ops() { return kMatmulOps; }
 
 }  // namespace octet

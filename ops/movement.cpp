@@ -244,7 +244,7 @@ void run_trilu(const OpCall& call) {
   }
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kMovementOps[] = {
     {"Concat", 4, infer_concat, run_concat},
     {"DepthToSpace", 1, infer_depth_to_space, run_depth_to_space},
     {"Expand", 8, infer_expand, run_expand},
@@ -306,6 +306,6 @@ SliceRanges slice_ranges(const Node& node, const Shape& input, const Tensor* sta
   return ranges;
 }
 
-std::span<const OpDef> movement_ops() { return kOps; }
+std::span<const OpDef> movement_ops() { return kMovementOps; }
 
 }  // namespace octet

@@ -276,7 +276,7 @@ void run_lrn(const OpCall& call) {
   }
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kNormalizationOps[] = {
     {"BatchNormalization", 7, infer_batch_normalization, run_batch_normalization},
     {"GroupNormalization", 18, infer_group_normalization, run_group_normalization},
     {"InstanceNormalization", 6, infer_instance_normalization, run_instance_normalization},
@@ -291,6 +291,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> normalization_ops() { return kOps; }
+std::span<const OpDef> normalization_ops() { return kNormalizationOps; }
 
 }  // namespace octet

@@ -78,7 +78,7 @@ void run_pad(const OpCall& call) {
   }
 }
 
-constexpr OpDef kOps[] = {{"Pad", 2, infer_pad, run_pad}};
+constexpr OpDef kPadOps[] = {{"Pad", 2, infer_pad, run_pad}};
 
 }  // namespace
 
@@ -110,6 +110,6 @@ Padding padding_of(const Node& node, const Shape& input, const Tensor* pads, con
   return padding;
 }
 
-std::span<const OpDef> pad_ops() { return kOps; }
+std::span<const OpDef> pad_ops() { return kPadOps; }
 
 }  // namespace octet

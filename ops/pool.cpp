@@ -133,7 +133,7 @@ void run_lp_pool(const OpCall& call) {
   });
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kPoolOps[] = {
     {"AveragePool", 1, infer_average_pool, run_average_pool},
     {"LpPool", 2, infer_lp_pool, run_lp_pool},
     {"MaxPool", 1, infer_max_pool, run_max_pool},
@@ -141,6 +141,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> pool_ops() { return kOps; }
+std::span<const OpDef> pool_ops() { return kPoolOps; }
 
 }  // namespace octet

@@ -222,7 +222,7 @@ void run_dynamic_quantize(const OpCall& call) {
   if (call.has_output(2)) fill_elements(call.outputs[2], zero_point);
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kQuantizationOps[] = {
     {"DequantizeLinear", 10, infer_dequantize, run_dequantize},
     {"DequantizeLinear", 1, infer_dequantize, run_dequantize, OpKind::Compute, kMicrosoftDomain},
     {"DynamicQuantizeLinear", 11, infer_dynamic_quantize, run_dynamic_quantize},
@@ -232,6 +232,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> quantization_ops() { return kOps; }
+std::span<const OpDef> quantization_ops() { return kQuantizationOps; }
 
 }  // namespace octet

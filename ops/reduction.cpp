@@ -157,22 +157,22 @@ void run_global_lp_pool(const OpCall& call) {
   });
 }
 
-constexpr auto kInferNumber = infer_reduction<kNumbers>;
+constexpr auto kInferFold = infer_reduction<kNumbers>;
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kReductionOps[] = {
     {"GlobalAveragePool", 1, infer_global_pool, run_real<mean>},
     {"GlobalLpPool", 2, infer_global_pool, run_global_lp_pool},
     {"GlobalMaxPool", 1, infer_global_pool, run_extreme<Larger>},
-    {"ReduceL1", 1, kInferNumber, run_exact<PlusMagnitude, 0>},
-    {"ReduceL2", 1, kInferNumber, run_real<euclidean_norm>},
-    {"ReduceLogSum", 1, kInferNumber, run_real<log_sum>},
-    {"ReduceLogSumExp", 1, kInferNumber, run_real<log_sum_exp>},
+    {"ReduceL1", 1, kInferFold, run_exact<PlusMagnitude, 0>},
+    {"ReduceL2", 1, kInferFold, run_real<euclidean_norm>},
+    {"ReduceLogSum", 1, kInferFold, run_real<log_sum>},
+    {"ReduceLogSumExp", 1, kInferFold, run_real<log_sum_exp>},
     {"ReduceMax", 1, infer_reduction<kNumbers | kBool>, run_extreme<Larger>},
-    {"ReduceMean", 1, kInferNumber, run_real<mean>},
+    {"ReduceMean", 1, kInferFold, run_real<mean>},
     {"ReduceMin", 1, infer_reduction<kNumbers | kBool>, run_extreme<Smaller>},
-    {"ReduceProd", 1, kInferNumber, run_exact<Times, 1>},
-    {"ReduceSum", 1, kInferNumber, run_exact<Plus, 0>},
-    {"ReduceSumSquare", 1, kInferNumber, run_exact<PlusSquare, 0>},
+    {"ReduceProd", 1, kInferFold, run_exact<Times, 1>},
+    {"ReduceSum", 1, kInferFold, run_exact<Plus, 0>},
+    {"ReduceSumSquare", 1, kInferFold, run_exact<PlusSquare, 0>},
 };
 
 }  // namespace
@@ -187,6 +187,6 @@ uint32_t reduced_axes(const Node& node, size_t rank, const Tensor* axes) {
   return mask != 0 || node.attributes.integer("noop_with_empty_axes", 0) != 0 ? mask : all;
 }
 
-std::span<const OpDef> reduction_ops() { return kOps; }
+std::span<const OpDef> reduction_ops() { return kReductionOps; }
 
 }  // namespace octet

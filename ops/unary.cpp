@@ -172,7 +172,7 @@ void run_clip(const OpCall& call) {
 constexpr auto kInferFloat = infer_unary<kFloats>;
 constexpr auto kInferNumber = infer_unary<kNumbers>;
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kUnaryOps[] = {
     {"Abs", 6, kInferNumber, run_exact<Magnitude>},
     {"Acos", 7, kInferFloat, run_real<std::acos>},
     {"Acosh", 9, kInferFloat, run_real<std::acosh>},
@@ -220,6 +220,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> unary_ops() { return kOps; }
+std::span<const OpDef> unary_ops() { return kUnaryOps; }
 
 }  // namespace octet

@@ -126,7 +126,7 @@ void infer_size(const InferContext& context) {
 
 void run_size(const OpCall& call) { store(call.outputs[0], 0, count_of(call.inputs[0])); }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kViewOps[] = {
     {"Dropout", 7, infer_dropout, run_dropout, OpKind::View},
     {"Flatten", 1, infer_flatten, copy_input, OpKind::View},
     {"Identity", 1, infer_identity, copy_input, OpKind::View},
@@ -139,6 +139,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> view_ops() { return kOps; }
+std::span<const OpDef> view_ops() { return kViewOps; }
 
 }  // namespace octet

@@ -158,6 +158,28 @@ TEST_CASE("a damaged node is refused, or its kernel fills its outputs and stays 
   }
 }
 
+TEST_CASE("inference without the elements describes the same outputs, or none") {
+  for (const Example& example : examples()) {
+    INFO(example.call.op);
+    const Node node = example.call.node();
+    const std::vector<Tensor> inputs = example.call.tensors();
+    const std::vector<Tensor> results = evaluate(node, inputs);
+    // Bit `i` of `known` says whether input `i` has its elements.
+    for (unsigned known = 0; known < 1U << inputs.size(); ++known) {
+      std::vector<TensorInfo> infos(inputs.size());
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        infos[i] = {inputs[i].type(), inputs[i].shape(), known >> i & 1 ? &inputs[i] : nullptr};
+      }
+      std::vector<TensorInfo> outputs(results.size());
+      find_op(node)->infer({node, infos, outputs});
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (outputs[i].type == DataType::Undefined) continue;
+        CHECK((outputs[i].type == results[i].type() && outputs[i].shape == results[i].shape()));
+      }
+    }
+  }
+}
+
 TEST_CASE("no operator is defined twice for one opset") {
   const auto same = [](const OpDef& a, const OpDef& b) {
     return a.domain == b.domain && a.name == b.name && a.first_opset == b.first_opset;

@@ -1,5 +1,6 @@
 #include "test/ops/one_node.h"
 
+#include <cmath>
 #include <sstream>
 
 #include "ops/elements.h"
@@ -50,7 +51,7 @@ std::string format_tensor(const Tensor& tensor) {
       // Adding zero drops the sign of a zero.
       const Wide value = Reader<Wide>(tensor)[i] + 0;
       if constexpr (std::is_floating_point_v<Wide>) {
-        text += value == value ? fmt::format(" {:.5g}", value) : " nan";
+        text += std::isnan(value) ? " nan" : fmt::format(" {:.5g}", value);
       } else {
         text += fmt::format(" {}", value);
       }
