@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "quant/channel_errors.h"
 #include "quant/disjoint_sets.h"
 #include "quant/moments.h"
+#include "quant/rewriter.h"
 #include "quant/units.h"
 #include "runtime/fail.h"
 #include "runtime/tensor_values.h"
@@ -14,6 +16,13 @@ namespace {
 
 using Channels = ChannelClasses::Channels;
 
+/// Whether the node has constants of its own with which to supply a gain.
+bool scales_each_channel(const Graph& graph, const Node& node) {
+  const auto varies = [&](ValueId v) { return graph.constant(v) && graph.constant(v)->size() > 1; };
+  return is_layer(node) || node.is("BatchNormalization") || node.is("LayerNormalization") ||
+         (node.is("Mul") && std::any_of(node.inputs.begin(), node.inputs.end(), varies));
+}
+
 /// Follows channels forward from the nodes that can scale them. A value that any reader cannot
 /// follow or undo is fixed.
 class ChannelTracer {
@@ -22,12 +31,19 @@ class ChannelTracer {
       : graph_(graph), statistics_(statistics), target_(target), uses_(graph) {}
 
   ChannelClasses trace() {
+    const std::map<NodeId, Layer> activations = fused_activations();
     for (size_t i = 0; i < graph_.nodes.size(); ++i) {
       const Node& node = graph_.nodes[i];
       const NodeSettings settings = target_.settings(graph_, node);
       const bool untouchable = !settings.ignored.empty() || settings.input_range ||
                                !node.domain.empty() || node.outputs.size() != 1;
-      const size_t followed = untouchable ? 0 : follow(static_cast<NodeId>(i));
+      size_t followed = 0;
+      if (const auto ended = activations.find(static_cast<NodeId>(i)); ended != activations.end()) {
+        start(node.output(), ended->second.channel_axis, ended->second.channels());
+        result_.multiplied.insert(node.output());
+      } else if (!untouchable) {
+        followed = follow(static_cast<NodeId>(i));
+      }
       for (size_t input = followed; input < node.inputs.size(); ++input) fix(node.inputs[input]);
     }
     for (const ValueId output : graph_.outputs) fix(output);
@@ -41,6 +57,29 @@ class ChannelTracer {
   }
 
  private:
+  /// The last node of each activation, such as swish, that is fused with a layer and lets no gain
+  /// through. A Mul after it would be fused as well.
+  std::map<NodeId, Layer> fused_activations() const {
+    std::map<NodeId, Layer> ends;
+    if (!target_.profile.fused.contains("ScaleShift")) return ends;
+    const auto bends = [&](NodeId id) {
+      const Node& node = graph_[id];
+      if (is_clamp(graph_, node)) return clamp_limits(graph_, node).first != 0;
+      if (node.is("Mul")) return !graph_.constant(node.input(0)) && !graph_.constant(node.input(1));
+      return node.is("Gelu") || node.is("HardSwish") || node.is("Swish");
+    };
+    for (const Unit& unit : find_units(graph_, uses_, target_.profile)) {
+      const Node& head = graph_[unit.nodes[0]];
+      const std::optional<Layer> layer = as_layer(graph_, uses_, unit.nodes[0]);
+      if (layer && InputMoments::supports(head) && target_.settings(graph_, head).ignored.empty() &&
+          std::any_of(unit.nodes.begin(), unit.nodes.end(), bends) &&
+          !scales_each_channel(graph_, graph_[unit.nodes.back()])) {
+        ends.emplace(unit.nodes.back(), *layer);
+      }
+    }
+    return ends;
+  }
+
   const Channels* channels(ValueId value) const {
     const auto entry = result_.values.find(value);
     return entry == result_.values.end() ? nullptr : &entry->second;
@@ -75,9 +114,13 @@ class ChannelTracer {
   /// For a node whose constants can undo any gain on `input` and supply any on its output.
   size_t restart(const Node& node, ValueId input, int axis, size_t inputs, size_t outputs) {
     if (!has_channels(input, axis, inputs)) fix(input);
-    Channels& fresh = result_.values[node.output()] = {axis, {}};
-    while (fresh.classes.size() < outputs) fresh.classes.push_back(result_.count++);
+    start(node.output(), axis, outputs);
     return 2;
+  }
+
+  void start(ValueId value, int axis, size_t count) {
+    Channels& fresh = result_.values[value] = {axis, {}};
+    while (fresh.classes.size() < count) fresh.classes.push_back(result_.count++);
   }
 
   bool pass(const Node& node, ValueId input) {
@@ -98,9 +141,7 @@ class ChannelTracer {
     if (const std::optional<Layer> layer = as_layer(graph_, uses_, id)) {
       const bool plain_bias = node.input(2) == ValueId::None || layer->bias_node == id;
       if (!InputMoments::supports(node) || !plain_bias) return 0;
-      const Shape& weights = layer->weights.shape();
-      const auto inputs = static_cast<size_t>(weights[1 - layer->weight_axis]) * layer->groups;
-      return restart(node, input, layer->channel_axis, inputs, layer->channels());
+      return restart(node, input, layer->channel_axis, layer->input_channels(), layer->channels());
     }
     if (node.is("BatchNormalization") || node.is("LayerNormalization")) {
       const Tensor* gamma = graph_.constant(node.input(1));
@@ -162,7 +203,10 @@ class ChannelTracer {
   }
 
   size_t follow_arithmetic(const Node& node) {
-    const bool swapped = graph_.constant(node.input(0)) || !channels(node.input(0));
+    // Of a map and a gate that is broadcast over it, the map carries the gain.
+    const bool gate_first = shape(node.input(0)) != shape(node.output()) &&
+                            shape(node.input(1)) == shape(node.output());
+    const bool swapped = graph_.constant(node.input(0)) || !channels(node.input(0)) || gate_first;
     const ValueId a = node.input(swapped && !graph_.constant(node.input(1)) ? 1 : 0);
     const ValueId b = node.input(a == node.input(0) ? 1 : 0);
     if (const Tensor* constant = graph_.constant(b)) {
@@ -266,6 +310,45 @@ void scale_weights(Graph& graph, const Layer& layer, std::vector<float> in,
   weights = graph.add_constant(graph[weights].name, matrix.to_tensor(shape, layer.weight_axis));
 }
 
+/// The shape of a constant with one element for each channel of the layer that `value` comes from.
+Shape channel_shape(const Graph& graph, const Uses& uses, ValueId value) {
+  while (uses.producer(value) != NodeId::None) {
+    if (const std::optional<Layer> layer = as_layer(graph, uses, uses.producer(value))) {
+      std::vector<int64_t> dims(layer->weights.shape().size() - 1, 1);
+      dims[0] = static_cast<int64_t>(layer->channels());
+      return dims;
+    }
+    const Node& node = graph[uses.producer(value)];
+    value = node.input(graph.constant(node.input(0)) ? 1 : 0);
+    require_fit(value != ValueId::None);
+  }
+  require_fit(false);
+  return {};
+}
+
+/// Puts a Mul by ones after each node that must give a gain, and can neither make nor pass one.
+void add_multipliers(Graph& graph, const ChannelGains& gains) {
+  const auto has_gains = [&](ValueId v) { return !gains_of(graph, v, gains).empty(); };
+  const Uses uses(graph);
+  Rewriter rewriter(graph);
+  for (Node node : graph.nodes) {
+    const ValueId output = node.output();
+    if (!has_gains(output) || scales_each_channel(graph, node) ||
+        std::any_of(node.inputs.begin(), node.inputs.end(), has_gains)) {
+      rewriter.keep(std::move(node));
+      continue;
+    }
+    const Shape shape = channel_shape(graph, uses, output);
+    const Tensor ones = make_tensor(shape, std::vector<float>(shape[0], 1));
+    const ValueId unscaled = node.outputs[0] = rewriter.value(output, "_unscaled");
+    const int opset = node.opset;
+    rewriter.keep(std::move(node));
+    rewriter.keep(
+        {"Mul", {unscaled, rewriter.constant(ones, output, "_gains")}, {output}, {}, opset});
+  }
+  rewriter.finish();
+}
+
 }  // namespace
 
 ChannelClasses find_channel_classes(const Graph& graph, const StatisticsTable& statistics,
@@ -278,12 +361,13 @@ std::vector<float> gains_of(const Graph& graph, ValueId value, const ChannelGain
   if (entry == gains.end()) return {};
   std::vector<float> factors;
   for (const char step : entry->second) {
-    factors.push_back(static_cast<float>(std::exp2((step - '0') / double{kGainStepsPerOctave})));
+    factors.push_back(static_cast<float>(std::exp2((step - '0') / double{kStepsPerOctave})));
   }
   return factors;
 }
 
 void apply_gains(Graph& graph, const ChannelGains& gains) {
+  add_multipliers(graph, gains);
   const Uses uses(graph);
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     Node& node = graph.nodes[i];

@@ -4,6 +4,7 @@
 // because constants upstream can supply the gain and constants downstream can undo it.
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "quant/placement.h"
@@ -24,19 +25,19 @@ struct ChannelClasses {
   std::map<ValueId, Channels> values;
   /// Outputs of Clip from 0, with the upper limit. A gain is sound while it keeps them below that.
   std::map<ValueId, float> ceilings;
+  /// Values whose gain needs a new Mul, as their producer has no constants to take it.
+  std::set<ValueId> multiplied;
   size_t count = 1;  ///< Above every class.
 };
 
 ChannelClasses find_channel_classes(const Graph& graph, const StatisticsTable& statistics,
                                     const Target& target);
 
-/// Gains are whole numbers of these steps to the doubling.
-constexpr int kGainStepsPerOctave = 6;
-
 /// The gains of one value; empty if it has none.
 std::vector<float> gains_of(const Graph& graph, ValueId value, const ChannelGains& gains);
 
-/// Changes constants so that the values have these gains. Throws if they do not fit the graph.
+/// Changes constants, and adds a Mul where there are none, so that the values have these gains.
+/// Throws if they do not fit the graph.
 void apply_gains(Graph& graph, const ChannelGains& gains);
 
 }  // namespace octet::quant

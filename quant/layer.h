@@ -50,6 +50,10 @@ struct Layer {
   size_t bias_input = 0;
 
   size_t channels() const { return static_cast<size_t>(weights.shape()[weight_axis]); }
+  /// Not for ConvTranspose.
+  size_t input_channels() const {
+    return static_cast<size_t>(weights.shape()[1 - weight_axis]) * groups;
+  }
   Matrix matrix() const { return {weights, weight_axis}; }
   /// Empty without a bias.
   std::vector<float> bias(const Graph& graph) const;

@@ -67,8 +67,8 @@ class QdqWriter {
 
   void add_parameters(const Quantizer& quantizer) {
     const Profile& profile = target_.profile;
-    const Encoding encoding = encode_range(
-        quantizer_range(graph_, quantizer, statistics_, tuning_.ranges, profile), profile);
+    const Encoding encoding =
+        encode_range(quantizer_range(graph_, quantizer, statistics_, tuning_, profile), profile);
     const ValueId base = quantizer.values[0];
     const Tensor zero_point = make_zero_point(profile.activation_type, encoding.zero_point);
     const Parameters parameters{encoding.scale,
@@ -216,12 +216,19 @@ class QdqWriter {
 }  // namespace
 
 Range quantizer_range(const Graph& graph, const Quantizer& quantizer,
-                      const StatisticsTable& statistics, const RangeMethod& method,
+                      const StatisticsTable& statistics, const Tuning& tuning,
                       const Profile& profile) {
   if (quantizer.fixed) return *quantizer.fixed;
   TensorStatistics all;
-  for (const ValueId value : quantizer.measured) all.merge(*statistics.find(graph[value].name));
-  const Range chosen = choose_range(all, method, profile);
+  Range chosen;
+  for (const ValueId value : quantizer.measured) {
+    if (const auto given = tuning.chosen.find(graph[value].name); given != tuning.chosen.end()) {
+      chosen.include(given->second);
+    } else {
+      all.merge(*statistics.find(graph[value].name));
+    }
+  }
+  chosen.include(choose_range(all, tuning.ranges, profile));
   const Range useful = quantizer.useful.value_or(chosen);
   return {std::max(chosen.low, std::min(useful.low, 0.0f)),
           std::min(chosen.high, std::max(useful.high, 0.0f))};

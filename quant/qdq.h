@@ -15,11 +15,13 @@ struct Tuning {
   RangeMethod ranges;
   /// For layers of the outermost graph. Any other is rounded to nearest.
   std::map<NodeId, RoundedWeights> weights = {};
+  /// By value name, ranges to use in place of the method's.
+  std::map<std::string, Range> chosen = {};
 };
 
 /// The range that a quantizer covers.
 Range quantizer_range(const Graph& graph, const Quantizer& quantizer,
-                      const StatisticsTable& statistics, const RangeMethod& method,
+                      const StatisticsTable& statistics, const Tuning& tuning,
                       const Profile& profile);
 
 WeightFormat weight_format(const Graph& graph, const Node& node, const Target& target);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "quant/slice.h"
 #include "session/quantize/search.h"
@@ -7,16 +8,18 @@
 namespace octet::quant {
 namespace {
 
+/// The mean of each channel of a layer's output, for each item.
 class ChannelMeans {
  public:
-  explicit ChannelMeans(const Layer& layer) : axis_(layer.channel_axis), sums_(layer.channels()) {}
+  explicit ChannelMeans(const Layer& layer) : axis_(layer.channel_axis), means_(layer.channels()) {}
 
   void add(const Tensor& tensor) {
     const AxisSplit split(tensor.shape(), axis_);
-    if (split.channels != sums_.size()) return;
+    if (split.channels != means_.size()) return;
+    std::vector<double> totals(split.channels);
     const float* value = tensor.values<float>().data();
     for (size_t o = 0; o < split.outer; ++o) {
-      for (double& total : sums_) {
+      for (double& total : totals) {
         // Four sums at once, since each addition waits for the last.
         float sums[4] = {};
         size_t i = 0;
@@ -27,23 +30,41 @@ class ChannelMeans {
         total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
       }
     }
-    count_ += static_cast<double>(split.outer * split.inner);
+    for (size_t c = 0; c < totals.size(); ++c) {
+      means_[c].push_back(totals[c] / static_cast<double>(split.outer * split.inner));
+    }
   }
 
-  /// What to add to each of `other`'s means to get these; zero where either is unknown.
+  /// What to add to each of `other`'s channels to get these; zero where either is unknown.
   std::vector<float> minus(const ChannelMeans& other) const {
-    std::vector<float> shifts(sums_.size());
-    for (size_t c = 0; c < shifts.size(); ++c) {
-      const auto shift = static_cast<float>(sums_[c] / count_ - other.sums_[c] / other.count_);
-      shifts[c] = std::isfinite(shift) ? shift : 0;
+    std::vector<float> shifts;
+    for (size_t c = 0; c < means_.size(); ++c) {
+      std::vector<double> gaps;
+      for (size_t i = 0; i < std::min(means_[c].size(), other.means_[c].size()); ++i) {
+        const double gap = means_[c][i] - other.means_[c][i];
+        if (std::isfinite(gap)) gaps.push_back(gap);
+      }
+      shifts.push_back(static_cast<float>(common_part(std::move(gaps))));
     }
     return shifts;
   }
 
  private:
+  /// The mean of the middle half, since one clipped item says nothing of the rest; shrunk towards
+  /// zero by as much as chance could explain.
+  static double common_part(std::vector<double> gaps) {
+    if (gaps.empty()) return 0;
+    std::sort(gaps.begin(), gaps.end());
+    const auto middle = std::span(gaps).subspan(gaps.size() / 4, gaps.size() - gaps.size() / 4 * 2);
+    const auto count = static_cast<double>(middle.size());
+    const double mean = std::accumulate(middle.begin(), middle.end(), 0.0) / count;
+    const double spread = middle.back() - middle.front();
+    const double chance = spread * spread / count / 2;
+    return mean * mean > chance ? mean - chance / mean : 0;
+  }
+
   int axis_;
-  std::vector<double> sums_;
-  double count_ = 0;
+  std::vector<std::vector<double>> means_;
 };
 
 /// Runs a graph a little at a time on some items, keeping only the values that the rest will need,

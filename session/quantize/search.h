@@ -29,6 +29,7 @@ struct Candidate {
 };
 
 struct SearchData {
+  std::vector<Tensors> all;
   std::vector<Tensors> fitting;    ///< What the corrections learn from.
   std::vector<Tensors> held_back;  ///< What candidates are measured on.
 };

@@ -1,0 +1,1 @@
+"""`make bench-accuracy`: what each quantizer loses on pretrained classifiers."""
