@@ -15,6 +15,7 @@
 #   make lint          clang-format, clang-tidy, ruff and mypy
 #   make format        rewrites the sources as `make lint` wants them
 #   make bench         races ONNX Runtime and OpenVINO; see ARGS=--help
+#   make bench-accuracy  what octet, ONNX Runtime and NNCF lose in quantizing; see docs/accuracy.md
 
 BUILD := build/release
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/octet
@@ -75,6 +76,10 @@ format: venv
 bench: build torch-venv
 	cmake --build $(BUILD) --parallel $(JOBS) --target bench_programs
 	"$(TORCH_VENV)/bin/python" -m bench $(ARGS)
+
+.PHONY: bench-accuracy
+bench-accuracy: build torch-venv
+	"$(TORCH_VENV)/bin/python" -m bench.accuracy $(ARGS)
 
 include tools/packaging.mk
 include tools/reliability.mk

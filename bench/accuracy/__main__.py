@@ -70,7 +70,10 @@ def measure(subject: Subject) -> Row:
         data = subject.recipe.folder("validation")
         compared = octet("compare", subject.file(), model, "--data", data, "--layer-samples", 0)
         foreign = score(expected, peers.onnxruntime_logits(subject, model))
-        scores = [[compared["mean_kl"], compared["top1_agreement"]], [foreign.kl, foreign.agreement]]
+        scores = [
+            [compared["mean_kl"], compared["top1_agreement"]],
+            [foreign.kl, foreign.agreement],
+        ]
         path.write_text(json.dumps(scores))
 
     # The scores hold for as long as neither the file nor the program that runs it changes.

@@ -1,6 +1,7 @@
 #include "session/quantize/items.h"
 
 #include <algorithm>
+#include <cstring>
 #include <string_view>
 
 #include "quant/output_error.h"
@@ -90,13 +91,21 @@ bool BatchSplitter::rows_are_independent(const Tensors& batch, const Tensors& la
 void ItemPool::offer(const Tensors& item) {
   const uint64_t hash = hash_of(item);
   if (hash >= least_dropped_ || kept_.contains(hash)) return;
-  for (const Tensor& tensor : item) kept_[hash].push_back(tensor.clone());
+  kept_[hash] = item;
   bytes_ += bytes_of(item);
+  Tensors spare;
   while (kept_.size() > kMostItems || (bytes_ > kMostBytes && kept_.size() > 1)) {
-    const auto last = std::prev(kept_.end());
-    least_dropped_ = last->first;
-    bytes_ -= bytes_of(last->second);
-    kept_.erase(last);
+    auto last = kept_.extract(std::prev(kept_.end()));
+    least_dropped_ = last.key();
+    bytes_ -= bytes_of(last.mapped());
+    if (last.key() == hash) return;
+    spare = std::move(last.mapped());
+  }
+  // Taking over a dropped item's memory keeps the heap from fragmenting over a long data set.
+  for (size_t i = 0; i < item.size(); ++i) {
+    const bool fits = i < spare.size() && spare[i].shape() == item[i].shape();
+    if (fits) std::memcpy(spare[i].data(), item[i].data(), item[i].size_bytes());
+    kept_[hash][i] = fits ? spare[i] : item[i].clone();
   }
 }
 

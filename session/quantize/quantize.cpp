@@ -54,10 +54,10 @@ Candidate plain_candidate(std::shared_ptr<const Calibrated> source, const Target
   return candidate;
 }
 
-QuantizeResult finish(Job& job, Candidate best, const Samples& held_back,
+QuantizeResult finish(Job& job, Candidate best, const Samples& checked,
                       const QuantizeOptions& options) {
   if (has_budget(options)) {
-    const Samples& samples = options.validation.size() > 0 ? options.validation : held_back;
+    const Samples& samples = options.validation.size() > 0 ? options.validation : checked;
     const Judge judge(job.graph(), samples, options.labels, job.bench());
     if (!meet_budget(best, job.target(), options.budget, judge, job.bench())) {
       job.result().warnings.emplace_back("the budget does not hold even with every layer in float");
@@ -65,7 +65,7 @@ QuantizeResult finish(Job& job, Candidate best, const Samples& held_back,
   }
   job.survey(best.source->statistics);
   return job.finish(std::move(best.quantized), {best.recipe(), best.source->gains},
-                    best.source->statistics, held_back);
+                    best.source->statistics, checked);
 }
 
 void refuse_corrections(const QuantizeOptions& options) {
@@ -106,9 +106,10 @@ QuantizeResult quantize(const std::filesystem::path& model, const Samples& calib
   const SearchData data = hold_back(pool.items());
   Candidate best = needs_search(options) ? search(plain, job.target(), data, options, job.bench())
                                          : plain_candidate(plain, job.target(), options);
+  // The held-back items are too few to tell whether a budget holds.
+  const std::vector<Tensors>& checked = has_budget(options) ? data.all : data.held_back;
   return finish(job, std::move(best),
-                keeps_items ? to_samples(job.graph(), data.held_back) : some_of(calibration),
-                options);
+                keeps_items ? to_samples(job.graph(), checked) : some_of(calibration), options);
 }
 
 CalibrationStatistics calibrate(const std::filesystem::path& model, const Samples& calibration,

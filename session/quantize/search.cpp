@@ -177,9 +177,6 @@ class Search {
     }
     const OutputError error = judge_.measure(candidate.quantized).error;
     const double loss = error.loss();
-    if (getenv("QDEBUG"))
-      fmt::print(stderr, "{:.1f}s loss {:.6f} kl {:.5f} sqnr {:.2f} {}\n", clock() / 1e6, loss,
-                 error.mean_kl(), error.sqnr_db(), candidate.recipe());
     bench_.report("trying recipes", std::min(++tried_, kMostCandidates), kMostCandidates);
     // Within each family the safer come first, and a few samples cannot tell small differences.
     constexpr double kLeastGain = 1.03;

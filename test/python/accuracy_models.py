@@ -48,7 +48,9 @@ def uneven_channels(path):
     stem = net.conv("stem", "x", net.weights(16, 3, 3, 3) * rows, spread / 10)
     x = net.conv("expand", stem, net.weights(16, 16, 1, 1) * rows / columns, spread / 10)
     x = net.node("Clip", "relu6", x, 0.0, 6.0)
-    x = net.node("Relu", "relu", net.conv("depthwise", x, net.weights(16, 1, 3, 3) / rows, group=16))
+    x = net.node(
+        "Relu", "relu", net.conv("depthwise", x, net.weights(16, 1, 3, 3) / rows, group=16)
+    )
     x = net.conv("project", x, net.weights(16, 16, 1, 1) * rows, spread / 10)
     x = net.conv("head", net.node("Add", "sum", x, stem), net.weights(32, 16, 1, 1) / columns)
     net.classify(net.node("Relu", "last", x), 32)

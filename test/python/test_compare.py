@@ -75,7 +75,9 @@ def test_the_worst_layer_is_found_whoever_wrote_the_file(octet, data, tmp_path, 
 def test_models_that_differ_are_refused(octet, data, tmp_path):
     first = models.uneven_channels(tmp_path / "a.onnx")
     second = models.transformer_block(tmp_path / "b.onnx")
-    assert "output 'y' has shape" in octet("compare", first, second, "--data", data, status=1).stderr
+    assert (
+        "output 'y' has shape" in octet("compare", first, second, "--data", data, status=1).stderr
+    )
 
 
 def test_the_report_does_not_replace_a_model(octet, data, tmp_path):
