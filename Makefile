@@ -7,6 +7,7 @@
 #   make wheel         a self-contained Python wheel, in build/dist
 #   make test          the C++ and Python tests; ARGS go to pytest
 #   make test-models   real exporters' models, checked against PyTorch (slow the first time)
+#   make test-sanitize the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make test-package  the installed library, the .deb and the wheel, from outside the checkout
 #   make test-source   FetchContent and pip, from a git URL
 #   make test-portability ON=clang|conda|aarch64|old-x86
@@ -28,7 +29,7 @@ ARGS ?=
 CXX_FOLDERS := include runtime ops quant providers session vision capi cli python examples bench test
 CXX_FILES = $(shell find $(wildcard $(CXX_FOLDERS)) -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build build-all configure venv torch-venv test test-models lint format bench clean
+.PHONY: build build-all configure venv torch-venv test test-models test-sanitize lint format bench clean
 .NOTPARALLEL:
 
 build: configure
@@ -51,6 +52,13 @@ torch-venv:
 test: build-all venv
 	ctest --preset release --parallel $(JOBS)
 	"$(VENV)/bin/python" -m pytest test/python $(ARGS)
+
+# With clang, which instruments several times faster than g++.
+test-sanitize:
+	@tools/install-packages.sh build sanitize
+	@cmake --preset sanitize --log-level=WARNING >/dev/null
+	cmake --build --preset sanitize --parallel $(JOBS)
+	ctest --preset sanitize --parallel $(JOBS)
 
 test-models: build torch-venv
 	"$(TORCH_VENV)/bin/python" -m pytest test/models $(ARGS)

@@ -1,22 +1,26 @@
 #!/bin/sh
-# Usage: install-packages.sh build|python|lint|package|clang|qemu|aarch64
-# Installs the Debian or Ubuntu packages of that group that are missing. Where it cannot, it names
+# Usage: install-packages.sh GROUP...
+# Installs the Debian or Ubuntu packages of those groups that are missing. Where it cannot, it names
 # them and carries on, since they may have come from elsewhere, such as conda-forge.
 set -eu
 
-case "${1:-}" in
-  build)
-    packages="g++ make cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev
-      libonnx-dev libxsimd-dev libfmt-dev libcli11-dev nlohmann-json3-dev libstb-dev libwebp-dev
-      doctest-dev" ;;
-  python) packages="python3 python3-venv ca-certificates" ;;
-  lint) packages="clang-format clang-tidy" ;;
-  package) packages="dpkg-dev file python3-dev" ;;
-  clang) packages="clang" ;;
-  qemu) packages="qemu-user" ;;
-  aarch64) packages="g++-aarch64-linux-gnu" ;;
-  *) echo "usage: $0 build|python|lint|package|clang|qemu|aarch64" >&2; exit 2 ;;
-esac
+packages=""
+for group in "$@"; do
+  case $group in
+    build)
+      packages="$packages g++ make cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev
+        libonnx-dev libxsimd-dev libfmt-dev libcli11-dev nlohmann-json3-dev libstb-dev libwebp-dev
+        doctest-dev" ;;
+    python) packages="$packages python3 python3-venv ca-certificates" ;;
+    sanitize) packages="$packages clang libclang-rt-dev" ;;
+    lint) packages="$packages clang-format clang-tidy" ;;
+    package) packages="$packages dpkg-dev file python3-dev" ;;
+    clang) packages="$packages clang" ;;
+    qemu) packages="$packages qemu-user" ;;
+    aarch64) packages="$packages g++-aarch64-linux-gnu" ;;
+    *) echo "$0: no group of packages is named $group" >&2; exit 2 ;;
+  esac
+done
 
 command -v apt-get >/dev/null || exit 0
 

@@ -16,6 +16,7 @@ fi
 
 if [ ! -e "$stamp" ]; then
   echo "Installing $requirements into $folder"
-  "$folder/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements"
+  "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
+    -r "$requirements"
   touch "$stamp"
 fi

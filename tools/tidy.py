@@ -47,6 +47,17 @@ def files_read(build: Path) -> dict[str, list[Path]]:
     }
 
 
+def without_precompiled_header(flags: list[str]) -> list[str]:
+    """clang cannot read the one that g++ made, and every file must stand without it."""
+    kept: list[str] = []
+    for flag in flags:
+        if flag.endswith("cmake_pch.hxx"):
+            kept.pop()  # Its -include.
+        elif flag not in ("-Winvalid-pch", "-fpch-preprocess"):
+            kept.append(flag)
+    return kept
+
+
 def find_sources(root: Path, build: Path, cache: Path) -> list[Source]:
     version = subprocess.check_output(["clang-tidy", "--version"], text=True)
     settings = [version, digest(root / ".clang-tidy"), digest(Path(__file__))]
@@ -57,6 +68,7 @@ def find_sources(root: Path, build: Path, cache: Path) -> list[Source]:
         words = shlex.split(entry["command"])
         output = words.index("-o")
         flags, target = words[1:output], words[output + 1]
+        flags = without_precompiled_header(flags)
         if path.is_relative_to(build):
             continue  # Generated code.
         stamp = None

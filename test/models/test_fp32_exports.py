@@ -2,11 +2,19 @@
 
 import pytest
 
-from bench.zoo.exported import EXPORT_BATCH, NETWORKS
+from bench.zoo.exported import EXPORT_BATCH, NETWORKS, TWO_VARIANTS
 
 HEAVY_OPERATORS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU"}
+# Quick to export, and between them most kinds of layer.
+LIGHT = {"mnist", "prelu", "several_io", "lstm", "super_resolution", "dcgan_generator"}
+LIGHT |= {"split_concat", "mobilenet_v3_large"}
 EXPORTS = [
-    pytest.param(network, variant, id=f"{network.name}-{variant}")
+    pytest.param(
+        network,
+        variant,
+        id=f"{network.name}-{variant}",
+        marks=[pytest.mark.light] if network.name in LIGHT and variant in TWO_VARIANTS else [],
+    )
     for network in NETWORKS
     for variant in network.variants
 ]
