@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from bench.zoo import samples
 from bench.zoo.samples import Array, Feeds
@@ -35,6 +36,13 @@ def channels_last(height: int, width: int, batch: int = 1) -> Array:
     return image(height, width, batch).transpose(0, 2, 3, 1).copy()
 
 
+def printed_page(size: int) -> Array:
+    """NCHW lines of text. On anything else, a text detector's output is all zeros."""
+    page = Image.new("RGB", (size, size), "white")
+    ImageDraw.Draw(page).text((20, 20), "Eight bits\n\nmake an octet", "black", font_size=36)
+    return np.asarray(page, np.float32).transpose(2, 0, 1)[None].copy() / 127.5 - 1
+
+
 def audio(rate: int = 16000, batch: int = 1) -> Feeds:
     """32 ms of sound for Silero's voice detector, with its 4 ms of context."""
     return {
@@ -55,7 +63,7 @@ THIRD_PARTY = (
     Published("mtcnn_rnet", lambda: {"input_2": channels_last(24, 24, batch=16)}),
     Published("mtcnn_onet", lambda: {"input_3": channels_last(48, 48, batch=4)}),
     Published("ppocr_mobile_v2_cls", lambda: {"x": image(48, 192)}),
-    Published("ppocr_mobile_v2_det", lambda: {"x": image(320, 320)}),
+    Published("ppocr_mobile_v2_det", lambda: {"x": printed_page(320)}),
     Published("silero_vad", audio),
     Published("squeezenet_fp16", lambda: {"data_0": (64 * image(224, 224)).astype(np.float16)}),
     Published("super-resolution-10", lambda: {"input": image(224, 224)[:, :1]}),
