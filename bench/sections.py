@@ -17,6 +17,7 @@ from bench.report import count_of_threads
 from bench.run import Run, Work, figure, on_one_file, with_amx_held
 from bench.zoo import classifiers, exported, published
 from bench.zoo.classifiers import Classifier
+from bench.zoo.dynamic import MODELS as DYNAMIC_MODELS
 from bench.zoo.matmul import MatMul
 
 CLASSIFIERS = [Classifier(name) for name in classifiers.NAMES]
@@ -136,6 +137,18 @@ def matmul(run: Run) -> None:
         run.race(product.name, entrants, expected, Work(product.multiply_adds, "int8"))
 
 
+def dynamic(run: Run) -> None:
+    """sequence models; each engine runs the file from its own dynamic quantizer"""
+    for model in run.chosen(DYNAMIC_MODELS):
+        entrants = {
+            OCTET: Entrant(OCTET, model.octet_int8),
+            ONNXRUNTIME: Entrant(ONNXRUNTIME, model.onnxruntime_int8),
+        }
+        source = model.source
+        expected = oracle.expect_quantized(source.file(), model.octet_int8(), source.feeds())
+        run.race(model.name, entrants, expected)
+
+
 def _cold_start(engine: str, model: Path, expected: oracle.Expectation) -> dict[str, str]:
     times, memories = [], []
     for _ in range(3):
@@ -199,5 +212,5 @@ def models(run: Run) -> None:
 
 SECTIONS: dict[str, Callable[[Run], None]] = {
     section.__name__: section
-    for section in (peak, int8, pipelines, fp32, avx2, shapes, matmul, startup, footprint, models)
+    for section in (peak, int8, pipelines, fp32, avx2, shapes, matmul, dynamic, startup, footprint, models)
 }

@@ -1,0 +1,39 @@
+"""Sequence models, as each tool quantizes them with no calibration data."""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.paths import BUILD, CACHE, cached
+from bench.zoo import exported, published
+
+
+@dataclass(frozen=True)
+class Dynamic:
+    source: exported.Network | published.MiniLm
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    def onnxruntime_int8(self) -> Path:
+        def make(path: Path) -> None:
+            from onnxruntime import quantization
+
+            quantization.quant_pre_process(self.source.file(), path, skip_symbolic_shape=True)
+            quantization.quantize_dynamic(path, path)
+
+        return cached(CACHE / "bench" / f"{self.name}.ort-dynamic.onnx", make)
+
+    def octet_int8(self) -> Path:
+        path = CACHE / "bench" / f"{self.name}.octet-dynamic.onnx"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        command = [BUILD / "octet", "quantize", self.source.file(), "--dynamic", "-o", path]
+        subprocess.run([str(word) for word in command], check=True, stdout=subprocess.DEVNULL)
+        return path
+
+
+MODELS = [
+    Dynamic(published.MiniLm()),
+    *(Dynamic(network) for network in exported.NETWORKS if network.name in ("lstm", "gru")),
+]
