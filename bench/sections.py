@@ -212,5 +212,17 @@ def models(run: Run) -> None:
 
 SECTIONS: dict[str, Callable[[Run], None]] = {
     section.__name__: section
-    for section in (peak, int8, pipelines, fp32, avx2, shapes, matmul, dynamic, startup, footprint, models)
+    for section in (
+        peak,
+        int8,
+        pipelines,
+        fp32,
+        avx2,
+        shapes,
+        matmul,
+        dynamic,
+        startup,
+        footprint,
+        models,
+    )
 }

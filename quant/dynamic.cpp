@@ -1,10 +1,12 @@
 // Dynamic quantization, in the form that ONNX Runtime writes and every runtime therefore knows.
 
 #include "ops/passes/passes.h"
+#include "quant/norm_spread.h"
 #include "quant/qdq.h"
 #include "quant/stored_weights.h"
 #include "quant/subgraphs.h"
 #include "runtime/fail.h"
+#include "runtime/tensor_values.h"
 
 namespace octet::quant {
 namespace {
@@ -62,10 +64,16 @@ class DynamicWriter {
             node.attributes.real("alpha", 1) == 1 && node.attributes.real("beta", 1) == 1);
   }
 
-  /// The codes, scale and zero point of a value. Its readers share them.
-  const std::vector<ValueId>& quantized(ValueId value) {
+  /// The codes, scale and zero point of a value divided by its spread. Its readers share them.
+  const std::vector<ValueId>& quantized(ValueId value, std::vector<float> spread) {
     std::vector<ValueId>& outputs = quantized_[value];
     if (outputs.empty()) {
+      if (!spread.empty()) {
+        for (float& factor : spread) factor = 1 / factor;
+        const ValueId factors =
+            rewriter_.constant(make_tensor({std::ssize(spread)}, spread), value, "_evener");
+        value = rewriter_.add("Mul", {value, factors}, value, "_even");
+      }
       outputs = {rewriter_.value(value, "_quantized"), rewriter_.value(value, "_scale"),
                  rewriter_.value(value, "_zero_point")};
       rewriter_.add_into("DynamicQuantizeLinear", {value}, outputs);
@@ -74,11 +82,15 @@ class DynamicWriter {
   }
 
   void write_product(const Layer& layer, const Node& node) {
-    const Matrix matrix = layer.matrix();
+    Matrix matrix = layer.matrix();
+    const std::vector<float> spread = norm_spread(graph_, uses_, node.input(0), matrix.columns);
+    for (size_t r = 0; r < matrix.rows; ++r) {
+      for (size_t c = 0; c < spread.size(); ++c) matrix.row(r)[c] *= spread[c];
+    }
     const Shape shape{static_cast<int64_t>(matrix.columns), static_cast<int64_t>(matrix.rows)};
     const RoundedWeights rounded =
         round_to_nearest(matrix.to_tensor(shape, 1), 1, weight_format(graph_, node, target_));
-    const std::vector<ValueId>& input = quantized(node.input(0));
+    const std::vector<ValueId>& input = quantized(node.input(0), spread);
     const ValueId weights = node.input(1);
     const ValueId result = node.output();
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
 #include "quant/prepare.h"
 #include "quant/rewriter.h"
@@ -83,13 +84,47 @@ void upgrade_resize(const Graph& graph, Node& node) {
   }
 }
 
+bool is_softmax(const Node& node) { return is_any(node, {"Softmax", "LogSoftmax", "Hardmax"}); }
+
+/// The ranks of values: as calibration saw them, or else as the outermost graph's inputs imply.
+class Ranks {
+ public:
+  Ranks(const Graph& graph, const StatisticsTable& statistics) : statistics_(statistics) {
+    const auto is_old_softmax = [](const Node& node) {
+      return is_softmax(node) && node.opset < kQuantizedOpset;
+    };
+    if (std::none_of(graph.nodes.begin(), graph.nodes.end(), is_old_softmax)) return;
+    std::vector<TensorInfo> inputs;
+    for (const ValueId id : graph.inputs) {
+      if (!graph[id].shape) return;
+      Shape& shape = inputs.emplace_back(TensorInfo{graph[id].type, *graph[id].shape}).shape;
+      std::replace(shape.begin(), shape.end(), int64_t{-1}, int64_t{2});
+    }
+    try {
+      for (const Value& value : specialize(graph, inputs).values) {
+        if (value.shape) inferred_[value.name] = std::ssize(*value.shape);
+      }
+    } catch (const Error&) {
+      inferred_.clear();  // The model does not take such small inputs.
+    }
+  }
+
+  std::optional<int64_t> of(const std::string& value) const {
+    if (const TensorStatistics* seen = statistics_.find(value)) return std::ssize(seen->shape);
+    const auto entry = inferred_.find(value);
+    return entry == inferred_.end() ? std::nullopt : std::optional(entry->second);
+  }
+
+ private:
+  const StatisticsTable& statistics_;
+  std::map<std::string, int64_t> inferred_;
+};
+
 /// These used to treat every axis from `axis` on as one.
-void upgrade_softmax(const Graph& graph, Node node, const StatisticsTable& statistics,
-                     Rewriter& rewriter) {
+void upgrade_softmax(const Graph& graph, Node node, const Ranks& ranks, Rewriter& rewriter) {
   const int64_t axis = node.attributes.integer("axis", 1);
-  const TensorStatistics* seen = statistics.find(graph[node.output()].name);
   node.attributes.set("axis", int64_t{-1});
-  if (axis == -1 || (seen && axis + 1 == std::ssize(seen->shape))) {
+  if (axis == -1 || ranks.of(graph[node.output()].name) == axis + 1) {
     return rewriter.keep(std::move(node));
   }
   const ValueId result = node.output();
@@ -105,8 +140,7 @@ bool has_16_bits(const Graph& graph, const Node& node) {
   return is_q_or_dq(node) && zero_point && element_size(zero_point->type()) == 2;
 }
 
-void upgrade_node(const Graph& graph, Node node, const StatisticsTable& statistics,
-                  Rewriter& rewriter) {
+void upgrade_node(const Graph& graph, Node node, const Ranks& ranks, Rewriter& rewriter) {
   if (!node.domain.empty() || node.opset >= kQuantizedOpset) return rewriter.keep(std::move(node));
   if ((node.is("Scan") && node.opset < 9) || node.opset < 7) {
     fail(ErrorCode::Unsupported, "{} is of opset {}, which is too old to quantize",
@@ -120,9 +154,7 @@ void upgrade_node(const Graph& graph, Node node, const StatisticsTable& statisti
   if (node.is("Dropout")) node.attributes.erase("ratio");
   if (node.is("BatchNormalization")) node.attributes.erase("spatial");
   node.opset = kQuantizedOpset;
-  if (node.is("Softmax") || node.is("LogSoftmax") || node.is("Hardmax")) {
-    return upgrade_softmax(graph, std::move(node), statistics, rewriter);
-  }
+  if (is_softmax(node)) return upgrade_softmax(graph, std::move(node), ranks, rewriter);
   rewriter.keep(std::move(node));
 }
 
@@ -131,9 +163,10 @@ void upgrade_node(const Graph& graph, Node node, const StatisticsTable& statisti
 void upgrade_opset(Model& model, const StatisticsTable& statistics) {
   int& opset = model.opsets[""];
   opset = std::max(opset, kQuantizedOpset);
+  const Ranks ranks(model.graph, statistics);
   edit_graphs(model.graph, [&](Graph& graph) {
     Rewriter rewriter(graph);
-    for (const Node& node : graph.nodes) upgrade_node(graph, node, statistics, rewriter);
+    for (const Node& node : graph.nodes) upgrade_node(graph, node, ranks, rewriter);
     rewriter.finish();
     for (Node& node : graph.nodes) {
       if (opset < kFirst16BitOpset && has_16_bits(graph, node)) {

@@ -150,3 +150,20 @@ def test_onnx_runtimes_dynamic_lstm_runs_in_int8(octet, tmp_path, per_channel):
     assert result.counts["DynamicQuantizeLSTM"] == 1
     assert [step["provider"] for step in octet.steps(result.path)] == ["int8"]
     assert result.error() < 0.02
+
+
+def test_dynamic_evens_out_the_channels_of_a_layer_norm(octet, tmp_path):
+    """One channel is 100 times the rest, and its weights are as much smaller."""
+    net, sizes = Net(), np.array([100.0] + [1.0] * (WIDTH - 1))
+    x = net.op("LayerNormalization", net.input("x", [6, WIDTH]), sizes, sizes / 10)
+    model = net.model(net.op("MatMul", x, net.weights(WIDTH, 8) / sizes[:, None]))
+    assert Job(octet, tmp_path, model).quantize("--dynamic").error() < 0.03
+
+
+@pytest.mark.parametrize(("axis", "reshapes"), [(2, 0), (1, 1)])
+def test_an_old_softmax_is_flattened_only_if_it_must_be(octet, tmp_path, axis, reshapes):
+    net = Net(11)
+    x = net.op("MatMul", net.input("x", ["n", 3, WIDTH]), net.weights(WIDTH, 8))
+    result = Job(octet, tmp_path, net.model(net.op("Softmax", x, axis=axis))).quantize("--dynamic")
+    assert result.counts["Reshape"] == reshapes
+    assert result.error() < 0.03
