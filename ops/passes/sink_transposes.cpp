@@ -120,7 +120,8 @@ bool untranspose_pads(Editor& editor, Node& pad, const Permutation& perm) {
 // Makes a reduction over the spatial axes of a channels-last tensor one over those of its source.
 bool untranspose_pooled_axes(Editor& editor, Node& reduction, const Permutation& perm) {
   const Tensor given = editor.constant(reduction.input(1));
-  const auto listed = given.type() == DataType::Int64 ? given.values<int64_t>() : reduction.attributes.integers("axes");
+  const auto listed = given.type() == DataType::Int64 ? given.values<int64_t>()
+                                                      : reduction.attributes.integers("axes");
   Permutation axes(listed.begin(), listed.end());
   for (int64_t& axis : axes) axis += axis < 0 ? std::ssize(perm) : 0;
   std::sort(axes.begin(), axes.end());

@@ -35,7 +35,7 @@ def prefix(shell, tmp_path_factory):
 
 @pytest.fixture
 def resnet(workspace, test_data):
-    """Adds resnet.onnx, a few photographs to calibrate on, and tabby.jpg. Gives the cats' classes."""
+    """Adds resnet.onnx, photographs to calibrate on, and tabby.jpg. Gives the cats' classes."""
     (workspace / "resnet.onnx").symlink_to(pretrained("resnet18", test_data))
     (workspace / "few").mkdir()
     for name in ("astronaut", "coffee", "flower", "pagoda"):

@@ -114,7 +114,9 @@ TEST_CASE_FIXTURE(Simplify, "the transposes around channels-last layers cancel")
 
 TEST_CASE_FIXTURE(Simplify, "a mean over a channels-last map reads the map before its Transpose") {
   const ValueId x = node("Transpose", {floats({2, 3, 4, 5})}, {{"perm", Ints{0, 2, 3, 1}}});
-  const auto mean = [&](const Ints& axes, int64_t keep) { return node("ReduceMean", {x, ints(axes)}, {{"keepdims", keep}}); };
+  const auto mean = [&](const Ints& axes, int64_t keep) {
+    return node("ReduceMean", {x, ints(axes)}, {{"keepdims", keep}});
+  };
   CHECK(simplified({mean({-2, 1}, 0)}) == "ReduceMean");
   CHECK(simplified({mean({1, 2}, 1)}) == "ReduceMean Transpose");
   CHECK(simplified({mean({1, 3}, 0)}) == "Transpose ReduceMean");

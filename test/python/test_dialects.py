@@ -200,7 +200,9 @@ def microsoft_cases():
 
     def add_without_zero_point(net):
         a, b = (net.input(net.integers(np.int8, *shape)) for shape in ((4, 5), (5,)))
-        return net.QLinearAdd(a, grid[0], np.int8(3), b, grid[0], np.int8(0), np.float32(0.07), **ms)
+        return net.QLinearAdd(
+            a, grid[0], np.int8(3), b, grid[0], np.int8(0), np.float32(0.07), **ms
+        )
 
     def old_softmax(net):
         return net.QLinearSoftmax(

@@ -32,7 +32,8 @@ double output_error(const Tensor& inputs, const Tensor& weights, const RoundedWe
       double error = rounded.bias_shift.empty() ? 0 : rounded.bias_shift[c];
       for (size_t k = 0; k < width; ++k) {
         const size_t at = c * width + k;
-        error += x[row * width + k] * (static_cast<float>(codes[at]) * rounded.scale(c) - exact[at]);
+        error +=
+            x[row * width + k] * (static_cast<float>(codes[at]) * rounded.scale(c) - exact[at]);
       }
       sum += error * error;
     }

@@ -112,7 +112,8 @@ class Grower {
     // The int8 provider rounds a shift to a whole unit of the sum, which these factors keep exact.
     const auto factors = [&](const Shape& shape) {
       Tensor tensor(DataType::Float32, shape);
-      for (float& value : tensor.values<float>()) value = static_cast<float>(pick({-4, -1, 0, 2, 4, 4})) / 4;
+      for (float& value : tensor.values<float>())
+        value = static_cast<float>(pick({-4, -1, 0, 2, 4, 4})) / 4;
       return quantized_ ? g_.constant(tensor) : each(shape);
     };
     if (chance(25)) return g_.node("Mul", {x, factors({channels, 1, 1})});
