@@ -27,7 +27,7 @@ class Result:
 @dataclass(frozen=True)
 class Pace:
     turns: int = 5
-    turn_ms: float = 100
+    turn_ms: float = 60
 
 
 @contextlib.contextmanager
