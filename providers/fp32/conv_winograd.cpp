@@ -24,9 +24,9 @@ constexpr int64_t kSkew = 16;
 int64_t tiles_along(const WindowAxis& axis) { return divide_up(axis.output, kWinogradOutput); }
 
 /// Each panel holds a matrix for each point.
-std::shared_ptr<const PackedFloats> pack_filters(ClaimContext& context, const Conv& conv,
-                                                 const FilterMatrices& filters,
-                                                 const Panels& panels) {
+std::shared_ptr<const PackedFloats> transform_filters(ClaimContext& context, const Conv& conv,
+                                                      const FilterMatrices& filters,
+                                                      const Panels& panels) {
   const Routines& routines = routines_for(context.isa());
   const std::string recipe = fmt::format("fp32 winograd {}", conv.groups);
   return context.packed<PackedFloats>(conv.weights, recipe, [&] {
@@ -54,7 +54,7 @@ class WinogradConv final : public Kernel {
         epilogue_(context, claim, Layout::ChannelsLast, conv.bias),
         panels_(routines_, kWinogradPoints * channels_, filters.output_channels(),
                 filters.groups()),
-        weights_(pack_filters(context, conv, filters, panels_)),
+        weights_(transform_filters(context, conv, filters, panels_)),
         tiles_(conv.batch * tiles_along(window_.y) * tiles_along(window_.x)) {
     const int threads = context.threads();
     const bool small = panels_.size() / filters.groups() <= kSmallWeights;

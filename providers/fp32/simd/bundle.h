@@ -8,7 +8,7 @@
 namespace octet::fp32 {
 namespace {
 
-constexpr int kBundleSize = 4;
+inline constexpr int kBundleSize = 4;
 
 /// The members are no array, because g++ 12 would keep that in memory.
 struct Bundle {

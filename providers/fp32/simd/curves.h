@@ -8,13 +8,13 @@
 namespace octet::fp32 {
 namespace {
 
-constexpr int kMantissaBits = 23;
+inline constexpr int kMantissaBits = 23;
 /// ln 2 in two parts; the first is short enough that its products with exponents are exact.
-constexpr float kLn2High = 0.693359375f;
-constexpr float kLn2Low = -2.12194440e-4f;
+inline constexpr float kLn2High = 0.693359375f;
+inline constexpr float kLn2Low = -2.12194440e-4f;
 
 /// Adding this rounds to an integer, and leaves that integer in the low bits.
-constexpr float kRounder = 0x1.8p23f;
+inline constexpr float kRounder = 0x1.8p23f;
 
 /// The polynomial with these coefficients, the constant one first.
 template <typename V, typename... Rest>

@@ -9,9 +9,9 @@ namespace {
 
 /// Output pixels at a time: enough independent sums to hide an FMA's latency, and few enough that
 /// a filter row fits beside them in 16 registers.
-constexpr int kDepthwisePixels = 7;
+inline constexpr int kDepthwisePixels = 7;
 /// Enough elements to repay the call of an activation.
-constexpr int64_t kFinishedAtOnce = 1024;
+inline constexpr int64_t kFinishedAtOnce = 1024;
 
 /// Some output pixels of a row, and one vector of their channels.
 template <typename SomeLanes>

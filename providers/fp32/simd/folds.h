@@ -44,7 +44,7 @@ OCTET_INLINE void with_folder(Fold fold, const Body& body) {
   }
 }
 
-constexpr int kFoldVectors = 4;
+inline constexpr int kFoldVectors = 4;
 
 template <typename F, int kVectors, typename SomeLanes>
 OCTET_INLINE void fold_window(const WindowFold& job, const float* in, SomeLanes lanes, float* out) {

@@ -8,7 +8,7 @@
 namespace octet::fp32 {
 namespace {
 
-constexpr int kPanelVectors = kLanes == 16 ? 4 : 2;
+inline constexpr int kPanelVectors = kLanes == 16 ? 4 : 2;
 
 /// As many rows as leave registers for the weights, and for the rows' addresses.
 constexpr int tile_rows(int vectors) {
@@ -50,7 +50,7 @@ struct Tile {
   }
 };
 
-alignas(64) constexpr float kZeros[kMaxPanelWidth] = {};
+alignas(64) inline constexpr float kZeros[kMaxPanelWidth] = {};
 
 /// Computes `tiles` tiles, one below the other.
 template <int kRows, int kVectors>

@@ -29,7 +29,7 @@ using Arch = xsimd::default_arch;
 
 using Vector = xsimd::batch<float, Arch>;
 using Integers = xsimd::batch<int32_t, Arch>;
-constexpr int64_t kLanes = Vector::size;
+inline constexpr int64_t kLanes = Vector::size;
 
 constexpr int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 constexpr int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }

@@ -9,8 +9,8 @@
 namespace octet::fp32 {
 namespace {
 
-constexpr float kPointA = 0.70710678f;
-constexpr float kPointB = 1.41421356f;
+inline constexpr float kPointA = 0.70710678f;
+inline constexpr float kPointB = 1.41421356f;
 
 OCTET_INLINE Vector add_scaled(Vector x, float factor, Vector y) {
   return fma(Vector(factor), y, x);
