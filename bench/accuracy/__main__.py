@@ -3,13 +3,12 @@
 import argparse
 import hashlib
 import json
+import os
 import statistics
 import subprocess
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -59,36 +58,47 @@ class Row:
         return self.octet.kl / min(peer.kl for peer in self.peers.values() if peer)
 
 
-def measure(subject: Subject) -> Row:
+def run_octet(subject: Subject) -> dict[str, Any]:
+    """Quantizes with no options, and runs the file in octet and in ONNX Runtime."""
     model = RESULTS / f"{subject.name}.octet.onnx"
-    calibration = subject.recipe.folder("calibration")
-    start = time.perf_counter()
-    made = octet("quantize", subject.file(), "--calibration", calibration, "-o", model)
-    seconds = time.perf_counter() - start
+    source, calibration = subject.file(), subject.recipe.folder("calibration")
+    start = os.times()
+    made = octet("quantize", source, "--calibration", calibration, "-o", model)
+    end = os.times()
+    data = subject.recipe.folder("validation")
+    compared = octet("compare", source, model, "--data", data, "--layer-samples", 0)
+    foreign = score(peers.float_logits(subject), peers.onnxruntime_logits(subject, model))
+    total = made["quantized_layers"] + len(made["float_layers"])
+    return {
+        "own": [compared["mean_kl"], compared["top1_agreement"]],
+        "foreign": [foreign.kl, foreign.agreement],
+        "recipe": made["recipe"],
+        "layers": f"{made['quantized_layers']} of {total}",
+        "seconds": sum(end[2:4]) - sum(start[2:4]),  # The children's user and system time.
+    }
+
+
+def octet_result(subject: Subject) -> dict[str, Any]:
+    """Kept for as long as the program does not change."""
+    key = hashlib.sha256((BUILD / "octet").read_bytes()).hexdigest()[:16]
+    path = RESULTS / f"{subject.name}.octet-{key}.json"
+    cached(path, lambda new: new.write_text(json.dumps(run_octet(subject))))
+    result: dict[str, Any] = json.loads(path.read_text())
+    return result
+
+
+def measure(subject: Subject) -> Row:
+    result = octet_result(subject)
     expected = peers.float_logits(subject)
-
-    def run_both(path: Path) -> None:
-        data = subject.recipe.folder("validation")
-        compared = octet("compare", subject.file(), model, "--data", data, "--layer-samples", 0)
-        foreign = score(expected, peers.onnxruntime_logits(subject, model))
-        scores = [
-            [compared["mean_kl"], compared["top1_agreement"]],
-            [foreign.kl, foreign.agreement],
-        ]
-        path.write_text(json.dumps(scores))
-
-    # The scores hold for as long as neither the file nor the program that runs it changes.
-    key = hashlib.sha256(model.read_bytes() + (BUILD / "octet").read_bytes()).hexdigest()[:16]
-    own, foreign = json.loads(cached(RESULTS / f"{subject.name}.{key}.json", run_both).read_text())
-    others = {peer: peers.peer_logits(subject, peer) for peer in peers.PEERS}
+    others = {peer: peers.peer_logits(subject, peer) for peer in peers.peers_for(subject)}
     return Row(
         subject,
         {peer: None if got is None else score(expected, got) for peer, got in others.items()},
-        Score(*own),
-        Score(*foreign),
-        made["recipe"],
-        f"{made['quantized_layers']} of {made['quantized_layers'] + len(made['float_layers'])}",
-        seconds,
+        Score(*result["own"]),
+        Score(*result["foreign"]),
+        result["recipe"],
+        result["layers"],
+        result["seconds"],
     )
 
 
@@ -104,7 +114,7 @@ def report(rows: list[Row]) -> str:
         [
             [
                 row.subject.name,
-                *(row.peers[name] or "failed" for name in names),
+                *(row.peers.get(name, "not run") or "failed" for name in names),
                 f"**{row.octet}**",
                 f"{row.ratio:.2f}",
             ]
@@ -112,7 +122,7 @@ def report(rows: list[Row]) -> str:
         ],
     )
     details = table(
-        ["Model", "octet's file in ONNX Runtime", "Layers in int8", "Seconds", "Recipe chosen"],
+        ["Model", "octet's file in ONNX Runtime", "Layers in int8", "CPU seconds", "Recipe"],
         [
             [row.subject.name, row.in_onnxruntime, row.layers, f"{row.seconds:.0f}", row.recipe]
             for row in rows

@@ -78,13 +78,7 @@ def _nncf(subject: Subject, tuned: bool) -> Array:
     settings: dict[str, Any] = {}
     if subject.transformer:
         settings["model_type"] = nncf.ModelType.TRANSFORMER
-    if tuned and subject.transformer:
-        # The transformer setting is the mixed preset already; SmoothQuant's strength is its knob.
-        alphas = nncf.AdvancedSmoothQuantParameters(matmul=0.5)
-        settings["advanced_parameters"] = nncf.AdvancedQuantizationParameters(
-            smooth_quant_alphas=alphas
-        )
-    elif tuned:
+    if tuned:
         settings.update(preset=nncf.QuantizationPreset.MIXED, fast_bias_correction=False)
     files = subject.recipe.tensors("calibration")
     dataset = nncf.Dataset(files, np.load)
@@ -102,6 +96,11 @@ PEERS: dict[str, tuple[str, Callable[[Subject], Array]]] = {
     "ORT Percentile": ("onnxruntime", lambda subject: _onnxruntime(subject, "Percentile")),
     "NNCF tuned": ("nncf", lambda subject: _nncf(subject, tuned=True)),
 }
+
+
+def peers_for(subject: Subject) -> list[str]:
+    """The second settings keep or bin every activation, which takes too long on a transformer."""
+    return list(PEERS)[:2] if subject.transformer else list(PEERS)
 
 
 def _cached_logits(name: str, compute: Callable[[], Array]) -> Array:
