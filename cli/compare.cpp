@@ -11,7 +11,7 @@ namespace octet::cli {
 namespace {
 
 Json to_json(const ModelCost& cost) {
-  return Json::object({{"median_ms", cost.milliseconds}, {"bytes", cost.file_bytes}});
+  return Json::object({{"min_ms", cost.milliseconds}, {"bytes", cost.file_bytes}});
 }
 
 Json to_json(const LayerComparison& layer) {
@@ -55,6 +55,20 @@ SampleFolder open_data(const CompareCommand& command, const CommonOptions& commo
   }
   return open_samples(command.data, Session(command.reference, common.session_options()),
                       command.preprocessing);
+}
+
+/// Fails now rather than after the work.
+void check_report_path(const CompareCommand& command) {
+  for (const std::string& input : {command.reference, command.quantized, command.labels}) {
+    if (std::error_code missing; std::filesystem::equivalent(input, command.report, missing)) {
+      throw UsageError("--report would replace " + input);
+    }
+  }
+  const std::filesystem::path folder = std::filesystem::absolute(command.report).parent_path();
+  if (!std::filesystem::is_directory(folder)) {
+    throw Error(ErrorCode::Io, fmt::format("cannot write {}: there is no folder {}", command.report,
+                                           folder.string()));
+  }
 }
 
 }  // namespace
@@ -106,11 +120,7 @@ Json to_json(const Comparison& comparison, const Samples& samples) {
 }
 
 void execute(const CompareCommand& command, const CommonOptions& common) {
-  for (const std::string& model : {command.reference, command.quantized}) {
-    if (std::error_code missing; std::filesystem::equivalent(model, command.report, missing)) {
-      throw UsageError("--report names one of the models");
-    }
-  }
+  if (!command.report.empty()) check_report_path(command);
   const std::vector<Label> labels =
       command.labels.empty() ? std::vector<Label>{} : load_labels(command.labels);
   const SampleFolder data = open_data(command, common);

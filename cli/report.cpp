@@ -115,7 +115,7 @@ std::string layer_section(const std::vector<LayerComparison>& layers) {
         layer.milliseconds, layer.provider, escaped(layer.kernel), escaped(layer.reason),
         histogram(layer),
         layer.quantized
-            ? fmt::format("{:.3g} to {:.3g}", layer.quantized->low, layer.quantized->high)
+            ? fmt::format("{:.4g} to {:.4g}", layer.quantized->low, layer.quantized->high)
             : "");
   }
   return html + "</table>";

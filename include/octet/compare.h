@@ -30,7 +30,7 @@ struct CompareOptions {
 
 /// The cost of one of the two models.
 struct ModelCost {
-  double milliseconds = 0;  ///< The median time of a run on the first sample.
+  double milliseconds = 0;  ///< The fastest of some runs on the first sample.
   uint64_t file_bytes = 0;  ///< Of the model's file, without any external data.
 };
 

@@ -39,22 +39,21 @@ void require_same_ends(const Graph& a, const Graph& b) {
   }
 }
 
-/// The median of up to a quarter of a second of warm runs.
+/// The fastest in a quarter of a second of warm runs, which other work on the machine moves least.
 double time_runs(const Engine& engine, const Tensors& inputs) {
   using Clock = std::chrono::steady_clock;
-  constexpr size_t kFewestRuns = 3;
-  constexpr size_t kMostRuns = 51;
+  constexpr int kFewestRuns = 7;
+  constexpr int kMostRuns = 50;
   Tensors outputs;
   engine.run(inputs, outputs);
-  std::vector<double> times;
+  Clock::duration fastest = Clock::duration::max();
   const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(250);
-  while (times.size() < kFewestRuns || (times.size() < kMostRuns && Clock::now() < deadline)) {
+  for (int run = 0; run < kFewestRuns || (run < kMostRuns && Clock::now() < deadline); ++run) {
     const Clock::time_point start = Clock::now();
     engine.run(inputs, outputs);
-    times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+    fastest = std::min(fastest, Clock::now() - start);
   }
-  std::sort(times.begin(), times.end());
-  return times[times.size() / 2];
+  return std::chrono::duration<double, std::milli>(fastest).count();
 }
 
 void note_change(size_t index, const Tensors& expected, const Tensors& actual,

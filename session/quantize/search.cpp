@@ -146,10 +146,6 @@ class Search {
 
   void try_channel_ranges(const std::shared_ptr<const Calibrated>& source, Tuning tuning,
                           const Equalizer& equalizer) {
-    // Only these ranges allow for values beyond the calibration's, which no measurement on it can
-    // credit them for.
-    constexpr double kCredit = 1.25;
-    least_loss_ *= kCredit;
     for (const double clipping_weight : {16.0, 4.0, 1.0, 0.25}) {
       tuning.ranges = {Kind::Mse, 0, clipping_weight};
       tuning.chosen = equalizer.ranges(clipping_weight);
@@ -175,8 +171,11 @@ class Search {
       const Calibrated& source = *candidate.source;
       candidate.quantized = write_qdq(source.graph, source.statistics, target_, candidate.tuning);
     }
-    const OutputError error = judge_.measure(candidate.quantized).error;
-    const double loss = error.loss();
+    double loss = judge_.measure(candidate.quantized).error.loss();
+    // Only the equalizer's ranges allow for values beyond the calibration's. No measurement on it
+    // can credit them for that, and the fewer the samples, the more it matters.
+    if (!candidate.tuning.chosen.empty())
+      loss /= 1.2 + 12.0 / static_cast<double>(data_.all.size());
     bench_.report("trying recipes", std::min(++tried_, kMostCandidates), kMostCandidates);
     // Within each family the safer come first, and a few samples cannot tell small differences.
     constexpr double kLeastGain = 1.03;

@@ -85,3 +85,5 @@ def test_the_report_does_not_replace_a_model(octet, data, tmp_path):
     before = model.read_bytes()
     octet("compare", model, model, "--data", data, "--report", model, status=2)
     assert model.read_bytes() == before
+    nowhere = ("--report", tmp_path / "missing" / "report.html")
+    assert "no folder" in octet("compare", model, model, "--data", data, *nowhere, status=1).stderr
