@@ -55,7 +55,7 @@ void infer_attention(const InferContext& c) {
   const Heads k(c.node, c.input(kKey).shape, "kv_num_heads");
   const Heads v(c.node, c.input(kValue).shape, "kv_num_heads");
   if (k.batch != q.batch || v.batch != q.batch || k.heads == 0 || q.heads % k.heads != 0 ||
-      v.heads != k.heads || v.tokens != k.tokens || k.size != q.size) {
+      v.heads != k.heads || v.tokens != k.tokens || k.size != q.size || q.size == 0) {
     invalid("Q {}, K {} and V {} do not fit together", to_string(q.shape()), to_string(k.shape()),
             to_string(v.shape()));
   }

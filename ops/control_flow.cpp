@@ -200,6 +200,7 @@ void infer_scan(const InferContext& c) {
       invalid("input {} is {}, but the batch size is {}", i, to_string(shape), batch);
     }
   }
+  if (first && c.input(own - 1).shape.elements() == 0) invalid("its last input is empty");
   if (first && c.has_input(0)) shaped_input(c, 0, only(DataType::Int64), {batch});
 }
 

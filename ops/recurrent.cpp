@@ -264,6 +264,7 @@ RecurrentGeometry recurrent_geometry(const Node& node, const Shape& input,
   g.steps = input[g.batch_first ? 1 : 0];
   g.batch = input[g.batch_first ? 0 : 1];
   g.features = input[2];
+  if (g.features == 0) invalid("X is {}, which has no features", to_string(input));
   g.hidden = positive_attribute(node, "hidden_size", state_weights[2]);
   if (const Shape wanted{g.directions, g.gates * g.hidden, g.hidden}; state_weights != wanted) {
     invalid("R is {}, but must be {}", to_string(state_weights), to_string(wanted));

@@ -236,6 +236,7 @@ STANDING = [("step", np.float32(0)), ("ten", np.float32(10))]
         ("ConvTranspose", [IMAGE, floats(3, 1, 2, 2)], {}, "does not fit"),
         ("ConvTranspose", [IMAGE, floats(2, 1, 2, 2)], {"strides": [0, 1]}, "strides"),
         ("RNN", [*CELL, None, ints(4, dtype=np.int32)], {}, "sequence length is 4"),
+        ("RNN", [floats(3, 1, 0), floats(1, 4, 0), CELL[2]], {}, "no features"),
         ("LSTM", CELL, {"hidden_size": 4}, "R is 1x4x4"),
         ("Einsum", [IMAGE], {"equation": "ab->a"}, "does not fit"),
         ("Einsum", [IMAGE], {"equation": "abcd->z"}, "no input has"),
