@@ -15,6 +15,25 @@ class NodeByNode final : public SubgraphRunner {
   }
 };
 
+// A node that names an output which its operator lacks must not reach the kernel: the real outputs
+// may be empty or omitted, which kernels do not expect.
+void require_known_outputs(const OpDef& op, const Node& node, std::span<const TensorInfo> inputs,
+                           std::span<const TensorInfo> outputs) {
+  if (outputs.size() < 2) return;
+  std::vector<TensorInfo> described(outputs.begin(), outputs.end());
+  if (node.outputs[0] == ValueId::None) {
+    Node with_first = node;
+    with_first.outputs[0] = ValueId{0};
+    op.infer({with_first, inputs, described});
+  }
+  if (described[0].type == DataType::Undefined) return;  // The kernel assigns them.
+  for (size_t i = 1; i < outputs.size(); ++i) {
+    if (node.outputs[i] != ValueId::None && outputs[i].type == DataType::Undefined) {
+      invalid("the operator has no output {}", i);
+    }
+  }
+}
+
 }  // namespace
 
 const TensorInfo& InferContext::input(size_t i) const {
@@ -41,6 +60,7 @@ std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs,
   }
   std::vector<TensorInfo> infos(node.outputs.size());
   op->infer({node, input_infos, infos});
+  require_known_outputs(*op, node, input_infos, infos);
 
   std::vector<Tensor> outputs(infos.size());
   bool has_work = false;

@@ -81,6 +81,13 @@ TEST_CASE("bad elements are refused") {
   });
 }
 
+TEST_CASE("an output that the operator lacks is refused before the kernel runs") {
+  const Call call{"ReverseSequence", {"int8 3x1", "int64 1: 2"}, {}, 2};
+  Node node = call.node();
+  node.outputs[0] = ValueId::None;
+  CHECK_THROWS_WITH_AS(evaluate(node, call.tensors()), "the operator has no output 1", Error);
+}
+
 TEST_CASE("one error lists every unsupported operator, in subgraphs too") {
   GraphBuilder inner;
   const auto body = std::make_shared<const Graph>(inner.finish({inner.node("com.acme.Warp", {})}));
