@@ -1,5 +1,7 @@
 #include "providers/fp32/product.h"
 
+#include <limits>
+
 #include "runtime/huge_pages.h"
 
 namespace octet::fp32 {
@@ -50,6 +52,26 @@ class DepthBlocks {
   int64_t pieces_per_run_;
   int64_t run_groups_;
 };
+
+/// Shares the panels out, and cuts the rows further where that would leave threads idle.
+Split split_by_panels(int64_t rows, int64_t least_blocks, int64_t panels, int64_t threads) {
+  // Fetching a panel from memory takes as long as computing about this many rows.
+  constexpr int64_t kFetchRows = 8;
+  Split best;
+  int64_t least_time = std::numeric_limits<int64_t>::max();
+  for (int64_t pieces = std::min(threads, panels); pieces > 0; --pieces) {
+    const int64_t blocks =
+        std::min(rows, round_up(least_blocks, std::max<int64_t>(1, threads / pieces)));
+    const Split split{divide_up(rows, blocks), pieces};
+    const int64_t time =
+        divide_up(pieces * blocks, threads) * divide_up(panels, pieces) * (split.rows + kFetchRows);
+    if (time < least_time) {
+      best = split;
+      least_time = time;
+    }
+  }
+  return best;
+}
 
 }  // namespace
 
@@ -138,9 +160,8 @@ Split split_product(int64_t rows, int64_t row_floats, const Panels& panels, int 
 
   const int64_t tasks = std::min(kTasksPerThread * threads, most_tasks);
   // Threads should each take a share of whichever is larger, the input or the weights.
-  const bool by_panels = panels.size() > rows * row_floats && panels.count() >= threads;
-  if (by_panels && blocks < tasks) {
-    return {divide_up(rows, blocks), std::min<int64_t>(threads, most_tasks)};
+  if (panels.size() > rows * row_floats && blocks < tasks) {
+    return split_by_panels(rows, blocks, panels.count(), std::min<int64_t>(threads, most_tasks));
   }
   const int64_t wanted = resident ? tasks : std::min<int64_t>(tasks, threads);
   blocks = std::min(round_up(std::max(blocks, wanted), threads), rows);
