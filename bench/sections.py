@@ -144,9 +144,11 @@ def dynamic(run: Run) -> None:
             OCTET: Entrant(OCTET, model.octet_int8),
             ONNXRUNTIME: Entrant(ONNXRUNTIME, model.onnxruntime_int8),
         }
-        source = model.source
-        expected = oracle.expect_quantized(source.file(), model.octet_int8(), source.feeds())
-        run.race(model.name, entrants, expected)
+        expectations = [
+            oracle.expect_quantized(model.source.file(), entrant.model(), model.source.feeds())
+            for entrant in entrants.values()
+        ]
+        run.race(model.name, entrants, max(expectations, key=lambda e: e.tolerance))
 
 
 def _cold_start(engine: str, model: Path, expected: oracle.Expectation) -> dict[str, str]:

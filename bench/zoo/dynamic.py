@@ -4,6 +4,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx
+
 from bench.paths import BUILD, CACHE, cached
 from bench.zoo import exported, published
 
@@ -20,7 +22,8 @@ class Dynamic:
         def make(path: Path) -> None:
             from onnxruntime import quantization
 
-            quantization.quant_pre_process(self.source.file(), path, skip_symbolic_shape=True)
+            onnx.save(onnx.load(self.source.file()), path)  # Its optimizer loses external data.
+            quantization.quant_pre_process(path, path, skip_symbolic_shape=True)
             quantization.quantize_dynamic(path, path)
 
         return cached(CACHE / "bench" / f"{self.name}.ort-dynamic.onnx", make)
