@@ -59,6 +59,7 @@ class DynamicWriter {
 
   /// Convolutions stay in float: finding each one's range would cost what integers save.
   static bool is_plain_product(const Node& node) {
+    if (node.input(0) == ValueId::None) return false;
     return node.is("MatMul") ||
            (node.is("Gemm") && node.attributes.integer("transA", 0) == 0 &&
             node.attributes.real("alpha", 1) == 1 && node.attributes.real("beta", 1) == 1);

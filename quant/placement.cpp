@@ -90,7 +90,12 @@ class Placer {
     const Node& node = graph_[unit.nodes[0]];
     const Rule rule = target_.profile.rule(node);
     if (rule == Rule::Never) return "the profile leaves it in float";
-    if (std::string why = target_.settings(graph_, node).ignored; !why.empty()) return why;
+    // What is fused after a layer or a sum has no quantizer of its own, but each node of an
+    // elementwise function depends on the function's.
+    const size_t owners = is_layer(node) || unit.inputs.size() > 1 ? 1 : unit.nodes.size();
+    for (const NodeId id : std::span(unit.nodes).first(owners)) {
+      if (std::string why = target_.settings(graph_, graph_[id]).ignored; !why.empty()) return why;
+    }
     if (rule == Rule::Weights) {
       return has_weights_to_store(graph_, node) ? "" : "the profile asks for its weights alone";
     }
@@ -204,7 +209,11 @@ class Placer {
         return unit.inputs.size() == 2 &&
                (follows_layer(unit.inputs[0]) || follows_layer(unit.inputs[1]));
       case Rule::NoLayerBefore: return !follows_layer(unit.inputs[0]);
-      case Rule::NoLayerAfter: return !any_reader(u, [&](NodeId n) { return is_layer(graph_[n]); });
+      case Rule::NoLayerAfter:
+        return !any_reader(u, [&](NodeId n) { return is_layer(graph_[n]); }) ||
+               any_reader(u, [&](NodeId n) {
+                 return rules_[unit_of_[index_of(n)]] == Rule::NoLayerBefore;
+               });
     }
     return false;
   }

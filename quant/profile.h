@@ -23,7 +23,7 @@ enum class Rule {
   SharedScale,       ///< It only moves elements, so its output's quantizer moves up through it.
   Shortcut,          ///< A residual sum: only the input that no layer produces.
   NoLayerBefore,     ///< Unless a layer produces its input.
-  NoLayerAfter,      ///< Unless a layer reads its output.
+  NoLayerAfter,      ///< Unless a layer reads its output and no `NoLayerBefore` operator does.
   Weights,           ///< Only its constant weights: Gather's table, or a recurrent cell's.
 };
 

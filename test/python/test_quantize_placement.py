@@ -82,6 +82,23 @@ def test_tensorrt_on_resnet50(job, family, pins):
     assert result.error() < 0.1
 
 
+@pytest.mark.parametrize(("preactivated", "reads"), [(True, "q"), (False, "f")])
+def test_tensorrt_on_a_max_pool_that_a_convolution_reads(job, preactivated, reads):
+    net = Net()
+    x = net.max_pool(net.relu(net.conv(net.input("x", [1, 3, 8, 8]), 4)))
+    y = net.op("Add", net.conv(net.relu(net.norm(x)) if preactivated else x, 4), net.conv(x, 4))
+    result = job(net.model(y)).quantize("--profile", "tensorrt")
+    assert result.reads(x) == reads
+
+
+def test_ignoring_part_of_a_function_leaves_all_of_it_in_float(job):
+    net = Net()
+    pooled = net.max_pool(net.conv(net.input("x", [1, 3, 8, 8]), 4))
+    work = job(net.model(net.conv(swish(net, pooled), 4)))
+    assert work.quantize().summary() == {"Conv qqq": 2, "MaxPool q": 1, "Sigmoid q": 1, "Mul qf": 1}
+    assert work.quantize("--ignore-op", "Mul").counts["QuantizeLinear"] == 2
+
+
 def test_a_pool_is_quantized_only_where_its_input_is(job):
     net = Net()
     pooled = net.op("GlobalAveragePool", net.input("x", [1, 8, 33, 33]))
