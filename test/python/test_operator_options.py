@@ -120,9 +120,7 @@ def test_recurrent(agree, op, gates, direction):
 def test_grid_sample(agree, padding):
     for mode, corners in itertools.product(("linear", "nearest", "cubic"), (0, 1)):
         options = {"opset": 20, "mode": mode, "padding_mode": padding, "align_corners": corners}
-        # Off the image, ONNX Runtime's cubic border differs from PyTorch's, which octet follows.
-        reach = 0.7 if (mode, padding) == ("cubic", "border") else 3
-        agree("GridSample", [floats(2, 2, 4, 5), floats(2, 6, 7, 2, scale=reach)], **options)
+        agree("GridSample", [floats(2, 2, 4, 5), floats(2, 6, 7, 2, scale=3)], **options)
 
 
 def test_detection(agree):
