@@ -1,9 +1,9 @@
 """Runs clang-tidy on every source file of a finished build, at a fraction of the usual cost.
 
 Most of clang-tidy's time goes to the standard headers, so files of one folder with the same flags
-are checked as one translation unit. Files that fail there, perhaps only because their private
-names clash, are checked again apart: a finding is reported only from a file checked alone. A file
-is skipped if it passed before with the same flags, configuration and contents, headers included.
+are checked as one translation unit, with any private names that clash renamed. Files that fail
+there are checked again apart: a finding is reported only from a file checked alone. A file is
+skipped if it passed before with the same flags, configuration and contents, headers included.
 """
 
 import argparse
@@ -16,11 +16,12 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-GROUP_SIZE = 12
+GROUP_SIZE = 16
 
 
 @dataclass(frozen=True)
@@ -90,10 +91,15 @@ def make_groups(sources: list[Source]) -> list[list[Source]]:
     return sorted(groups, key=len, reverse=True)
 
 
-def run_tidy(root: Path, group: list[Source]) -> subprocess.CompletedProcess[str]:
+def run_tidy(
+    root: Path, group: list[Source], private: Set[str]
+) -> subprocess.CompletedProcess[str]:
     folders = "|".join(re.escape(p.name) for p in root.iterdir() if p.name != "build")
     with tempfile.NamedTemporaryFile("w", suffix=group[0].path.suffix) as unit:
-        unit.writelines(f'#include "{source.path}"\n' for source in group)
+        for index, source in enumerate(group):
+            unit.writelines(f"#define {name} {name}_{index}\n" for name in private)
+            unit.write(f'#include "{source.path}"\n')
+            unit.writelines(f"#undef {name}\n" for name in private)
         unit.flush()
         command = ["clang-tidy", "--quiet", f"--config-file={root / '.clang-tidy'}"]
         command += [f"--header-filter=^{re.escape(str(root))}/({folders})/", unit.name]
@@ -101,8 +107,8 @@ def run_tidy(root: Path, group: list[Source]) -> subprocess.CompletedProcess[str
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def check(root: Path, group: list[Source]) -> bool:
-    result = run_tidy(root, group)
+def check(root: Path, group: list[Source], private: Set[str] = frozenset()) -> bool:
+    result = run_tidy(root, group, private)
     if result.returncode == 0:
         for source in group:
             if source.stamp:
@@ -111,6 +117,9 @@ def check(root: Path, group: list[Source]) -> bool:
     if len(group) == 1:
         print(f"{group[0].path} fails clang-tidy:\n{result.stdout or result.stderr}", flush=True)
         return False
+    clashes = set(re.findall(r"error: redefinition of '(\w+)'", result.stdout))
+    if any(not name.startswith(tuple(private)) for name in clashes):
+        return check(root, group, private | clashes)
     blamed = re.findall(r"^(.+?):\d+:\d+: error:", result.stdout, re.MULTILINE)
     apart = [source for source in group if str(source.path) in blamed]
     if len(apart) in (0, len(group)):
