@@ -42,7 +42,7 @@ Range finite_range(std::span<const float> values, uint64_t& not_finite) {
     std::memcpy(&x, &values[done], sizeof x);
     low = x < low ? x : low;
     high = x > high ? x : high;
-    poison += x - x;
+    poison += x * 0.0f;
   }
   if (poison[0] + poison[1] + poison[2] + poison[3] == 0) {
     for (int lane = 0; lane < 4; ++lane) range.include({low[lane], high[lane]});
