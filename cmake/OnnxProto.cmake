@@ -1,8 +1,17 @@
 # protobuf-lite classes for the ONNX format, generated from the installed onnx.proto. They live in
 # octet::proto, so that a process may also hold other libraries' copies of ONNX.
 
-find_package(Protobuf REQUIRED)
-find_file(OCTET_ONNX_PROTO onnx/onnx.proto PATH_SUFFIXES include REQUIRED
+# Recent protobuf needs abseil, which only its own package file knows; Debian 12's has no such file.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
+
+# Debian keeps the schema among the headers, and conda-forge in onnx's Python package.
+set(prefixes ${CMAKE_PREFIX_PATH} $ENV{CONDA_PREFIX})
+list(TRANSFORM prefixes APPEND "/lib/python3*/site-packages")
+file(GLOB python_packages ${prefixes})
+find_file(OCTET_ONNX_PROTO onnx/onnx.proto HINTS ${python_packages} PATH_SUFFIXES include REQUIRED
           DOC "The schema of the ONNX format, from the onnx package")
 
 # Adds a field that older onnx packages lack to a message of the variable `schema`.

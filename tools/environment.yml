@@ -14,3 +14,4 @@ dependencies:
   - nlohmann_json
   - onnx
   - xsimd
+  - zlib

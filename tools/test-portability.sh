@@ -84,7 +84,8 @@ case "${1:-}" in
     ;;
   conda)
     [ -d "$cache/conda" ] || micromamba create -y -p "$cache/conda" -f tools/environment.yml
-    build build/conda -DCMAKE_PREFIX_PATH="$cache/conda" -DCMAKE_CXX_COMPILER="$cache/conda/bin/c++"
+    PATH="$cache/conda/bin:$PATH" build build/conda -DCMAKE_PREFIX_PATH="$cache/conda" \
+      -DCMAKE_CXX_COMPILER="$cache/conda/bin/c++"
     prepare_expected_output
     check build/conda
     ;;
