@@ -13,9 +13,11 @@ function(octet_configure_target target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
   # g++ 12 reports overlaps that cannot happen inside std::string (GCC bug 105329).
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
-  # <fmt/core.h> is much the quicker to compile in fmt 9; fmt 12 leaves fmt::format out of it.
+  # fmt 12 leaves fmt::format out of <fmt/core.h>, and deprecates the only way that fmt 9 has of
+  # reading a format string.
   if(fmt_VERSION VERSION_GREATER_EQUAL 12)
     target_compile_definitions(${target} PRIVATE FMT_DEPRECATED_HEAVY_CORE)
+    target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
   endif()
   if(OCTET_WARNINGS_AS_ERRORS)
     target_compile_options(${target} PRIVATE -Werror)
