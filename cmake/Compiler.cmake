@@ -29,7 +29,7 @@ set(OCTET_X86_ISAS avx2 avxvnni avx512 avx512vnni)
 set(OCTET_FLAGS_portable "")
 set(OCTET_FLAGS_avx2 -mavx2 -mfma)
 set(OCTET_FLAGS_avxvnni ${OCTET_FLAGS_avx2} -mavxvnni)
-set(OCTET_FLAGS_avx512 ${OCTET_FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+set(OCTET_FLAGS_avx512 ${OCTET_FLAGS_avx2} -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl)
 set(OCTET_FLAGS_avx512vnni ${OCTET_FLAGS_avx512} -mavx512vnni)
 set(OCTET_KERNEL_OPTIMIZATION -O3 CACHE STRING "The optimization level of the kernel files")
 

@@ -34,7 +34,8 @@ std::vector<Isa> supported_isas() {
   isas.push_back(Isa::Avx2);
   if (has_avx_vnni()) isas.push_back(Isa::AvxVnni);
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+      __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl")) {
     isas.push_back(Isa::Avx512);
     if (__builtin_cpu_supports("avx512vnni")) isas.push_back(Isa::Avx512Vnni);
   }

@@ -47,7 +47,7 @@ Claim claim_parts(ClaimContext& context, NodeId id, bool joins, Layout layout) {
   PartsCopy copy{routines_for(context.isa()), shape,
                  resolve_axis(node.attributes.integer("axis", 0), shape.size()), layout, joins};
   Claim claim = start_claim(context, id, joins ? "concat" : "split");
-  (joins ? claim.outputs : claim.inputs) = {operand(whole, layout)};
+  (joins ? claim.outputs : claim.inputs).push_back(operand(whole, layout));
   for (const ValueId part : joins ? node.inputs : node.outputs) {
     // A copy that must be made anyway can change the layout too.
     copy.part_layouts.push_back(joins && layout == Layout::Plain ? context.layout(part) : layout);
@@ -167,7 +167,7 @@ Offer offer_pad(ClaimContext& context, NodeId id) {
   const Padding padding =
       padding_of(node, shape, context.constant(node.input(1)), context.constant(node.input(3)));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const auto [least, most] = std::minmax(padding.begin[axis], padding.end[axis]);
+    const auto [least, most] = std::minmax({padding.begin[axis], padding.end[axis]});
     if (least < 0 || padding.mode == PadMode::Wrap ||
         (padding.mode == PadMode::Reflect && most >= shape[axis])) {
       return Declined{"it crops, wraps or reflects more than once"};
