@@ -1,5 +1,7 @@
 #include "providers/fp32/conv.h"
 
+#include <fmt/core.h>
+
 namespace octet::fp32 {
 
 FilterMatrices::FilterMatrices(const Routines& routines, const Conv& conv)
@@ -30,6 +32,22 @@ void FilterMatrices::pack(const float* weights, const Panel& panel, float* scrat
                      from(Rows{target, panel.width}, row, group * columns));
     }
   }
+}
+
+std::shared_ptr<const PackedFloats> pack_filters(ClaimContext& context, const Conv& conv,
+                                                 const FilterMatrices& filters) {
+  const Panels panels(routines_for(context.isa()), conv.taps() * filters.input_channels(),
+                      filters.output_channels(), filters.groups());
+  const std::string recipe = fmt::format("fp32 conv {}", conv.groups);
+  return context.packed<PackedFloats>(conv.weights, recipe, [&] {
+    PackedFloats packed(panels.size());
+    AlignedVector<float> scratch(filters.scratch_size());
+    for (int64_t i = 0; i < panels.count(); ++i) {
+      filters.pack(conv.weights.values<float>().data(), panels[i], scratch.data(),
+                   packed.data() + panels[i].offset);
+    }
+    return packed;
+  });
 }
 
 Offer offer_conv(ClaimContext& context, NodeId id) {

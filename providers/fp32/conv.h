@@ -57,4 +57,8 @@ class FilterMatrices {
   int64_t merged_ = 1;
 };
 
+/// Every panel of constant filters.
+std::shared_ptr<const PackedFloats> pack_filters(ClaimContext& context, const Conv& conv,
+                                                 const FilterMatrices& filters);
+
 }  // namespace octet::fp32

@@ -4,8 +4,6 @@
 // With three spatial axes, each output plane counts as an image, and its patch has a layer for each
 // plane of the filter.
 
-#include <fmt/core.h>
-
 #include "providers/fp32/conv.h"
 #include "providers/fp32/conv_source.h"
 
@@ -62,21 +60,6 @@ bool reaches_padding(const WindowAxis& axis) {
   return axis.pad != 0 || axis.span(axis.output) > axis.input;
 }
 
-std::shared_ptr<const PackedFloats> pack_filters(ClaimContext& context, const Conv& conv,
-                                                 const FilterMatrices& filters,
-                                                 const Panels& panels) {
-  const std::string recipe = fmt::format("fp32 conv {}", conv.groups);
-  return context.packed<PackedFloats>(conv.weights, recipe, [&] {
-    PackedFloats packed(panels.size());
-    AlignedVector<float> scratch(filters.scratch_size());
-    for (int64_t i = 0; i < panels.count(); ++i) {
-      filters.pack(conv.weights.values<float>().data(), panels[i], scratch.data(),
-                   packed.data() + panels[i].offset);
-    }
-    return packed;
-  });
-}
-
 /// Makes the value an input of the claim, unless it is `None`, and returns its index.
 std::optional<size_t> add_input(Claim& claim, ValueId value) {
   if (value == ValueId::None) return std::nullopt;
@@ -99,7 +82,7 @@ class DirectConv final : public Kernel {
         epilogue_(context, claim, Layout::ChannelsLast, conv.bias, !bias_input_),
         panels_(routines_, conv.taps() * group_channels_, filters.output_channels(),
                 filters.groups()),
-        weights_(weights_input_ ? nullptr : pack_filters(context, conv, filters, panels_)),
+        weights_(weights_input_ ? nullptr : pack_filters(context, conv, filters)),
         split_(split_product(conv.batch * depth_.output * window_.output_pixels(),
                              floats_per_pixel(), panels_, context.threads())),
         regions_(conv.batch * depth_.output, window_.y.output, window_.x.output, split_.rows),

@@ -18,6 +18,13 @@ constexpr int64_t kLeastChannels = 16;
 constexpr int64_t kTilesForSmallWeights = 18;
 constexpr int64_t kTilesForLargeWeights = 54;
 constexpr int64_t kSmallWeights = 160 << 10;
+/// With no more tiles than this, fetching large transformed filters takes about as long as making
+/// them. They are then stored as they are, in a quarter of the memory, and transformed at each run.
+constexpr int64_t kTilesForLateFilters = 24;
+constexpr int64_t kLargeWeights = 1 << 20;
+/// The input channels whose filters are transformed at a time.
+constexpr int64_t kLateChannels = 32;
+constexpr int64_t kTaps = 9;
 /// Keeps the 36 rows of a tile out of the same cache set.
 constexpr int64_t kSkew = 16;
 
@@ -54,8 +61,10 @@ class WinogradConv final : public Kernel {
         epilogue_(context, claim, Layout::ChannelsLast, conv.bias),
         panels_(routines_, kWinogradPoints * channels_, filters.output_channels(),
                 filters.groups()),
-        weights_(transform_filters(context, conv, filters, panels_)),
-        tiles_(conv.batch * tiles_along(window_.y) * tiles_along(window_.x)) {
+        tiles_(conv.batch * tiles_along(window_.y) * tiles_along(window_.x)),
+        late_filters_(tiles_ <= kTilesForLateFilters && panels_.size() > kLargeWeights),
+        weights_(late_filters_ ? pack_filters(context, conv, filters)
+                               : transform_filters(context, conv, filters, panels_)) {
     const int threads = context.threads();
     const bool small = panels_.size() / filters.groups() <= kSmallWeights;
     blocks_ = divide_up(tiles_, small ? kTilesForSmallWeights : kTilesForLargeWeights);
@@ -68,7 +77,9 @@ class WinogradConv final : public Kernel {
     const int64_t most_tiles = divide_up(tiles_, blocks_);
     input_stride_ = most_tiles * padded_channels_ + kSkew;
     product_stride_ = most_tiles * panels_[0].width + kSkew;
-    claim.thread_scratch = kWinogradPoints * (input_stride_ + product_stride_) * sizeof(float);
+    filter_stride_ = late_filters_ ? kLateChannels * panels_[0].width + kSkew : 0;
+    claim.thread_scratch =
+        kWinogradPoints * (input_stride_ + product_stride_ + filter_stride_) * sizeof(float);
   }
 
   void run(const KernelArgs& args) const override {
@@ -82,7 +93,11 @@ class WinogradConv final : public Kernel {
         const Panel panel = panels_[p];
         if (panel.group != group) transform_inputs(args, tiles, group = panel.group, inputs);
         const Panel next = panels_[p + 1 < panels.end ? p + 1 : panels.begin];
-        multiply_points(inputs, tiles.size(), panel, next, products);
+        if (late_filters_) {
+          transform_and_multiply(inputs, tiles.size(), panel, next, products);
+        } else {
+          multiply_points(inputs, tiles.size(), panel, next, products);
+        }
         transform_outputs(args, tiles, panel, products);
       }
     });
@@ -140,6 +155,36 @@ class WinogradConv final : public Kernel {
     }
   }
 
+  /// `multiply_points` for late filters. It gives the same bits.
+  void transform_and_multiply(const float* inputs, int64_t tiles, const Panel& panel,
+                              const Panel& next, float* products) const {
+    const float* rows[kTilesForLateFilters];
+    for (int64_t tile = 0; tile < tiles; ++tile) rows[tile] = inputs + tile * padded_channels_;
+    const Rows filters{products + kWinogradPoints * product_stride_, filter_stride_};
+    constexpr int64_t kPointsPerTap = kWinogradPoints / kTaps;
+    const auto taps_of = [&](const Panel& which, int64_t channel) {
+      return ConstRows{weights_->data() + which.offset / kPointsPerTap + channel * which.width,
+                       channels_ * which.width};
+    };
+    for (int64_t first = 0; first < channels_; first += kLateChannels) {
+      const int64_t count = std::min(kLateChannels, channels_ - first);
+      routines_.winograd_filters(taps_of(panel, first), count * panel.width, filters);
+      const ConstRows upcoming =
+          first + count < channels_ ? taps_of(panel, first + count) : taps_of(next, 0);
+      PanelProduct job{.rows = rows, .runs = whole_row(count), .extent = {tiles, panel.columns}};
+      job.upcoming_size = count * panel.width / kPointsPerTap;
+      for (int64_t point = 0; point < kWinogradPoints; ++point) {
+        job.row_offset = point * input_stride_ + first;
+        job.weights = from(filters, point).data;
+        job.out = {products + point * product_stride_, panel.width};
+        job.start = first > 0 ? readable(job.out) : ConstRows{};
+        job.upcoming =
+            from(upcoming, point / kPointsPerTap, point % kPointsPerTap * job.upcoming_size).data;
+        routines_.multiply(job);
+      }
+    }
+  }
+
   void transform_outputs(const KernelArgs& args, Range tiles, const Panel& panel,
                          const float* products) const {
     const auto& [y, x] = window_;
@@ -167,12 +212,14 @@ class WinogradConv final : public Kernel {
   std::vector<float> zeros_;
   Epilogue epilogue_;
   Panels panels_;
-  std::shared_ptr<const PackedFloats> weights_;
   int64_t tiles_;
+  bool late_filters_;
+  std::shared_ptr<const PackedFloats> weights_;
   int64_t blocks_ = 1;
   int64_t panel_pieces_ = 1;
   int64_t input_stride_ = 0;  ///< From point to point in a task's scratch memory.
   int64_t product_stride_ = 0;
+  int64_t filter_stride_ = 0;
 };
 
 }  // namespace

@@ -97,6 +97,15 @@ TEST_CASE("Winograd convolutions match the reference") {
   }
 }
 
+TEST_CASE("Winograd gives the same bits when it transforms large filters at each run") {
+  std::mt19937 random(13);
+  Trial t(random);
+  // One image has few enough tiles for that, and the two together have not.
+  const ValueId y = same_conv(t, t.plain({2, 170, 13, 13}), 170, 185, 3);
+  t.check({y}, "winograd");
+  t.check_batch_independence(y);
+}
+
 TEST_CASE("each kind of convolution fuses a bias, a residual and an activation") {
   std::mt19937 random(5);
   const Shape shape{2, 19, 13, 14};
