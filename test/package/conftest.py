@@ -53,6 +53,7 @@ def workspace(tmp_path, monkeypatch):
     for name, colour in COLOURS.items():
         (tmp_path / "validation" / name).mkdir(parents=True)
         Image.new("RGB", (40, 30), colour).save(tmp_path / "validation" / name / "1.png")
-    shutil.copytree(tmp_path / "validation", tmp_path / "photos")
+    for copy in ("photos", "more", "classes"):
+        shutil.copytree(tmp_path / "validation", tmp_path / copy)
     monkeypatch.chdir(tmp_path)
     return tmp_path
