@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "ops/op.h"
 #include "quant/profile.h"
@@ -16,12 +17,31 @@ using Json = nlohmann::json;
 
 constexpr int kVersion = 1;
 
+/// The library's own conversion would truncate a fraction, and overflow on a huge number.
+template <typename T>
+T whole(const Json& json) {
+  const bool fits = json.is_number_unsigned()
+                        ? std::in_range<T>(json.get<uint64_t>())
+                        : json.is_number_integer() && std::in_range<T>(json.get<int64_t>());
+  if (!fits)
+    fail(ErrorCode::InvalidArgument, "expected a whole number in range, not {}",
+         json.is_number() ? json.dump() : json.type_name());
+  return json.get<T>();
+}
+
+template <typename T>
+std::vector<T> whole_list(const Json& json) {
+  std::vector<T> numbers;
+  for (const Json& entry : json.get_ref<const Json::array_t&>()) numbers.push_back(whole<T>(entry));
+  return numbers;
+}
+
 /// Calls `read` on the parsed text, turning the parser's errors into ours.
 template <typename Read>
 auto read_versioned(std::string_view text, const Read& read) {
   try {
     const Json json = Json::parse(text);
-    if (const int version = json.at("version"); version != kVersion) {
+    if (const int version = whole<int>(json.at("version")); version != kVersion) {
       fail(ErrorCode::Unsupported, "it has version {}, and this octet reads {}", version, kVersion);
     }
     return read(json);
@@ -94,7 +114,7 @@ void read_number_formats(const Json& json, Profile& profile) {
 
   const Json& weights = json.contains("weights") ? json["weights"] : none;
   require_keys(weights, {"bits", "per_channel"});
-  profile.weight_bits = weights.value("bits", profile.weight_bits);
+  if (weights.contains("bits")) profile.weight_bits = whole<int>(weights["bits"]);
   if (profile.weight_bits < 2 || profile.weight_bits > 8) {
     fail(ErrorCode::InvalidArgument, "weights have 2 to 8 bits, not {}", profile.weight_bits);
   }
@@ -107,8 +127,8 @@ void read_number_formats(const Json& json, Profile& profile) {
 
 TensorStatistics read_tensor(const Json& json) {
   TensorStatistics tensor;
-  tensor.shape = json.at("shape").get<std::vector<int64_t>>();
-  tensor.not_finite = json.at("not_finite");
+  tensor.shape = whole_list<int64_t>(json.at("shape"));
+  tensor.not_finite = whole<decltype(tensor.not_finite)>(json.at("not_finite"));
   if (json.contains("low")) {
     tensor.range = {json["low"], json.at("high")};
     if (tensor.range.empty() || !std::isfinite(tensor.range.magnitude())) {
@@ -116,7 +136,8 @@ TensorStatistics read_tensor(const Json& json) {
     }
   }
   if (json.contains("counts")) {
-    tensor.histogram = Histogram(json.at("bin_exponent"), json["counts"]);
+    tensor.histogram =
+        Histogram(whole<int>(json.at("bin_exponent")), whole_list<uint64_t>(json["counts"]));
   }
   return tensor;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
+#include <cstring>
 
 #include "runtime/fail.h"
 
@@ -13,6 +14,11 @@ namespace {
 /// The largest block that the image being decoded can need. Without it, a small PNG whose data
 /// inflates past its stated size would make stb_image allocate gigabytes.
 thread_local size_t stb_block_limit = 0;
+
+/// stb_image copies an empty first IDAT chunk to a null pointer, which `memcpy` forbids.
+void copy_if_any(void* to, const void* from, size_t bytes) {
+  if (bytes > 0) std::memcpy(to, from, bytes);
+}
 
 }  // namespace
 
@@ -29,7 +35,9 @@ thread_local size_t stb_block_limit = 0;
 #define STBI_REALLOC(block, size) ((size) > stb_block_limit ? nullptr : std::realloc(block, size))
 #define STBI_FREE(block) std::free(block)
 #pragma GCC diagnostic ignored "-Wunused-function"
+#define memcpy copy_if_any
 #include <stb_image.h>
+#undef memcpy
 
 namespace octet::vision {
 namespace {
