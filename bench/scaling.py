@@ -89,7 +89,7 @@ def write(form: str, nodes: int, path: Path) -> None:
 
 
 def measure(model: Path, sessions: int, seconds: float) -> list[float]:
-    """Seconds to load and first run, peak MiB, and runs a second."""
+    """CPU seconds to load and first run, peak MiB, and runs a second."""
     command = [str(BUILD / "bench" / "bench_sessions"), str(model), str(sessions), str(seconds)]
     return [float(word) for word in subprocess.check_output(command).split()]
 

@@ -1,12 +1,14 @@
 // Usage: bench_sessions MODEL SESSIONS SECONDS
 // Runs that many sessions at once, each with its own default workers, on inputs of zeros. Prints
-// the seconds to load and first run them, the peak memory in MiB, and their runs a second in all.
+// the CPU seconds to load and first run them, the peak memory in MiB, and their runs a second in
+// all.
 
 #include <octet/session.h>
 
 #include <atomic>
 #include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <fstream>
 #include <thread>
 
@@ -31,7 +33,6 @@ double peak_mebibytes() {
 
 int main(int argc, char** argv) {
   if (argc != 4) return 2;
-  const auto loading = Clock::now();
   std::vector<octet::Session> sessions;
   for (int count = std::stoi(argv[2]); count > 0; --count) sessions.emplace_back(argv[1]);
   octet::Feeds feeds;
@@ -41,7 +42,7 @@ int main(int argc, char** argv) {
     feeds.push_back({input.name, octet::Tensor(input.type, shape)});
   }
   for (const octet::Session& session : sessions) session.run(feeds);
-  const double load_seconds = seconds_since(loading);
+  const double load_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
 
   const double seconds = std::stod(argv[3]);
   const auto start = Clock::now();

@@ -24,7 +24,10 @@ class Partitioner final : public ClaimContext {
         bindings_(classify_bindings(graph)),
         values_(graph.values.size()),
         claimed_(graph.nodes.size()),
-        scheduled_(graph.nodes.size()) {}
+        scheduled_(graph.nodes.size()) {
+    for (size_t i = 0; i < graph.nodes.size(); ++i)
+      offerable_.push_back(is_offerable(static_cast<NodeId>(i)));
+  }
 
   std::vector<Step> run(bool may_defer, bool observe_inputs) {
     std::optional<Graph> tail;
@@ -73,7 +76,19 @@ class Partitioner final : public ClaimContext {
   }
 
   bool available(NodeId id) const override {
-    if (claimed_[index_of(id)] || bindings_[index_of(id)] != Binding::Static) return false;
+    return !claimed_[index_of(id)] && offerable_[index_of(id)];
+  }
+
+ private:
+  struct ValueState {
+    Layout layout = Layout::Plain;
+    bool derived = false;  ///< Follows from constants, but is computed only if it is needed.
+    bool observed = false;
+    bool fused_away = false;
+  };
+
+  bool is_offerable(NodeId id) const {
+    if (bindings_[index_of(id)] != Binding::Static) return false;
     // Empty constants are how exporters omit an input, as with Resize's `roi`.
     const bool resize = graph_[id].is("Resize");
     const auto empty = [&](ValueId value) {
@@ -84,14 +99,6 @@ class Partitioner final : public ClaimContext {
     return std::none_of(node.inputs.begin(), node.inputs.end(), empty) &&
            std::none_of(node.outputs.begin(), node.outputs.end(), empty);
   }
-
- private:
-  struct ValueState {
-    Layout layout = Layout::Plain;
-    bool derived = false;  ///< Follows from constants, but is computed only if it is needed.
-    bool observed = false;
-    bool fused_away = false;
-  };
 
   bool optimizing() const { return environment_.options.optimize; }
 
@@ -306,6 +313,7 @@ class Partitioner final : public ClaimContext {
   Uses uses_;
   std::vector<Binding> bindings_;
   std::vector<ValueState> values_;
+  std::vector<bool> offerable_;  ///< Found once: a wide Concat is asked about by all its producers.
   std::vector<bool> claimed_;
   std::vector<std::unique_ptr<Step>> scheduled_;  ///< By the node whose place each takes.
 };
