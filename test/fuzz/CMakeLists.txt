@@ -9,7 +9,8 @@ endforeach()
 target_sources(fuzz_model PRIVATE model_mutator.cpp)
 target_include_directories(fuzz_model SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 # Only the library's coverage should guide the search.
-set_source_files_properties(model_mutator.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+set_source_files_properties(model.cpp model_mutator.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 
 add_executable(write_random_graphs write_random_graphs.cpp)
 target_link_libraries(write_random_graphs PRIVATE octet_test_support)

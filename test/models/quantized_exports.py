@@ -12,6 +12,7 @@ from bench.paths import CACHE, cached
 from bench.zoo import samples
 
 FOLDER = CACHE / "quantized"
+MILITARY_UNIFORM = 652
 PRETRAINED = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 
 
@@ -35,6 +36,24 @@ def calibration(name):
     return np.concatenate([image, samples.images(1, image.shape[-1], seed=2)])
 
 
+def _teach_photograph(model, name):
+    """Points one class of a seeded network at the photograph's features.
+
+    The top scores of random weights lie closer together than rounding noise, so that even two
+    correct runtimes would disagree on the class.
+    """
+    import torch
+
+    last = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][-1]
+    seen = []
+    with last.register_forward_hook(lambda _, x, y: seen.extend((*x, y))), torch.no_grad():
+        model(torch.from_numpy(calibration(name)))
+        (photo, other), logits = seen
+        direction = photo - other
+        last.weight[MILITARY_UNIFORM] = direction * 1.5 * logits[0].max() / direction.dot(direction)
+        last.bias[MILITARY_UNIFORM] = -last.weight[MILITARY_UNIFORM].dot(other)
+
+
 def _quantizable(name):
     """torchvision's quantizable twin of a classifier, with pretrained or else seeded weights."""
     import huggingface_hub
@@ -54,6 +73,8 @@ def _quantizable(name):
     for key, value in model.state_dict().items():
         weights.setdefault(key, value)
     model.load_state_dict(weights)
+    if name not in PRETRAINED:
+        _teach_photograph(model.eval(), name)
     return model.eval()
 
 

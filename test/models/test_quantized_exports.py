@@ -13,38 +13,52 @@ LAYERS = {"Conv", "Gemm", "MatMul"}
 def layers_outside_int8(octet, path):
     steps = [step for step in octet.steps(path) if LAYERS & set(step["ops"])]
     assert len(steps) == sum(node.op_type in LAYERS for node in onnx.load(path).graph.node)
-    return [step for step in steps if step["provider"] != "int8"]
+    return {step["name"] for step in steps if step["provider"] != "int8"}
 
 
-def assert_same_answer(actual, expected):
-    """The class is kept, and the logits differ as little as roundings that went the other way."""
-    assert actual.argmax() == expected.argmax()
-    assert np.linalg.norm(actual - expected) < 0.15 * np.linalg.norm(expected - expected.mean())
+def layers_with_float_weights(path):
+    nodes = onnx.load(path).graph.node
+    dequantized = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    return {n.name for n in nodes if n.op_type in LAYERS and n.input[1] not in dequantized}
 
 
-def check_pytorch_export(octet, name, path):
-    logits, top = octet.run(path, {"input": exports.grace_hopper(name)})
-    assert_same_answer(logits, exports.pytorch_logits(path))
-    assert top[0, 0] == logits.argmax()
+def distance(actual, expected):
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected - expected.mean())
+
+
+def check_pytorch_export(octet, oracle, name, path):
+    """The class is PyTorch's, and the logits are about as near to its own as ONNX Runtime's are.
+
+    Nearer cannot be asked: one rounding that goes the other way spreads through the later layers.
+    """
+    feeds = {"input": exports.grace_hopper(name)}
+    logits, top = octet.run(path, feeds)
+    expected = exports.pytorch_logits(path)
+    assert top[0, 0] == logits.argmax() == expected.argmax()
+    assert distance(logits, expected) < 1.5 * distance(oracle(path, feeds)[0], expected) + 0.01
 
 
 @pytest.mark.parametrize(
     "name",
-    ["resnet18", "resnet50", "resnext101_32x8d", "mobilenet_v3_large", "googlenet", "inception_v3"],
+    [
+        pytest.param("resnet18", marks=pytest.mark.light),
+        *("resnet50", "resnext101_32x8d", "mobilenet_v3_large", "googlenet", "inception_v3"),
+    ],
 )
-def test_pytorch_static(octet, name):
+def test_pytorch_static(octet, oracle, name):
     path = exports.pytorch_static(name)
-    check_pytorch_export(octet, name, path)
-    assert layers_outside_int8(octet, path) == []
+    check_pytorch_export(octet, oracle, name, path)
+    assert layers_outside_int8(octet, path) == set()
 
 
-def test_pytorch_fake_quant(octet):
+def test_pytorch_fake_quant(octet, oracle):
     path = exports.pytorch_fake_quant("resnet50")
-    check_pytorch_export(octet, "resnet50", path)
+    check_pytorch_export(octet, oracle, "resnet50", path)
     # The file does not quantize what the last pool hands to the classifier.
-    assert all("Gemm" in step["ops"] for step in layers_outside_int8(octet, path))
+    assert layers_outside_int8(octet, path) == {"/model/fc/Gemm"}
 
 
+@pytest.mark.light
 def test_lone_fake_quant(octet):
     path = exports.lone_fake_quant()
     (actual,) = octet.run(path, {"input": exports.grace_hopper("")})
@@ -53,8 +67,10 @@ def test_lone_fake_quant(octet):
 
 def check_against_onnxruntime(octet, oracle, path):
     feeds = {onnx.load(path).graph.input[0].name: exports.grace_hopper("")}
-    assert_same_answer(octet.run(path, feeds)[0], oracle(path, feeds)[0])
-    assert layers_outside_int8(octet, path) == []
+    actual, expected = octet.run(path, feeds)[0], oracle(path, feeds)[0]
+    assert actual.argmax() == expected.argmax()
+    assert distance(actual, expected) < 0.15
+    assert layers_outside_int8(octet, path) == layers_with_float_weights(path)
 
 
 def test_shufflenet(octet, oracle):
