@@ -13,6 +13,10 @@ namespace {
 // About what a handle and the allocator add, which dominates when a Loop collects scalars.
 constexpr size_t kOverheadBytes = 384;
 
+// glibc cannot reuse a freed aligned block for another of the same size, so the heap would grow
+// over a long data set. From this size up, tensors are aligned within an ordinary block.
+constexpr size_t kLargeBytes = size_t{16} << 10;
+
 struct TypeFacts {
   const char* name;
   size_t size;
@@ -50,8 +54,16 @@ Tensor::Tensor(DataType type, const Shape& shape)
     : type_(type), shape_(shape), size_(shape.elements()) {
   // An empty tensor still gets an address, so that memcpy and the like may be given it.
   const size_t bytes = std::max<size_t>(size_bytes(), 1);
-  auto block = std::make_shared<Charged<AlignedVector<std::byte>>>(bytes + kOverheadBytes, bytes);
+  if (bytes < kLargeBytes) {
+    auto block = std::make_shared<Charged<AlignedVector<std::byte>>>(bytes + kOverheadBytes, bytes);
+    data_ = block->storage.data();
+    owner_ = std::move(block);
+    return;
+  }
+  size_t room = bytes + kAlignment;
+  auto block = std::make_shared<Charged<std::vector<std::byte>>>(bytes + kOverheadBytes, room);
   data_ = block->storage.data();
+  std::align(kAlignment, bytes, data_, room);
   owner_ = std::move(block);
 }
 

@@ -88,10 +88,10 @@ def test_the_file_does_not_depend_on_threads_batches_or_order(octet, tmp_path):
 def test_memory_does_not_grow_with_the_samples(octet, tmp_path):
     net = models.Net()
     net.classify(net.conv("conv", "x", net.weights(4, 3, 1, 1)), 4)
-    model = net.save(tmp_path / "m.onnx", ("N", 3, 32, 32))
+    model = net.save(tmp_path / "m.onnx", ("N", 3, 64, 64))
 
     def peak(count):
-        folder = save_samples(tmp_path / str(count), inputs(count, 1, (3, 32, 32)), batch=16)
+        folder = save_samples(tmp_path / str(count), inputs(count, 1, (3, 64, 64)), batch=16)
         command = [
             octet.path,
             "quantize",
