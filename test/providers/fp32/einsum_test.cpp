@@ -13,7 +13,7 @@ TEST_CASE("an Einsum of two inputs matches the reference") {
     // Each letter is left out of one of the three terms, or of none.
     std::string terms[3];
     Ints sizes;
-    for (char letter = 'a'; letter < 'a' + round % 6; ++letter) {
+    for (const char letter : std::string("abcde").substr(0, round % 6)) {
       sizes.push_back(letter == 'a' ? one_of(random, {1, 17, 70}) : pick(random, 1, 5));
       const int64_t absent = pick(random, 0, 3);
       for (int i = 0; i < 3; ++i) {

@@ -36,7 +36,8 @@ TEST_CASE("curves are accurate from tiny to infinite arguments") {
       {"Reciprocal", [](double x) { return 1 / x; }},
       {"Relu", [](double x) { return x < 0 ? 0 : x; }}};
   const Tensor x = wide_range();
-  for (const auto& [type, function] : curves) {
+  for (const auto& [name, function] : curves) {
+    const std::string type(name);
     GraphBuilder builder;
     const Graph graph = builder.finish({builder.node(type, {builder.input(x.type(), x.shape())})});
     for (const Isa isa : supported_isas()) {
@@ -50,7 +51,7 @@ TEST_CASE("curves are accurate from tiny to infinite arguments") {
                                : actual == expected || (std::isnan(actual) && std::isnan(expected));
         if (!close) misses += " " + std::to_string(x.values<float>()[i]);
       }
-      CHECK_MESSAGE(misses.empty(), std::string(type), " on ", to_string(isa), " at", misses);
+      CHECK_MESSAGE(misses.empty(), type, " on ", to_string(isa), " at", misses);
     }
   }
 }
@@ -70,8 +71,9 @@ TEST_CASE("activations match the reference") {
       {"Celu", {{"alpha", 1.5f}}},
       {"Neg", {}},
       {"Elu", {{"alpha", 2.f}}}};
-  for (const auto& [type, attributes] : activations) {
-    INFO(std::string(type));
+  for (const auto& [name, attributes] : activations) {
+    const std::string type(name);
+    INFO(type);
     Trial t(random);
     t.check({t.node(type, {t.plain({3, 7001}, -6, 6)}, attributes)}, "activation");
   }

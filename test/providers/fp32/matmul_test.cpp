@@ -40,7 +40,8 @@ TEST_CASE("MatMul broadcasts its batches") {
       {{17}, {2, 17, 20}},          {{17}, {17, 20}},
       {{5, 17}, {1, 1, 17, 3}},     {{7, 600, 4}, {7, 4, 65}}};
   for (const auto& [a, b] : shapes) {
-    INFO(to_string(a), " by ", to_string(b));
+    const std::string description = to_string(a) + " by " + to_string(b);
+    INFO(description);
     for (const bool constant : {false, true}) {
       Trial t(random);
       t.check({t.node("MatMul", {t.plain(a), constant ? t.weights(b) : t.plain(b)})}, "matmul");

@@ -14,7 +14,8 @@ TEST_CASE("Transpose matches the reference") {
                                           {{2, 9, 4, 18}, {3, 1, 0, 2}},
                                           {{5, 17, 33}, {2, 1, 0}}};
   for (const auto& [shape, permutation] : cases) {
-    INFO(to_string(shape));
+    const std::string description = to_string(shape);
+    INFO(description);
     Trial t(random);
     t.check({t.node("Transpose", {t.plain(shape)}, {{"perm", permutation}})}, "transpose", 0);
   }
