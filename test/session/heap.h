@@ -1,6 +1,7 @@
 #pragma once
 
-// This program replaces `operator new`, to see what the library allocates.
+// This program replaces `operator new`, to see what the library allocates. ThreadSanitizer has
+// its own, which wins: the `threads` preset lets both be linked.
 
 #include <cstddef>
 #include <cstdint>
