@@ -3,7 +3,7 @@
 #include "providers/alias.h"
 #include "providers/int8/offers.h"
 #include "providers/int8/tables.h"
-#include "providers/reference/reference_provider.h"
+#include "providers/reference_kernel.h"
 #include "runtime/aligned.h"
 #include "runtime/tensor_values.h"
 
