@@ -82,7 +82,7 @@ format: venv
 	"$(VENV)/bin/ruff" format
 
 bench: build torch-venv
-	cmake --build $(BUILD) --parallel $(JOBS) --target bench_programs
+	cmake --build $(BUILD) --parallel $(JOBS) --target bench_programs octet_shared
 	"$(TORCH_VENV)/bin/python" -m bench $(ARGS)
 
 .PHONY: bench-accuracy
