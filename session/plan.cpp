@@ -8,6 +8,7 @@
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
 #include "runtime/sanitizer.h"
+#include "session/batch_split.h"
 #include "session/executor.h"
 
 namespace octet {
@@ -49,6 +50,14 @@ void require_values_within(const Graph& graph, size_t limit) {
   }
 }
 
+/// A view of one item of a batch, which keeps the batch's axis.
+Tensor item_of(const Tensor& batch, int64_t index) {
+  Shape shape = batch.shape();
+  const size_t offset = batch.size_bytes() / shape[0] * index;
+  shape[0] = 1;
+  return Tensor::view(batch.type(), shape, static_cast<const std::byte*>(batch.data()) + offset);
+}
+
 size_t aligned(size_t bytes) {
   return round_up(static_cast<int64_t>(bytes + kRedZoneBytes), 2 * kAlignment);
 }
@@ -67,6 +76,10 @@ Plan::Plan(const Graph& graph, std::span<const Tensor> inputs, Environment& envi
   for (const Tensor& input : inputs) inputs_.push_back({input.type(), input.shape()});
   Graph specialized = specialize(graph, inputs_);
   require_values_within(specialized, options_.max_memory);
+  if (options_.optimize && !options_.observer && runs_best_by_item(graph, specialized) &&
+      plan_by_item(graph, specialized, inputs[0], environment)) {
+    return;
+  }
   steps_ = partition(specialized, environment, nesting);
   memory_ = plan_memory(specialized, steps_);
   for (const Step& step : steps_) {
@@ -81,7 +94,47 @@ Plan::Plan(const Graph& graph, std::span<const Tensor> inputs, Environment& envi
 
 Plan::~Plan() = default;
 
+bool Plan::plan_by_item(const Graph& graph, const Graph& specialized, const Tensor& input,
+                        Environment& environment) {
+  const Tensor item = item_of(input, 0);
+  const TensorInfo info{item.type(), item.shape()};
+  try {
+    const Graph single = specialize(graph, {&info, 1});
+    for (const ValueId output : graph.outputs) {
+      Shape expected = *specialized[output].shape;
+      expected[0] = 1;
+      if (single[output].shape != expected) return false;
+    }
+  } catch (const Error&) {
+    return false;
+  }
+  item_ = std::make_unique<const Plan>(graph, std::span(&item, 1), environment, Nesting{});
+  return true;
+}
+
+void Plan::execute_by_item(const Run& run, RunState& state, SubgraphRunner& subgraphs) const {
+  const int64_t items = run.inputs[0].shape()[0];
+  const MemoryPlan& memory = item_->memory_;
+  run.results.resize(memory.outputs.size());
+  state.item_results.resize(memory.outputs.size());
+  for (size_t i = 0; i < memory.outputs.size(); ++i) {
+    const Slot& slot = memory.slots[memory.outputs[i]];
+    Shape shape = slot.shape;
+    shape[0] = items;
+    fit_result(run, i, slot.type, shape);
+  }
+  for (int64_t item = 0; item < items; ++item) {
+    const Tensor input = item_of(run.inputs[0], item);
+    for (size_t i = 0; i < run.results.size(); ++i) {
+      state.item_results[i] = item_of(run.results[i], item);
+    }
+    item_->execute({{&input, 1}, state.item_results, run.options, run.loops, run.timings}, state,
+                   subgraphs);
+  }
+}
+
 size_t Plan::working_bytes() const {
+  if (item_) return item_->working_bytes();
   return memory_.arena_bytes + shared_scratch_ + thread_scratch_ * options_.thread_pool->threads();
 }
 
@@ -108,6 +161,7 @@ bool Plan::fits(std::span<const Tensor> inputs) const {
 
 void Plan::execute(const Run& run, RunState& state, SubgraphRunner& subgraphs) const {
   using Clock = std::chrono::steady_clock;
+  if (item_) return execute_by_item(run, state, subgraphs);
   prepare_results(run);
   std::byte* arena = state.arena.reserve(working_bytes());
   bind_slots(run, state, arena);

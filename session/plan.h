@@ -22,6 +22,7 @@ struct RunState {
   std::vector<Buffer> buffers;  ///< By slot.
   std::vector<Buffer> operands;
   std::vector<Tensor> dynamic;
+  std::vector<Tensor> item_results;  ///< Views of the results of a batch that runs by item.
 };
 
 /// One call of a graph.
@@ -47,12 +48,16 @@ class Plan {
   ~Plan();
 
   bool fits(std::span<const Tensor> inputs) const;
-  const std::vector<Step>& steps() const { return steps_; }
+  const std::vector<Step>& steps() const { return item_ ? item_->steps_ : steps_; }
   /// The arena that a run needs, scratch memory included.
   size_t working_bytes() const;
   void execute(const Run& run, RunState& state, SubgraphRunner& subgraphs) const;
 
  private:
+  /// Sets `item_`, unless the graph holds the size of the batch in a constant.
+  bool plan_by_item(const Graph& graph, const Graph& specialized, const Tensor& input,
+                    Environment& environment);
+  void execute_by_item(const Run& run, RunState& state, SubgraphRunner& subgraphs) const;
   void check_memory_limit() const;
   void prepare_results(const Run& run) const;
   void bind_slots(const Run& run, RunState& state, std::byte* arena) const;
@@ -66,6 +71,8 @@ class Plan {
 
   const SessionOptions& options_;
   std::vector<TensorInfo> inputs_;
+  /// If set, this plan has no steps of its own, and runs that one on each item of the batch.
+  std::unique_ptr<const Plan> item_;
   std::vector<Step> steps_;
   MemoryPlan memory_;
   size_t shared_scratch_ = 0;
