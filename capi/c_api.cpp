@@ -152,15 +152,15 @@ octet_status octet_options_set_isa(octet_options* options, const char* isa) {
 }
 
 octet_status octet_options_set_max_memory(octet_options* options, size_t bytes) {
-  return guarded([&] { required(options, "options")->value.max_memory = bytes; });
+  return guarded([&] { required(options, "options")->value.limits.max_memory = bytes; });
 }
 
 octet_status octet_options_set_max_nesting(octet_options* options, int32_t depth) {
-  return guarded([&] { required(options, "options")->value.max_nesting = depth; });
+  return guarded([&] { required(options, "options")->value.limits.max_nesting = depth; });
 }
 
 octet_status octet_options_set_max_loop_iterations(octet_options* options, int64_t count) {
-  return guarded([&] { required(options, "options")->value.max_loop_iterations = count; });
+  return guarded([&] { required(options, "options")->value.limits.max_loop_iterations = count; });
 }
 
 octet_status octet_session_from_file(const char* path, const octet_options* options,

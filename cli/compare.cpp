@@ -1,6 +1,8 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 
 #include "commands.h"
@@ -71,6 +73,18 @@ void check_report_path(const CompareCommand& command) {
   }
 }
 
+/// A failed write leaves an earlier report as it was.
+void save_report(const std::string& path, const std::string& page) {
+  const std::string draft = fmt::format("{}.{}.tmp", path, getpid());
+  if ((std::ofstream(draft) << page << std::flush) &&
+      std::rename(draft.c_str(), path.c_str()) == 0) {
+    return;
+  }
+  const std::string cause = std::strerror(errno);
+  std::remove(draft.c_str());
+  throw Error(ErrorCode::Io, fmt::format("cannot write {}: {}", path, cause));
+}
+
 }  // namespace
 
 std::string describe_size(uint64_t bytes) {
@@ -125,16 +139,13 @@ void execute(const CompareCommand& command, const CommonOptions& common) {
       command.labels.empty() ? std::vector<Label>{} : load_labels(command.labels);
   const SampleFolder data = open_data(command, common);
   ProgressBar bar;
-  const Comparison comparison = compare(
-      command.reference, command.quantized, data.samples,
-      {common.threads, common.isa, bar.callback(), static_cast<size_t>(command.layer_samples)});
+  const Comparison comparison = compare(command.reference, command.quantized, data.samples,
+                                        {common.threads, common.isa, common.limits, bar.callback(),
+                                         static_cast<size_t>(command.layer_samples)});
   bar.clear();
   if (!command.report.empty()) {
-    const std::string page =
-        render_report({command.reference, command.quantized, comparison, data, labels});
-    if (!(std::ofstream(command.report) << page << std::flush)) {
-      throw Error(ErrorCode::Io, "cannot write " + command.report);
-    }
+    save_report(command.report,
+                render_report({command.reference, command.quantized, comparison, data, labels}));
   }
   if (common.json) {
     Json json = to_json(comparison, data.samples);

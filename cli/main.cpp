@@ -248,23 +248,20 @@ void add_common_flags(CLI::App& app, CommonOptions& common) {
   app.add_flag("--json", common.json, "Print the result as JSON");
 }
 
-void add_limits(CLI::App& app, CommonOptions& common) {
+void add_limits(CLI::App& app, Limits& limits) {
   const std::vector<CLI::Option*> flags = {
-      app.add_option("--max-memory", common.max_memory, "For weights and values, such as 512MiB")
+      app.add_option("--max-memory", limits.max_memory, "For weights and values, such as 512MiB")
           ->type_name("SIZE")
           ->transform(CLI::AsSizeValue(true).description("")),
-      add_count(app, "--max-nesting", common.max_nesting, 0, INT_MAX,
-                fmt::format("Subgraphs inside one another ({})", common.max_nesting)),
-      app.add_option("--max-loop-iterations", common.max_loop_iterations,
-                     fmt::format("In one run ({})", common.max_loop_iterations))
+      add_count(app, "--max-nesting", limits.max_nesting, 0, INT_MAX,
+                fmt::format("Subgraphs inside one another ({})", limits.max_nesting)),
+      app.add_option("--max-loop-iterations", limits.max_loop_iterations,
+                     fmt::format("In one run ({})", limits.max_loop_iterations))
           ->type_name("N")
           ->check(CLI::Range(int64_t{0}, INT64_MAX).description("")),
   };
   for (CLI::Option* flag : flags) flag->group("Limits");
 }
-
-template <typename Command, typename... Others>
-constexpr bool kIsOneOf = (std::is_same_v<Command, Others> || ...);
 
 template <typename Command>
 void add_command(CLI::App& program, const std::string& name, const std::string& summary,
@@ -274,9 +271,7 @@ void add_command(CLI::App& program, const std::string& name, const std::string& 
   app.footer(fmt::format("Example:\n  octet {} {}", name, example));
   add_flags(app, options->first);
   add_common_flags(app, options->second);
-  if (kIsOneOf<Command, ClassifyCommand, EvalCommand, RunCommand, BenchCommand, InspectCommand>) {
-    add_limits(app, options->second);
-  }
+  add_limits(app, options->second.limits);
   app.callback([options] { execute(options->first, options->second); });
 }
 

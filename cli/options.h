@@ -18,23 +18,15 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// The flags of every command, and the limits of those that only run a model.
+/// The flags of every command.
 struct CommonOptions {
   int threads = 0;
   std::optional<Isa> isa;
   bool json = false;
-  size_t max_memory = SessionOptions().max_memory;
-  int max_nesting = SessionOptions().max_nesting;
-  int64_t max_loop_iterations = SessionOptions().max_loop_iterations;
+  Limits limits;
 
   SessionOptions session_options() const {
-    SessionOptions options;
-    options.threads = threads;
-    options.isa = isa;
-    options.max_memory = max_memory;
-    options.max_nesting = max_nesting;
-    options.max_loop_iterations = max_loop_iterations;
-    return options;
+    return {.threads = threads, .isa = isa, .limits = limits};
   }
 };
 

@@ -76,6 +76,7 @@ Prepared open_data(const QuantizeCommand& command, const CommonOptions& common) 
   QuantizeOptions& options = prepared.options;
   options.threads = common.threads;
   options.isa = common.isa;
+  options.limits = common.limits;
   const Session session(command.model, common.session_options());
   std::optional<Preprocessing> recipe;
   if (!command.calibration.empty()) {
@@ -124,13 +125,19 @@ Json quantize_model(const QuantizeCommand& command, const CommonOptions& common)
   ProgressBar bar;
   QuantizeOptions& options = prepared.options;
   options.progress = bar.callback();
-  const QuantizeResult result =
+  QuantizeResult result =
       prepared.calibration
           ? quantize(command.model, prepared.calibration->samples, command.output, options)
       : command.dynamic
           ? quantize_dynamic(command.model, command.output, options)
           : quantize(command.model, merge_statistics(command.statistics), command.output, options);
   bar.clear();
+  if (result.collapsed && prepared.made_up && !command.dynamic) {
+    result.collapsed = false;
+    result.warnings.back() =
+        "the check is poor, but its made-up input may lie outside the calibrated ranges; "
+        "give --validation to tell whether the model has collapsed";
+  }
   if (!common.json) print_result(command, result, prepared.made_up);
   std::fflush(stdout);
   for (const std::string& warning : result.warnings) warn(warning);
@@ -201,9 +208,11 @@ void execute(const CalibrateCommand& command, const CommonOptions& common) {
         open_samples(command.calibration, Session(command.model, common.session_options()),
                      command.preprocessing);
     ProgressBar bar;
-    statistics.merge(
-        calibrate(command.model, data.samples,
-                  {.threads = common.threads, .isa = common.isa, .progress = bar.callback()}));
+    statistics.merge(calibrate(command.model, data.samples,
+                               {.threads = common.threads,
+                                .isa = common.isa,
+                                .limits = common.limits,
+                                .progress = bar.callback()}));
   }
   statistics.save(command.output);
   report_output(command.output, common);
@@ -211,7 +220,7 @@ void execute(const CalibrateCommand& command, const CommonOptions& common) {
 
 void execute(const UnquantizeCommand& command, const CommonOptions& common) {
   if (command.nodes.empty()) throw UsageError("--node, --node-regex or --node-op is required");
-  remove_quantizers(command.model, command.nodes, command.output);
+  remove_quantizers(command.model, command.nodes, command.output, common.limits);
   report_output(command.output, common);
 }
 

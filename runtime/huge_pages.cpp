@@ -7,6 +7,7 @@
 
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
+#include "runtime/memory_budget.h"
 
 namespace octet {
 namespace {
@@ -45,13 +46,7 @@ std::shared_ptr<std::byte> map_pages(size_t bytes, bool huge) {
   return {start, [=](std::byte* /*start*/) { munmap(mapping, mapped); }};
 }
 
-}  // namespace
-
-std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
-  return map_pages(bytes, bytes >= kWorthAHugePage);
-}
-
-std::shared_ptr<std::byte> allocate_weights(size_t bytes) {
+std::shared_ptr<std::byte> take_from_slab(size_t bytes) {
   thread_local std::weak_ptr<std::byte> current;
   thread_local int64_t used = 0;
   const int64_t size = round_up(static_cast<int64_t>(bytes), kAlignment);
@@ -63,6 +58,18 @@ std::shared_ptr<std::byte> allocate_weights(size_t bytes) {
   }
   used += size;
   return {slab.get() + used - size, [slab, size](std::byte* block) { release_pages(block, size); }};
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
+  return map_pages(bytes, bytes >= kWorthAHugePage);
+}
+
+std::shared_ptr<std::byte> allocate_weights(size_t bytes) {
+  const auto block = std::make_shared<Charged<std::shared_ptr<std::byte>>>(bytes);
+  block->storage = take_from_slab(bytes);
+  return {block, block->storage.get()};
 }
 
 }  // namespace octet

@@ -11,8 +11,8 @@ namespace octet {
 /// one asks for transparent huge pages, because scattered small ones collide in the L2 cache.
 std::shared_ptr<std::byte> allocate_pages(size_t bytes);
 
-/// Zeroed, 64-byte aligned memory for packed weights. Consecutive requests are adjacent, so a
-/// kernel that prefetches past the end of its weights reaches those of the next layer.
+/// Zeroed, 64-byte aligned memory for packed weights, charged to the budget in force. Consecutive
+/// requests are adjacent, so a kernel that prefetches past its weights reaches the next layer's.
 /// Huge pages would save about 2% of a run here, but can triple the load time in a virtual machine.
 std::shared_ptr<std::byte> allocate_weights(size_t bytes);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The accounting behind `SessionOptions::max_memory`. A session puts its budget in force on the
+// The accounting behind `Limits::max_memory`. A session puts its budget in force on the
 // calling thread, so that every tensor made on its behalf is paid for, whoever makes it.
 
 #include <atomic>
@@ -11,7 +11,7 @@ namespace octet {
 
 class MemoryBudget {
  public:
-  /// 0 takes the default that `SessionOptions::max_memory` describes.
+  /// 0 takes the default that `Limits::max_memory` describes.
   explicit MemoryBudget(size_t limit);
 
   size_t limit() const { return limit_; }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <octet/limits.h>
+
 #include <cstddef>
 #include <filesystem>
 #include <span>
@@ -11,7 +13,7 @@ namespace octet {
 /// Bounds on the work that a small file can ask of the reader.
 struct ReadLimits {
   /// Subgraphs and function calls inside one another.
-  int max_nesting = 30;
+  int max_nesting = Limits().max_nesting;
   /// Nodes that come out of model-local functions.
   size_t max_inlined_nodes = 1'000'000;
 };
@@ -25,7 +27,8 @@ Model load_model(const std::filesystem::path& path, const ReadLimits& limits = {
 
 /// As `load_model`, for a model whose changed form will be saved at `output`. Refuses an `output`
 /// that is the model's own file or one that holds its weights.
-Model load_source_model(const std::filesystem::path& path, const std::filesystem::path& output);
+Model load_source_model(const std::filesystem::path& path, const std::filesystem::path& output,
+                        const ReadLimits& limits = {});
 
 /// As `load_model`, from memory. External data is refused: there is no folder to look in.
 Model parse_model(std::span<const std::byte> bytes, const ReadLimits& limits = {});

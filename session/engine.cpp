@@ -41,11 +41,11 @@ Engine::Engine(Graph graph, const SessionOptions& options, std::shared_ptr<Memor
     : environment_(std::make_unique<Environment>()) {
   SessionOptions& settled = environment_->options = options;
   environment_->budget =
-      budget ? std::move(budget) : std::make_shared<MemoryBudget>(options.max_memory);
-  settled.max_memory = environment_->budget->limit();
-  if (options.max_loop_iterations < 0) {
+      budget ? std::move(budget) : std::make_shared<MemoryBudget>(options.limits.max_memory);
+  settled.limits.max_memory = environment_->budget->limit();
+  if (options.limits.max_loop_iterations < 0) {
     fail(ErrorCode::InvalidArgument, "max_loop_iterations cannot be {}",
-         options.max_loop_iterations);
+         options.limits.max_loop_iterations);
   }
   settled.isa = choose_isa(options.isa);
   if (!settled.thread_pool) settled.thread_pool = make_thread_pool(options.threads);
@@ -77,7 +77,7 @@ void Engine::run(std::span<const Tensor> inputs, std::vector<Tensor>& results,
                  const RunOptions& options, std::span<double> timings) const {
   const KernelFloatMode mode;
   const BudgetScope scope(environment_->budget);
-  LoopLimit loops(environment_->options.max_loop_iterations);
+  LoopLimit loops(environment_->options.limits.max_loop_iterations);
   executor_->run({inputs, results, options, loops, timings, true});
 }
 

@@ -19,7 +19,7 @@ struct Environment;
 class Engine {
  public:
   /// Applies the load-time passes. Throws if an operator or an option is not supported.
-  /// `budget`, if given, has paid for the graph's weights and stands for `options.max_memory`.
+  /// `budget`, if given, has paid for the graph's weights and stands for `max_memory`.
   Engine(Graph graph, const SessionOptions& options,
          std::shared_ptr<MemoryBudget> budget = nullptr);
   ~Engine();

@@ -6,7 +6,7 @@
 
 namespace octet {
 
-/// The iterations that one run has left under `SessionOptions::max_loop_iterations`.
+/// The iterations that one run has left under `Limits::max_loop_iterations`.
 class LoopLimit {
  public:
   explicit LoopLimit(int64_t limit) : limit_(limit), left_(limit) {}

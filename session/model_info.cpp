@@ -1,6 +1,6 @@
 #include <octet/model_info.h>
 
-#include "runtime/onnx_file.h"
+#include "session/read_within.h"
 
 namespace octet {
 namespace {
@@ -11,8 +11,13 @@ ModelInfo info_of(const Model& model) {
 
 }  // namespace
 
-ModelInfo read_model_info(const std::filesystem::path& model) { return info_of(load_model(model)); }
+ModelInfo read_model_info(const std::filesystem::path& model, const Limits& limits) {
+  return info_of(load_within(limits, model));
+}
 
-ModelInfo read_model_info(std::span<const std::byte> model) { return info_of(parse_model(model)); }
+ModelInfo read_model_info(std::span<const std::byte> model, const Limits& limits) {
+  return info_of(
+      read_within(limits, [&](const ReadLimits& bounds) { return parse_model(model, bounds); }));
+}
 
 }  // namespace octet

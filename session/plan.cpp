@@ -75,7 +75,7 @@ Plan::Plan(const Graph& graph, std::span<const Tensor> inputs, Environment& envi
     : options_(environment.options) {
   for (const Tensor& input : inputs) inputs_.push_back({input.type(), input.shape()});
   Graph specialized = specialize(graph, inputs_);
-  require_values_within(specialized, options_.max_memory);
+  require_values_within(specialized, options_.limits.max_memory);
   if (options_.optimize && !options_.observer && runs_best_by_item(graph, specialized) &&
       plan_by_item(graph, specialized, inputs[0], environment)) {
     return;
@@ -142,13 +142,13 @@ void Plan::check_memory_limit() const {
   size_t bytes = working_bytes();
   for (const size_t output : memory_.outputs) {
     const Slot& slot = memory_.slots[output];
-    if (bytes > options_.max_memory) break;  // Before the sum can overflow.
+    if (bytes > options_.limits.max_memory) break;  // Before the sum can overflow.
     bytes += slot.shape.elements() * element_size(slot.type);
   }
-  if (bytes > options_.max_memory) {
+  if (bytes > options_.limits.max_memory) {
     fail(ErrorCode::LimitExceeded,
          "a run needs at least {} bytes, more than the limit of {} (max_memory)", bytes,
-         options_.max_memory);
+         options_.limits.max_memory);
   }
 }
 

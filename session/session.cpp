@@ -103,14 +103,10 @@ struct Session::State {
   /// `read` takes `ReadLimits` and returns the `Model`.
   template <typename Read>
   static std::unique_ptr<State> load(const SessionOptions& options, const Read& read) {
-    if (options.max_nesting < 0 || options.max_nesting > kHighestNestingLimit) {
-      fail(ErrorCode::InvalidArgument, "max_nesting must be from 0 to {}, not {}",
-           kHighestNestingLimit, options.max_nesting);
-    }
     return reporting_exhaustion([&] {
-      const auto budget = std::make_shared<MemoryBudget>(options.max_memory);
+      const auto budget = std::make_shared<MemoryBudget>(options.limits.max_memory);
       const BudgetScope scope(budget);
-      return std::make_unique<State>(read(ReadLimits{options.max_nesting}), options, budget);
+      return std::make_unique<State>(read(ReadLimits{options.limits.max_nesting}), options, budget);
     });
   }
 

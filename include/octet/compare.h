@@ -2,6 +2,7 @@
 
 #include <octet/export.h>
 #include <octet/isa.h>
+#include <octet/limits.h>
 #include <octet/samples.h>
 
 #include <cstddef>
@@ -23,6 +24,7 @@ struct CompareOptions {
   /// As in `SessionOptions`.
   int threads = 0;
   std::optional<Isa> isa = std::nullopt;
+  Limits limits = {};
   Progress progress = nullptr;
   /// On how many of the samples to compare layer by layer; 0 leaves `Comparison::layers` empty.
   size_t layer_samples = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <octet/export.h>
+#include <octet/limits.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -20,7 +21,7 @@ struct ModelInfo {
 };
 
 /// Both read the whole model, but need none of its operators to be supported.
-OCTET_API ModelInfo read_model_info(const std::filesystem::path& model);
-OCTET_API ModelInfo read_model_info(std::span<const std::byte> model);
+OCTET_API ModelInfo read_model_info(const std::filesystem::path& model, const Limits& limits = {});
+OCTET_API ModelInfo read_model_info(std::span<const std::byte> model, const Limits& limits = {});
 
 }  // namespace octet

@@ -5,6 +5,7 @@
 #include <octet/compare.h>
 #include <octet/error.h>
 #include <octet/isa.h>
+#include <octet/limits.h>
 #include <octet/model_info.h>
 #include <octet/observer.h>
 #include <octet/quantize.h>

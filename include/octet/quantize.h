@@ -8,6 +8,7 @@
 #include <octet/compare.h>
 #include <octet/export.h>
 #include <octet/isa.h>
+#include <octet/limits.h>
 #include <octet/observer.h>
 #include <octet/samples.h>
 
@@ -90,6 +91,7 @@ struct QuantizeOptions {
   /// As in `SessionOptions`.
   int threads = 0;
   std::optional<Isa> isa = std::nullopt;
+  Limits limits = {};
   Progress progress = nullptr;
 };
 
@@ -134,7 +136,7 @@ OCTET_API QuantizeResult quantize(const std::filesystem::path& model, const Samp
                                   const std::filesystem::path& output,
                                   const QuantizeOptions& options = {});
 
-/// Runs the model on the samples. Of the options, it uses the threads, ISA and progress.
+/// Runs the model on the samples. Of the options, it uses the threads, ISA, limits and progress.
 OCTET_API CalibrationStatistics calibrate(const std::filesystem::path& model,
                                           const Samples& calibration,
                                           const QuantizeOptions& options = {});
@@ -154,6 +156,6 @@ OCTET_API QuantizeResult quantize_dynamic(const std::filesystem::path& model,
 /// Writes a copy of a model of the QDQ format in which these nodes compute in float.
 OCTET_API void remove_quantizers(const std::filesystem::path& model,
                                  const std::vector<NodeSelector>& nodes,
-                                 const std::filesystem::path& output);
+                                 const std::filesystem::path& output, const Limits& limits = {});
 
 }  // namespace octet

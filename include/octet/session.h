@@ -2,6 +2,7 @@
 
 #include <octet/export.h>
 #include <octet/isa.h>
+#include <octet/limits.h>
 #include <octet/observer.h>
 #include <octet/tensor.h>
 
@@ -35,16 +36,7 @@ struct SessionOptions {
   Observer* observer = nullptr;
   /// If set, replaces the session's own workers, and `threads` is ignored.
   std::shared_ptr<ThreadPool> thread_pool = nullptr;
-
-  // Work past one of these limits is refused with `LimitExceeded` before it is begun.
-
-  /// Bytes for the weights and for the values of all runs in progress. 0 takes 16 GiB, or three
-  /// quarters of the memory that the machine and the process's cgroup allow if that is less.
-  size_t max_memory = 0;
-  /// Subgraphs and function calls inside one another.
-  int max_nesting = 30;
-  /// Iterations of all the Loop and Scan nodes of one run together.
-  int64_t max_loop_iterations = 500'000;
+  Limits limits = {};
 };
 
 struct RunOptions {

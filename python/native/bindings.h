@@ -58,6 +58,24 @@ inline std::optional<Isa> to_isa(const std::optional<std::string>& name) {
   return name ? std::optional(parse_isa(*name)) : std::nullopt;
 }
 
+/// Sets `field` from the attribute of that name, unless it is None.
+template <typename T>
+void read_option(nb::handle options, const char* name, T& field) {
+  const nb::object value = options.attr(name);
+  if (value.is_none() || nb::try_cast(value, field)) return;
+  throw Error(ErrorCode::InvalidArgument,
+              std::string(name) + " cannot be " + nb::repr(value).c_str());
+}
+
+/// `given` is an octet.Limits.
+inline Limits to_limits(nb::handle given) {
+  Limits limits;
+  read_option(given, "max_memory", limits.max_memory);
+  read_option(given, "max_nesting", limits.max_nesting);
+  read_option(given, "max_loop_iterations", limits.max_loop_iterations);
+  return limits;
+}
+
 void bind_quantization(nb::module_& module);
 
 }  // namespace octet::python

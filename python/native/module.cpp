@@ -107,23 +107,15 @@ auto with_model(nb::handle model, const auto& read) {
                                           : call(nb::cast<Path>(model));
 }
 
-/// `given` is an octet.SessionOptions, in which None stands for the default.
+/// `given` is an octet.SessionOptions.
 Session open_session(nb::handle model, nb::handle given) {
   SessionOptions options;
-  const auto read = [given]<typename T>(const char* name, T& field) {
-    const nb::object value = given.attr(name);
-    if (value.is_none() || nb::try_cast(value, field)) return;
-    throw Error(ErrorCode::InvalidArgument,
-                std::string(name) + " cannot be " + nb::repr(value).c_str());
-  };
   std::optional<std::string> isa;
-  read("isa", isa);
+  read_option(given, "isa", isa);
   options.isa = to_isa(isa);
-  read("intra_op_num_threads", options.threads);
-  read("optimize", options.optimize);
-  read("max_memory", options.max_memory);
-  read("max_nesting", options.max_nesting);
-  read("max_loop_iterations", options.max_loop_iterations);
+  read_option(given, "intra_op_num_threads", options.threads);
+  read_option(given, "optimize", options.optimize);
+  options.limits = to_limits(given.attr("limits"));
   return with_model(model, [&](const auto& source) { return Session(source, options); });
 }
 
@@ -135,8 +127,10 @@ void bind_session(nb::module_& module) {
       .def("metadata", &Session::metadata)
       .def("run", run, nb::arg(), nb::arg().none())
       .def("profile", profile, nb::arg(), nb::arg(), nb::arg().none());
-  module.def("model_info", [](nb::handle model) {
-    const auto info = with_model(model, [](const auto& source) { return read_model_info(source); });
+  module.def("model_info", [](nb::handle model, nb::handle given) {
+    const Limits limits = to_limits(given);
+    const auto info =
+        with_model(model, [&](const auto& source) { return read_model_info(source, limits); });
     return nb::make_tuple(to_text(info.producer), to_text(info.graph_name), to_text(info.domain),
                           to_text(info.description), info.version);
   });

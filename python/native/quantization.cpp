@@ -60,6 +60,7 @@ void bind_options(nb::module_& module) {
             self.budget = {.max_kl = max_kl, .min_agreement = min_agreement};
           },
           nb::arg().none(), nb::arg().none())
+      .def("set_limits", [](Options& self, nb::handle given) { self.limits = to_limits(given); })
       .def("set_validation", [](Options& self, const Samples& data) { self.validation = data; })
       .def("ignore_among",
            [](Options& self, const Names& names) { self.ignore.push_back({.among = names}); })
@@ -111,11 +112,12 @@ void bind_quantization(nb::module_& module) {
              [](const Path& model, const Path& output, const QuantizeOptions& options) {
                return released([&] { return quantize_dynamic(model, output, options); });
              });
-  module.def("compare",
-             [](const Path& reference, const Path& quantized, const Samples& data, int threads) {
-               const CompareOptions options = {.threads = threads, .progress = interruptible()};
-               return released([&] { return compare(reference, quantized, data, options); });
-             });
+  module.def("compare", [](const Path& reference, const Path& quantized, const Samples& data,
+                           int threads, nb::handle limits) {
+    const CompareOptions options = {
+        .threads = threads, .limits = to_limits(limits), .progress = interruptible()};
+    return released([&] { return compare(reference, quantized, data, options); });
+  });
 }
 
 }  // namespace octet::python

@@ -19,6 +19,7 @@ from octet._native import supported_isas
 from octet._options import (
     ExecutionMode,
     GraphOptimizationLevel,
+    Limits,
     RunOptions,
     SessionOptions,
     get_available_providers,
@@ -60,6 +61,7 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidModelError",
     "LimitExceededError",
+    "Limits",
     "ModelMetadata",
     "NodeArg",
     "QuantFormat",

@@ -17,6 +17,21 @@ class ExecutionMode(IntEnum):
     ORT_PARALLEL = 1
 
 
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Bounds on what a model may ask for. None takes the default in docs/reliability.md."""
+
+    max_memory: int | None = None
+    """Bytes for a session's weights and all its runs in progress."""
+    max_nesting: int | None = None
+    """Subgraphs and function calls inside one another."""
+    max_loop_iterations: int | None = None
+    """Of all the Loop and Scan nodes of one run together."""
+
+
+DEFAULT_LIMITS = Limits()
+
+
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
     intra_op_num_threads: int = 0
@@ -25,12 +40,7 @@ class SessionOptions:
     """One of `supported_isas()`; by default the best."""
     optimize: bool = True
     """False runs the graph as written, node by node, on the slow reference kernels."""
-    max_memory: int | None = None
-    """Bytes for the weights and all runs in progress. docs/reliability.md gives the defaults."""
-    max_nesting: int | None = None
-    """Subgraphs and function calls inside one another."""
-    max_loop_iterations: int | None = None
-    """Of all the Loop and Scan nodes of one run together."""
+    limits: Limits = DEFAULT_LIMITS
     enable_profiling: bool = False
     """Lets `InferenceSession.end_profiling` write a trace."""
     profile_file_prefix: str = "octet_profile"

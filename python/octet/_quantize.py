@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar
 
 from octet import _native
 from octet._errors import InvalidArgumentError
+from octet._options import DEFAULT_LIMITS, Limits
 from octet._samples import Data, Model, SampleSource, model_file
 from octet._session import FilePath
 from octet._vision import Config
@@ -121,6 +122,7 @@ def quantize(
     validation: Data | None = None,
     preprocessing: Config | None = None,
     threads: int = 0,
+    limits: Limits = DEFAULT_LIMITS,
 ) -> QuantizeResult:
     """Writes a model's int8 form to `output`. docs/quantizing.md explains the options.
 
@@ -137,6 +139,7 @@ def quantize(
         options.percentile = options.percentile if percentile is None else percentile
         options.profile = _profile_name(profile, scratch)
         options.threads = threads
+        options.set_limits(limits)
         options.set_corrections(equalize, error_feedback, correct_bias)
         options.set_budget(max_kl, min_agreement)
         if names := _each(only_names):
@@ -149,7 +152,7 @@ def quantize(
             options.ignore("", op_type)
 
         file = model_file(model, scratch)
-        source = SampleSource(file, preprocessing, scratch)
+        source = SampleSource(file, preprocessing, limits, scratch)
         if validation is not None:
             options.set_validation(source.open(validation))
         data: _native.Statistics | _native.Samples | None = None
@@ -169,14 +172,20 @@ def quantize(
 
 
 def calibrate(
-    model: Model, calibration: Data, *, preprocessing: Config | None = None, threads: int = 0
+    model: Model,
+    calibration: Data,
+    *,
+    preprocessing: Config | None = None,
+    threads: int = 0,
+    limits: Limits = DEFAULT_LIMITS,
 ) -> CalibrationStatistics:
     """Runs the model on some data, for merging with other machines' statistics."""
     with ExitStack() as scratch:
         file = model_file(model, scratch)
-        samples = SampleSource(file, preprocessing, scratch).open(calibration)
+        samples = SampleSource(file, preprocessing, limits, scratch).open(calibration)
         options = _native.QuantizeOptions()
         options.threads = threads
+        options.set_limits(limits)
         return CalibrationStatistics(_native.calibrate(file, samples, options))
 
 
@@ -187,9 +196,10 @@ def compare(
     *,
     preprocessing: Config | None = None,
     threads: int = 0,
+    limits: Limits = DEFAULT_LIMITS,
 ) -> Comparison:
     """Runs both models on every sample. Images follow the recipe stored in `quantized`."""
     with ExitStack() as scratch:
         original, candidate = model_file(reference, scratch), model_file(quantized, scratch)
-        samples = SampleSource(candidate, preprocessing, scratch).open(data)
-        return Comparison(*_native.compare(original, candidate, samples, threads))
+        samples = SampleSource(candidate, preprocessing, limits, scratch).open(data)
+        return Comparison(*_native.compare(original, candidate, samples, threads, limits))

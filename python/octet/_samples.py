@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from octet import _native
 from octet._errors import Error, InvalidArgumentError
-from octet._options import SessionOptions
+from octet._options import Limits, SessionOptions
 from octet._session import Feed, FilePath, InferenceSession
 from octet._vision import Config, make_recipe
 
@@ -40,15 +40,19 @@ def model_file(model: Model, scratch: ExitStack) -> Path:
 class SampleSource:
     """Makes samples for one model. They are valid until `scratch` is closed."""
 
-    def __init__(self, model: Path, preprocessing: Config | None, scratch: ExitStack) -> None:
+    def __init__(
+        self, model: Path, preprocessing: Config | None, limits: Limits, scratch: ExitStack
+    ) -> None:
         self._model = model
         self._preprocessing = preprocessing
+        self._limits = limits
         self._scratch = scratch
         self._read_images = False
 
     @cached_property
     def _session(self) -> InferenceSession:
-        return InferenceSession(self._model, SessionOptions(intra_op_num_threads=1, optimize=False))
+        options = SessionOptions(intra_op_num_threads=1, optimize=False, limits=self._limits)
+        return InferenceSession(self._model, options)
 
     @cached_property
     def _recipe(self) -> _native.Recipe:

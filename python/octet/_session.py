@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from octet import _native
 from octet._arrays import TYPES, Array, to_array, to_tensor
 from octet._errors import CancelledError, Error, FileError, InvalidArgumentError
-from octet._options import RunOptions, SessionOptions, get_available_providers
+from octet._options import Limits, RunOptions, SessionOptions, get_available_providers
 
 FilePath = str | os.PathLike[str]
 Feed = Mapping[str, ArrayLike]
@@ -51,13 +51,16 @@ class Step:
 class ModelMetadata:
     """All but `custom_metadata_map` are read from the model when first asked for."""
 
-    def __init__(self, model: Path | bytes, custom_metadata_map: dict[str, str]) -> None:
+    def __init__(
+        self, model: Path | bytes, limits: Limits, custom_metadata_map: dict[str, str]
+    ) -> None:
         self._model = model
+        self._limits = limits
         self.custom_metadata_map = custom_metadata_map
 
     @cached_property
     def _info(self) -> tuple[str, str, str, str, int]:
-        return _native.model_info(self._model)
+        return _native.model_info(self._model, self._limits)
 
     @property
     def producer_name(self) -> str:
@@ -173,7 +176,7 @@ class InferenceSession:
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(self._model, self._session.metadata())
+        return ModelMetadata(self._model, self._options.limits, self._session.metadata())
 
     def get_session_options(self) -> SessionOptions:
         return copy.copy(self._options)

@@ -87,6 +87,10 @@ bool parse(google::protobuf::io::ZeroCopyInputStream& stream, uint64_t size,
 }
 
 Model read_model(proto::ModelProto& message, TensorReader& tensors, const ReadLimits& limits) {
+  if (limits.max_nesting < 0 || limits.max_nesting > kHighestNestingLimit) {
+    fail(ErrorCode::InvalidArgument, "max_nesting must be from 0 to {}, not {}",
+         kHighestNestingLimit, limits.max_nesting);
+  }
   Model model;
   model.ir_version = message.ir_version();
   model.model_version = message.model_version();
@@ -123,7 +127,8 @@ Model load_model(const std::filesystem::path& path, const ReadLimits& limits) {
   return read_file(path, tensors, limits);
 }
 
-Model load_source_model(const std::filesystem::path& path, const std::filesystem::path& output) {
+Model load_source_model(const std::filesystem::path& path, const std::filesystem::path& output,
+                        const ReadLimits& limits) {
   const auto require_distinct = [&](const std::filesystem::path& file, std::string_view role) {
     if (std::error_code missing; std::filesystem::equivalent(file, output, missing)) {
       fail(ErrorCode::InvalidArgument, "the output {} {}; choose another name", output.string(),
@@ -132,7 +137,7 @@ Model load_source_model(const std::filesystem::path& path, const std::filesystem
   };
   require_distinct(path, "is the source model");
   TensorReader tensors(path);
-  Model model = read_file(path, tensors, {});
+  Model model = read_file(path, tensors, limits);
   for (const std::filesystem::path& file : tensors.files())
     require_distinct(file, "holds the weights of the source model");
   return model;

@@ -5,7 +5,6 @@
 
 #include "quant/output_error.h"
 #include "runtime/fail.h"
-#include "runtime/onnx_file.h"
 #include "session/quantize/items.h"
 
 namespace octet::quant {
@@ -70,8 +69,8 @@ void note_change(size_t index, const Tensors& expected, const Tensors& actual,
 Comparison compare_outputs(const std::filesystem::path& reference,
                            const std::filesystem::path& quantized, const Samples& data,
                            const Workbench& bench) {
-  const Graph graph = load_model(reference).graph;
-  const Graph other = load_model(quantized).graph;
+  const Graph graph = bench.load(reference).graph;
+  const Graph other = bench.load(quantized).graph;
   require_same_ends(graph, other);
   const Engine first = bench.engine(graph);
   const Engine second = bench.engine(other);
@@ -105,7 +104,7 @@ namespace octet {
 
 Comparison compare(const std::filesystem::path& reference, const std::filesystem::path& quantized,
                    const Samples& data, const CompareOptions& options) {
-  const quant::Workbench bench(options.threads, options.isa, options.progress);
+  const quant::Workbench bench(options.threads, options.isa, options.limits, options.progress);
   Comparison result = quant::compare_outputs(reference, quantized, data, bench);
   if (options.layer_samples > 0) {
     result.layers = quant::compare_layers(reference, quantized, data, options.layer_samples, bench);

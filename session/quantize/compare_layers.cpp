@@ -11,7 +11,6 @@
 #include "quant/prepare.h"
 #include "quant/ranges.h"
 #include "quant/slice.h"
-#include "runtime/onnx_file.h"
 #include "runtime/tensor_values.h"
 #include "session/quantize/compare.h"
 #include "session/quantize/items.h"
@@ -213,8 +212,8 @@ std::vector<LayerComparison> compare_layers(const std::filesystem::path& referen
                                             const Samples& data, size_t count,
                                             const Workbench& bench) {
   constexpr int kTimedRuns = 5;
-  Graph graph = load_model(reference).graph;
-  Model other = load_model(quantized);
+  Graph graph = bench.load(reference).graph;
+  Model other = bench.load(quantized);
   const auto stored = other.metadata.find(Record::kMetadataKey);
   const Record record =
       stored == other.metadata.end() ? Record{} : Record::from_json(stored->second);

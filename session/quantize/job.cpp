@@ -10,8 +10,8 @@
 #include "runtime/atomic_file.h"
 #include "runtime/fail.h"
 #include "runtime/input_file.h"
-#include "runtime/onnx_file.h"
 #include "session/quantize/compare.h"
+#include "session/read_within.h"
 
 namespace octet::quant {
 namespace {
@@ -110,9 +110,9 @@ Job::Job(std::filesystem::path source, std::filesystem::path output, const Quant
     : source_(std::move(source)),
       output_(std::move(output)),
       options_(options),
-      bench_(options.threads, options.isa, options.progress) {
+      bench_(options.threads, options.isa, options.limits, options.progress) {
   check_options(options);
-  model_ = load_source_model(source_, output_);
+  model_ = load_source_within(options.limits, source_, output_);
   const AtomicFile trial(output_);  // Fails now rather than after minutes of work.
   if (is_quantized(model_.graph)) {
     fail(ErrorCode::InvalidArgument, "{} is quantized already", source_.string());

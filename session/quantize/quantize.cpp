@@ -7,11 +7,11 @@
 #include "quant/selection.h"
 #include "runtime/fail.h"
 #include "runtime/float_mode.h"
-#include "runtime/onnx_file.h"
 #include "session/quantize/items.h"
 #include "session/quantize/job.h"
 #include "session/quantize/search.h"
 #include "session/quantize/statistics.h"
+#include "session/read_within.h"
 
 namespace octet {
 
@@ -115,11 +115,11 @@ QuantizeResult quantize(const std::filesystem::path& model, const Samples& calib
 CalibrationStatistics calibrate(const std::filesystem::path& model, const Samples& calibration,
                                 const QuantizeOptions& options) {
   const KernelFloatMode mode;
-  Graph graph = load_model(model).graph;
+  const Workbench bench(options.threads, options.isa, options.limits, options.progress);
+  Graph graph = bench.load(model).graph;
   prepare(graph);
   CalibrationStatistics statistics;
-  observe_samples(graph, calibration, statistics,
-                  Workbench(options.threads, options.isa, options.progress), nullptr);
+  observe_samples(graph, calibration, statistics, bench, nullptr);
   return statistics;
 }
 
@@ -153,9 +153,9 @@ QuantizeResult quantize_dynamic(const std::filesystem::path& model,
 }
 
 void remove_quantizers(const std::filesystem::path& model, const std::vector<NodeSelector>& nodes,
-                       const std::filesystem::path& output) {
+                       const std::filesystem::path& output, const Limits& limits) {
   const KernelFloatMode mode;
-  Model loaded = load_source_model(model, output);
+  Model loaded = load_source_within(limits, model, output);
   if (!is_quantized(loaded.graph)) {
     fail(ErrorCode::InvalidArgument, "{} is not quantized", model.string());
   }

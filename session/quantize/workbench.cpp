@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/fail.h"
+#include "session/read_within.h"
 
 namespace octet::quant {
 namespace {
@@ -25,10 +26,15 @@ void check_declaration(const Value& input, const Tensor& tensor) {
 
 }  // namespace
 
-Workbench::Workbench(int threads, std::optional<Isa> isa, Progress progress)
+Workbench::Workbench(int threads, std::optional<Isa> isa, const Limits& limits, Progress progress)
     : progress_(std::move(progress)) {
   options_.isa = isa;
+  options_.limits = limits;
   options_.thread_pool = make_thread_pool(threads);
+}
+
+Model Workbench::load(const std::filesystem::path& model) const {
+  return load_within(options_.limits, model);
 }
 
 Engine Workbench::engine(Graph graph, Observer* observer) const {

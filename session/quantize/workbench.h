@@ -34,10 +34,11 @@ class Watcher : public Observer {
 /// One set of threads for every engine, and somewhere to report progress.
 class Workbench {
  public:
-  Workbench(int threads, std::optional<Isa> isa, Progress progress);
+  Workbench(int threads, std::optional<Isa> isa, const Limits& limits, Progress progress);
 
   ThreadPool& pool() const { return *options_.thread_pool; }
   const SessionOptions& options() const { return options_; }
+  Model load(const std::filesystem::path& model) const;
   Engine engine(Graph graph, Observer* observer = nullptr) const;
   void report(std::string_view stage, size_t done, size_t total) const;
 

@@ -46,11 +46,11 @@ Tensor make_input(const TensorSpec& spec, std::minstd_rand& random) {
 void load_and_run(std::string_view bytes) {
   static const std::vector<Isa> isas = supported_isas();
   std::minstd_rand random(std::hash<std::string_view>()(bytes));
-  const Session session(std::as_bytes(std::span(bytes)), {.threads = 1,
-                                                          .isa = isas[random() % isas.size()],
-                                                          .optimize = random() % 4 != 0,
-                                                          .max_memory = kMaxMemory,
-                                                          .max_loop_iterations = 20});
+  const Session session(std::as_bytes(std::span(bytes)),
+                        {.threads = 1,
+                         .isa = isas[random() % isas.size()],
+                         .optimize = random() % 4 != 0,
+                         .limits = {.max_memory = kMaxMemory, .max_loop_iterations = 20}});
   Feeds feeds;
   for (const TensorSpec& spec : session.inputs())
     feeds.push_back({spec.name, make_input(spec, random)});

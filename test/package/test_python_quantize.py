@@ -218,3 +218,14 @@ def test_the_dask_example_matches_one_process(shell):
     assert "red/1.png\tred\t" in lines[-1]
     octet.quantize("model.onnx", octet.calibrate("model.onnx", "photos"), "local.onnx")
     assert Path("dask.onnx").read_bytes() == Path("local.onnx").read_bytes()
+
+
+def test_the_limits_are_passed_on(layers):
+    tight = octet.Limits(max_memory=1000)
+    for work in [
+        lambda: octet.quantize(layers, None, "out.onnx", limits=tight),
+        lambda: octet.calibrate(layers, ROWS, limits=tight),
+        lambda: octet.compare(layers, layers, ROWS, limits=tight),
+    ]:
+        with pytest.raises(octet.LimitExceededError, match="max_memory"):
+            work()

@@ -143,14 +143,18 @@ def test_each_kind_of_failure_has_its_class(tmp_path):
 
 
 def test_the_memory_limit_is_passed_on(workspace):
-    session = octet.InferenceSession("model.onnx", octet.SessionOptions(max_memory=10_000))
+    session = octet.InferenceSession(
+        "model.onnx", octet.SessionOptions(limits=octet.Limits(max_memory=10_000))
+    )
     with pytest.raises(octet.LimitExceededError):
         session.run(None, {"input": IMAGE})
 
 
 def test_a_wrong_option_is_named(workspace):
     with pytest.raises(octet.InvalidArgumentError, match="max_memory cannot be '1 GB'"):
-        octet.InferenceSession("model.onnx", octet.SessionOptions(max_memory="1 GB"))
+        octet.InferenceSession(
+            "model.onnx", octet.SessionOptions(limits=octet.Limits(max_memory="1 GB"))
+        )
 
 
 def test_threads_share_a_session(session):

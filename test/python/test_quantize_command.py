@@ -137,6 +137,17 @@ def test_saved_statistics_merge_into_the_same_model(octet, job, tmp_path):
     assert job.quantize("--statistics", files[0]).graph != job.quantize().graph
 
 
+def test_a_made_up_input_is_no_proof_of_a_collapse(octet, tmp_path):
+    net = Net()
+    model = net.model(net.conv(net.input("x", [1, 3, 4, 4]), 4))
+    faint = [{"x": np.random.default_rng(0).normal(0, 1e-3, (1, 3, 4, 4)).astype(np.float32)}]
+    job, file = Job(octet, tmp_path, model, faint), tmp_path / "statistics.json"
+    octet("calibrate", job.source, "--calibration", job.samples, "-o", file)
+    result = job.quantize("--statistics", file).result
+    assert not result["collapsed"]
+    assert "give --validation" in result["warnings"][-1]
+
+
 def test_statistics_of_another_model_are_refused(octet, job, tmp_path):
     net = Net()
     other = Job(octet, tmp_path / "other", net.model(net.conv(net.input("x", [1, 3, 4, 4]), 4)))

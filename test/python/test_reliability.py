@@ -91,6 +91,20 @@ def source(tmp_path):
     return tmp_path / "model.onnx"
 
 
+def test_the_quantizer_and_its_kin_obey_the_limits(octet, source):
+    data, quantized, output = (source.with_name(name) for name in ("data", "q.onnx", "out"))
+    data.mkdir()
+    np.save(data / "x.npy", np.ones((1, 256), np.float32))
+    for command in [
+        ("quantize", source, "--calibration", data, "--method", "minmax", "-o", quantized),
+        ("calibrate", source, "--calibration", data, "-o", output),
+        ("compare", source, quantized, "--data", data),
+        ("unquantize", quantized, "--node-op", "MatMul", "-o", output),
+    ]:
+        assert "max_memory" in octet(*command, "--max-memory", "32KiB", status=1).stderr
+        octet(*command, "--max-memory", "8MiB")
+
+
 def folder_contents(path):
     return {file.name: file.read_bytes() for file in path.parent.iterdir()}
 

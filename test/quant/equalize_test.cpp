@@ -38,7 +38,7 @@ TEST_CASE("any gains on the channel classes leave the outputs as they were") {
     std::mt19937 random(1);
     Graph graph = network(activation, random);
     const Tensors input{test::random_floats(random, {1, 3, 5, 5}, -3, 3)};
-    const Workbench bench(1, std::nullopt, nullptr);
+    const Workbench bench(1, std::nullopt, {}, nullptr);
     StatisticsTable statistics;
     bench.watch(
         "", graph, std::span(&input, 1),

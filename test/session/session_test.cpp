@@ -57,8 +57,8 @@ TEST_CASE_FIXTURE(SessionFixture, "wrong options are refused") {
   };
   refuses({.threads = -1}, "threads");
   refuses({.threads = 1 << 20}, "threads");
-  refuses({.max_nesting = 1 << 20}, "max_nesting");
-  refuses({.max_loop_iterations = -1}, "max_loop_iterations");
+  refuses({.limits = {.max_nesting = 1 << 20}}, "max_nesting");
+  refuses({.limits = {.max_loop_iterations = -1}}, "max_loop_iterations");
 }
 
 TEST_CASE_FIXTURE(SessionFixture, "an error in the middle of a run leaves the session working") {
