@@ -85,7 +85,12 @@ struct Avx512 {
     int64_t first;
   };
   static OCTET_INLINE Part part(int64_t first, int64_t count) {
-    return {(count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1) << first, first};
+    __mmask64 mask = (count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1) << first;
+#if defined(__clang__)
+    // Under AddressSanitizer, clang 14 crashes on a mask that it keeps in a general register.
+    asm("" : "+k"(mask));
+#endif
+    return {mask, first};
   }
   static OCTET_INLINE B load_part(B into, const uint8_t* from, Part part) {
     return (B)_mm512_mask_loadu_epi8((Raw)into, part.mask, from - part.first);
