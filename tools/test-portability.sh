@@ -42,8 +42,9 @@ fetch_arm64_libraries() {
   root=$1
   shift
   apt-get "$@" update
-  apt-get "$@" install --download-only --no-install-recommends libfmt-dev libprotobuf-dev libwebp-dev
-  for package in "$apt"/archives/lib[fpsw]*.deb; do
+  apt-get "$@" install --download-only --no-install-recommends \
+    libfmt-dev libprotobuf-dev libwebp-dev libxsimd-dev
+  for package in "$apt"/archives/lib[fpswx]*.deb; do
     dpkg-deb --extract "$package" "$apt/root"
   done
   mv "$apt/root" "$root"

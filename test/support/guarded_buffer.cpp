@@ -15,7 +15,8 @@ GuardedBuffer::GuardedBuffer(size_t bytes, Flush flush) : size_(bytes) {
   if (mapped == MAP_FAILED) throw std::bad_alloc();
   mapping_ = {static_cast<std::byte*>(mapped), inner + 2 * page};
   std::byte* first = mapping_.data() + page;
-  if (::mprotect(first, inner, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+  // qemu refuses a length of 0.
+  if (inner > 0 && ::mprotect(first, inner, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
   std::memset(first, 0xa5, inner);
   data_ = flush == Flush::Start ? first : first + inner - bytes;
 }
