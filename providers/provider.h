@@ -112,6 +112,8 @@ class ClaimContext {
   virtual const Uses& uses() const = 0;
   virtual Isa isa() const = 0;
   virtual int threads() const = 0;
+  /// If so, float steps too must give the same bits on every CPU, or a later Q could differ.
+  virtual bool model_is_quantized() const = 0;
 
   /// The value's elements if they are fixed, else null; `ValueId::None` is allowed. Dequantized
   /// weights count, and are computed on the first request.

@@ -59,16 +59,4 @@ void prepare(Graph& graph) {
   edit_graphs(graph, normalize_layers);
 }
 
-bool is_quantized(const Graph& graph) {
-  bool found = false;
-  visit_graphs(graph, [&](const Graph& part) {
-    found |= std::any_of(part.nodes.begin(), part.nodes.end(), [](const Node& node) {
-      const std::string& type = node.op_type;
-      return type.find("uantize") != std::string::npos || type.starts_with("QLinear") ||
-             type.find("Integer") != std::string::npos || type == "QGemm";
-    });
-  });
-  return found;
-}
-
 }  // namespace octet::quant

@@ -11,9 +11,6 @@ namespace octet::quant {
 /// Conv and Gemm a plain bias that corrections can move.
 void prepare(Graph& graph);
 
-/// Whether the graph holds any of the operators that quantizers write.
-bool is_quantized(const Graph& graph);
-
 /// Rewrites older operators as opset 13 spells them, and makes the model's header agree with its
 /// nodes. `statistics` gives the ranks of values, where they are known, for shorter rewrites.
 void upgrade_opset(Model& model, const StatisticsTable& statistics);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/passes/passes.h"
+#include "ops/passes/qdq.h"
 #include "runtime/fail.h"
 #include "runtime/float_mode.h"
 #include "runtime/resources.h"
@@ -52,6 +53,7 @@ Engine::Engine(Graph graph, const SessionOptions& options, std::shared_ptr<Memor
 
   const KernelFloatMode mode;
   const BudgetScope scope(environment_->budget);
+  environment_->quantized = is_quantized(graph);
   expand_operators(graph);
   require_supported(graph);
   if (options.optimize) {

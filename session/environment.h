@@ -13,6 +13,7 @@ struct Environment {
   SessionOptions options;  ///< With `isa` and `thread_pool` filled in.
   std::shared_ptr<MemoryBudget> budget;
   WeightCache weights;
+  bool quantized = false;  ///< Whether the model is, as it was written.
 };
 
 }  // namespace octet

@@ -58,6 +58,7 @@ class Partitioner final : public ClaimContext {
 
   const Graph& graph() const override { return graph_; }
   const Uses& uses() const override { return uses_; }
+  bool model_is_quantized() const override { return environment_.quantized; }
   Isa isa() const override { return *environment_.options.isa; }
   int threads() const override { return environment_.options.thread_pool->threads(); }
   Layout layout(ValueId value) const override { return values_[index_of(value)].layout; }

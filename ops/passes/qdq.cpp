@@ -85,4 +85,19 @@ void require_valid_scale(const Editor& editor, const Node& node) {
   }
 }
 
+bool is_quantized(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    const std::string& type = node.op_type;
+    if (type.find("uantize") != std::string::npos || type.starts_with("QLinear") ||
+        type.find("Integer") != std::string::npos || type == "QGemm") {
+      return true;
+    }
+    for (const auto& [name, value] : node.attributes.entries()) {
+      const auto* body = std::get_if<std::shared_ptr<const Graph>>(&value);
+      if (body && is_quantized(**body)) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace octet

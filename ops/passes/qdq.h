@@ -40,4 +40,7 @@ ValueId add_dequantize(Editor& editor, ValueId input, const Grid& grid,
 /// Throws if the node is a Q or DQ whose constant scale cannot be right.
 void require_valid_scale(const Editor& editor, const Node& node);
 
+/// Whether the graph, or one inside it, holds any of the operators that quantizers write.
+bool is_quantized(const Graph& graph);
+
 }  // namespace octet

@@ -162,7 +162,7 @@ Offer offer_attention(ClaimContext& context, NodeId id) {
   Claim claim = start_claim(context, id, "attention");
   claim.inputs = {{node.input(0)}, {node.input(1)}, {node.input(2)}, {node.input(3)}};
   claim.outputs = {{node.output()}};
-  bind_attention(routines_for(context.isa()), attention, claim);
+  bind_attention(routines_for(context), attention, claim);
   return claim;
 }
 
@@ -218,7 +218,7 @@ Offer offer_spelled_attention(ClaimContext& context, NodeId id) {
     attention.mask = matrices_of(shape, strides_of(shape), rank);
   }
   attention.out = claim_output(context, claim, second->output());
-  bind_attention(routines_for(context.isa()), attention, claim);
+  bind_attention(routines_for(context), attention, claim);
   return claim;
 }
 

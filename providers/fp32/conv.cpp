@@ -4,16 +4,19 @@
 
 namespace octet::fp32 {
 
+int64_t groups_in_vector(const Conv& conv, int64_t lanes) {
+  int64_t count = std::max<int64_t>(lanes / conv.output_channels, 1);
+  while (conv.groups % count != 0) --count;
+  return count;
+}
+
 FilterMatrices::FilterMatrices(const Routines& routines, const Conv& conv)
     : routines_(routines),
       taps_(conv.taps()),
       groups_(conv.groups),
       input_channels_(conv.input_channels),
-      output_channels_(conv.output_channels) {
-  for (int64_t count = 2; count * conv.output_channels <= routines.lanes; ++count) {
-    if (conv.groups % count == 0) merged_ = count;
-  }
-}
+      output_channels_(conv.output_channels),
+      merged_(groups_in_vector(conv, routines.lanes)) {}
 
 void FilterMatrices::pack(const float* weights, const Panel& panel, float* scratch,
                           float* target) const {
@@ -36,7 +39,7 @@ void FilterMatrices::pack(const float* weights, const Panel& panel, float* scrat
 
 std::shared_ptr<const PackedFloats> pack_filters(ClaimContext& context, const Conv& conv,
                                                  const FilterMatrices& filters) {
-  const Panels panels(routines_for(context.isa()), conv.taps() * filters.input_channels(),
+  const Panels panels(routines_for(context), conv.taps() * filters.input_channels(),
                       filters.output_channels(), filters.groups());
   const std::string recipe = fmt::format("fp32 conv {}", conv.groups);
   return context.packed<PackedFloats>(conv.weights, recipe, [&] {
@@ -76,10 +79,9 @@ Offer offer_conv(ClaimContext& context, NodeId id) {
 
   const bool usual = axes < 3 && weights && bias;
   const bool depthwise = conv.groups > 1 && conv.input_channels == 1 && conv.output_channels == 1;
-  Claim claim = usual && depthwise ? claim_depthwise_conv(context, conv)
-                : usual && winograd_pays(routines_for(context.isa()), conv)
-                    ? claim_winograd_conv(context, conv)
-                    : claim_direct_conv(context, conv);
+  Claim claim = usual && depthwise             ? claim_depthwise_conv(context, conv)
+                : usual && winograd_pays(conv) ? claim_winograd_conv(context, conv)
+                                               : claim_direct_conv(context, conv);
   claim.multiply_adds = geometry.multiply_adds();
   return claim;
 }

@@ -28,9 +28,13 @@ Claim claim_direct_conv(ClaimContext& context, const Conv& conv);
 /// For one input and one output channel in each group.
 Claim claim_depthwise_conv(ClaimContext& context, const Conv& conv);
 
-/// Whether Winograd's method applies and is the faster. The batch size plays no part.
-bool winograd_pays(const Routines& routines, const Conv& conv);
+/// Whether Winograd's method applies and is the faster. It rounds differently, so neither the batch
+/// size nor the instruction set plays a part.
+bool winograd_pays(const Conv& conv);
 Claim claim_winograd_conv(ClaimContext& context, const Conv& conv);
+
+/// How many groups can share a vector of outputs; at least 1.
+int64_t groups_in_vector(const Conv& conv, int64_t lanes);
 
 /// A convolution's filters as matrices with a row for each tap and input channel. Groups narrower
 /// than a vector are merged into wider ones, with zeros between them.
@@ -54,7 +58,7 @@ class FilterMatrices {
   int64_t groups_;
   int64_t input_channels_;
   int64_t output_channels_;
-  int64_t merged_ = 1;
+  int64_t merged_;
 };
 
 /// Every panel of constant filters.

@@ -3,7 +3,7 @@
 namespace octet::fp32 {
 
 Claim claim_depthwise_conv(ClaimContext& context, const Conv& conv) {
-  const Routines& routines = routines_for(context.isa());
+  const Routines& routines = routines_for(context);
   const int64_t channels = conv.groups;
   const int64_t taps = conv.window.taps();
   const Panel all{.columns = channels, .width = round_up(channels, routines.lanes)};

@@ -70,7 +70,7 @@ std::optional<size_t> add_input(Claim& claim, ValueId value) {
 class DirectConv final : public Kernel {
  public:
   DirectConv(ClaimContext& context, Claim& claim, const Conv& conv, FilterMatrices filters)
-      : routines_(routines_for(context.isa())),
+      : routines_(routines_for(context)),
         filters_(filters),
         depth_(conv.depth),
         window_(flattened(conv.window)),
@@ -243,7 +243,7 @@ class DirectConv final : public Kernel {
 Claim claim_direct_conv(ClaimContext& context, const Conv& conv) {
   Claim claim = start_claim(context, conv.id, "conv");
   claim.kernel = std::make_unique<DirectConv>(context, claim, conv,
-                                              FilterMatrices(routines_for(context.isa()), conv));
+                                              FilterMatrices(routines_for(context), conv));
   return claim;
 }
 

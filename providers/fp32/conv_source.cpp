@@ -30,7 +30,7 @@ std::optional<ChannelAffine> batch_norm_affine(ClaimContext& context, const Node
 }
 
 ConvSource::ConvSource(ClaimContext& context, Claim& claim, ValueId input)
-    : routines_(routines_for(context.isa())),
+    : routines_(routines_for(context)),
       channels_(context.shape(input)[1]),
       pixels_(product(context.shape(input), 2)) {
   if (take_gate(context, claim, input) || take_batch_norm(context, claim, input)) return;

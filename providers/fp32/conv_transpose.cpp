@@ -47,7 +47,7 @@ class TransposedConv final : public Kernel {
  public:
   TransposedConv(ClaimContext& context, Claim& claim, const ConvGeometry& geometry,
                  const PlaneWindow& window, const Tensor& weights, std::vector<float> bias)
-      : routines_(routines_for(context.isa())),
+      : routines_(routines_for(context)),
         window_(window),
         input_rows_(geometry.batch * window.y.input),
         depthwise_(geometry.groups == geometry.input_channels &&

@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t kLeastTiles = 12;
 /// With fewer channels, the transforms do.
 constexpr int64_t kLeastChannels = 16;
+constexpr int64_t kWidestVector = 16;
 /// Tiles in a task. Small weights stay cached, and then so should a task's own data; larger ones
 /// are fetched by every task.
 constexpr int64_t kTilesForSmallWeights = 18;
@@ -34,7 +35,7 @@ int64_t tiles_along(const WindowAxis& axis) { return divide_up(axis.output, kWin
 std::shared_ptr<const PackedFloats> transform_filters(ClaimContext& context, const Conv& conv,
                                                       const FilterMatrices& filters,
                                                       const Panels& panels) {
-  const Routines& routines = routines_for(context.isa());
+  const Routines& routines = routines_for(context);
   const std::string recipe = fmt::format("fp32 winograd {}", conv.groups);
   return context.packed<PackedFloats>(conv.weights, recipe, [&] {
     PackedFloats packed(panels.size());
@@ -53,7 +54,7 @@ std::shared_ptr<const PackedFloats> transform_filters(ClaimContext& context, con
 class WinogradConv final : public Kernel {
  public:
   WinogradConv(ClaimContext& context, Claim& claim, const Conv& conv, FilterMatrices filters)
-      : routines_(routines_for(context.isa())),
+      : routines_(routines_for(context)),
         window_(conv.window),
         channels_(filters.input_channels()),
         padded_channels_(round_up(channels_, routines_.lanes)),
@@ -224,21 +225,21 @@ class WinogradConv final : public Kernel {
 
 }  // namespace
 
-bool winograd_pays(const Routines& routines, const Conv& conv) {
+bool winograd_pays(const Conv& conv) {
   const auto fits = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 &&
            axis.output >= kWinogradOutput;
   };
   const auto& [y, x] = conv.window;
   return fits(y) && fits(x) && tiles_along(y) * tiles_along(x) >= kLeastTiles &&
-         FilterMatrices(routines, conv).input_channels() >= kLeastChannels;
+         conv.input_channels * groups_in_vector(conv, kWidestVector) >= kLeastChannels;
 }
 
 Claim claim_winograd_conv(ClaimContext& context, const Conv& conv) {
   Claim claim = start_claim(context, conv.id, "winograd");
   claim.inputs = {operand(conv.input)};
   claim.kernel = std::make_unique<WinogradConv>(context, claim, conv,
-                                                FilterMatrices(routines_for(context.isa()), conv));
+                                                FilterMatrices(routines_for(context), conv));
   return claim;
 }
 

@@ -123,7 +123,7 @@ Offer offer_einsum(ClaimContext& context, NodeId id) {
     sizes[roles.back()] *= equation.sizes[index];
   }
 
-  const Routines& routines = routines_for(context.isa());
+  const Routines& routines = routines_for(context);
   const Panels panels(routines, sizes[kDepth], sizes[kColumn]);
   const int threads = sizes[kBatch] < context.threads() ? context.threads() : 1;
   Contraction contraction{routines,

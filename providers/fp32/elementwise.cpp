@@ -105,7 +105,7 @@ Offer offer_activation(ClaimContext& context, NodeId id) {
   Claim claim = start_claim(context, id, "activation");
   claim.nodes = match->nodes;
   claim.kernel = make_kernel(
-      [&routines = routines_for(context.isa()), function = match->activation,
+      [&routines = routines_for(context), function = match->activation,
        operands = BroadcastOperands(context, claim, {x}, match->output)](const KernelArgs& args) {
         const Loops loops = operands.loops(args);
         loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
@@ -126,7 +126,7 @@ Offer offer_arithmetic(ClaimContext& context, NodeId id) {
   const std::optional<Activation> activation = fuse_activation(context, claim, output);
   const float divisor = node.is("Mean") ? static_cast<float>(node.inputs.size()) : 1;
   claim.kernel = make_kernel(
-      [&routines = routines_for(context.isa()), arithmetic = *arithmetic, activation, divisor,
+      [&routines = routines_for(context), arithmetic = *arithmetic, activation, divisor,
        operands = BroadcastOperands(context, claim, node.inputs, output)](const KernelArgs& args) {
         const size_t inputs = args.inputs.size();
         for (size_t first = 0; first < inputs; first += BroadcastOperands::kInputsAtOnce) {
@@ -157,7 +157,7 @@ Offer offer_comparison(ClaimContext& context, NodeId id) {
   std::vector<ValueId> inputs = node.inputs;
   if (node.op_type.starts_with("Greater")) std::swap(inputs[0], inputs[1]);
   Claim claim = start_claim(context, id, "compare");
-  claim.kernel = make_kernel([&routines = routines_for(context.isa()), comparison,
+  claim.kernel = make_kernel([&routines = routines_for(context), comparison,
                               operands = BroadcastOperands(context, claim, inputs, node.output())](
                                  const KernelArgs& args) {
     const Loops loops = operands.loops(args);
@@ -172,7 +172,7 @@ Offer offer_comparison(ClaimContext& context, NodeId id) {
 Offer offer_where(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   Claim claim = start_claim(context, id, "where");
-  claim.kernel = make_kernel([&routines = routines_for(context.isa()),
+  claim.kernel = make_kernel([&routines = routines_for(context),
                               operands = BroadcastOperands(context, claim, node.inputs,
                                                            node.output())](const KernelArgs& args) {
     const Loops loops = operands.loops(args);
@@ -199,7 +199,7 @@ Offer offer_batch_norm(ClaimContext& context, NodeId id) {
   const Layout layout = shape.size() > 2 ? Layout::ChannelsLast : Layout::Plain;
   claim.inputs = {operand(node.input(0), layout)};
   claim.outputs = {operand(output, layout)};
-  claim.kernel = make_kernel([&routines = routines_for(context.isa()), affine = std::move(*affine),
+  claim.kernel = make_kernel([&routines = routines_for(context), affine = std::move(*affine),
                               activation, bounds, layout, channels = shape[1],
                               pixels = shape.elements() / shape[1]](const KernelArgs& args) {
     const ConstRows in = rows_of(args.inputs[0], layout, channels);

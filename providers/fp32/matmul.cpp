@@ -68,7 +68,7 @@ class MatMulKernel final : public Kernel {
   /// The claim's inputs are A, B unless it is packed, and C if its rows are `c_stride` apart.
   MatMulKernel(ClaimContext& context, Claim& claim, const MatMulShape& shape, const Tensor* b,
                std::vector<float> bias, std::optional<int64_t> c_stride)
-      : routines_(routines_for(context.isa())),
+      : routines_(routines_for(context)),
         shape_(shape),
         c_stride_(c_stride),
         epilogue_(context, claim, Layout::Plain, std::move(bias), !c_stride),
@@ -176,7 +176,7 @@ Offer offer_matrix_vector(ClaimContext& context, NodeId id) {
   claim.multiply_adds = a.elements();
   claim.inputs = {{node.input(0)}, {node.input(1)}};
   claim.outputs = {{node.output()}};
-  claim.kernel = make_kernel([&routines = routines_for(context.isa()), depth,
+  claim.kernel = make_kernel([&routines = routines_for(context), depth,
                               rows = a.elements() / depth](const KernelArgs& args) {
     args.pool.parallel_ranges(rows, grain_rows(depth), [&](int64_t begin, int64_t end, int) {
       routines.dot_rows({args.inputs[0].as<float>() + begin * depth, depth},

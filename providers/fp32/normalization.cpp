@@ -53,15 +53,14 @@ Offer claim_layer_norm(ClaimContext& context, Claim claim, ValueId x, size_t axi
   }
   claim.inputs = {{x}, {gain}, {bias}};
   claim.outputs = {{output}};
-  claim.kernel =
-      make_kernel([&routines = routines_for(context.isa()), how, all](const KernelArgs& args) {
-        Normalization bound = how;
-        bound.gain = {args.inputs[1].as<float>()};
-        bound.bias = {args.inputs[2].as<float>()};
-        for_row_blocks(args, Layout::Plain, all, [&](ConstRows in, Extent extent, Rows out, int) {
-          routines.normalize_rows(bound, in, extent, out);
-        });
-      });
+  claim.kernel = make_kernel([&routines = routines_for(context), how, all](const KernelArgs& args) {
+    Normalization bound = how;
+    bound.gain = {args.inputs[1].as<float>()};
+    bound.bias = {args.inputs[2].as<float>()};
+    for_row_blocks(args, Layout::Plain, all, [&](ConstRows in, Extent extent, Rows out, int) {
+      routines.normalize_rows(bound, in, extent, out);
+    });
+  });
   return claim;
 }
 
@@ -102,7 +101,7 @@ const Node* follow_deviation(ClaimContext& context, ValueId centered, std::vecto
 
 Offer offer_softmax(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const Routines& routines = routines_for(context.isa());
+  const Routines& routines = routines_for(context);
   const Shape& shape = context.shape(node.input(0));
   const bool flattens = node.opset < 13;
   const size_t axis =
@@ -183,10 +182,9 @@ Offer offer_group_norm(ClaimContext& context, NodeId id) {
   Claim claim = start_claim(context, id, "group_norm");
   claim.inputs = {{node.input(0)}, {node.input(1)}, {node.input(2)}};
   claim.outputs = {{node.output()}};
-  claim.kernel = make_kernel([&routines = routines_for(context.isa()), rows = shape[0] * groups,
-                              groups, length, scales,
-                              epsilon =
-                                  node.attributes.real("epsilon", 1e-5f)](const KernelArgs& args) {
+  claim.kernel = make_kernel([&routines = routines_for(context), rows = shape[0] * groups, groups,
+                              length, scales, epsilon = node.attributes.real("epsilon", 1e-5f)](
+                                 const KernelArgs& args) {
     args.pool.parallel_ranges(rows, grain_rows(length), [&](int64_t begin, int64_t end, int) {
       for (int64_t row = begin; row < end; ++row) {
         const auto factors = [&](size_t input) {
@@ -221,14 +219,13 @@ Offer offer_local_response(ClaimContext& context, NodeId id) {
   claim.outputs = {operand(node.output())};
   claim.thread_scratch = (shape[1] + size) * sizeof(float);
   const Extent all{shape.elements() / shape[1], shape[1]};
-  claim.kernel =
-      make_kernel([&routines = routines_for(context.isa()), how, all](const KernelArgs& args) {
-        for_row_blocks(args, Layout::ChannelsLast, all,
-                       [&](ConstRows in, Extent extent, Rows out, int thread) {
-                         routines.local_response(
-                             how, in, extent, scratch_as<float>(args.thread_scratch(thread)), out);
-                       });
-      });
+  claim.kernel = make_kernel([&routines = routines_for(context), how, all](const KernelArgs& args) {
+    for_row_blocks(args, Layout::ChannelsLast, all,
+                   [&](ConstRows in, Extent extent, Rows out, int thread) {
+                     routines.local_response(how, in, extent,
+                                             scratch_as<float>(args.thread_scratch(thread)), out);
+                   });
+  });
   return claim;
 }
 

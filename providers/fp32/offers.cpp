@@ -61,10 +61,12 @@ bool computes_in_float(const ClaimContext& context, const Node& node,
 
 }  // namespace
 
-const Routines& routines_for([[maybe_unused]] Isa isa) {
+const Routines& routines_for([[maybe_unused]] const ClaimContext& context) {
 #ifdef __x86_64__
+  const Isa isa = context.isa();
   if (isa == Isa::Avx512 || isa == Isa::Avx512Vnni) return kAvx512Routines;
   if (isa == Isa::Avx2 || isa == Isa::AvxVnni) return kAvx2Routines;
+  if (context.model_is_quantized()) return kFusedPortableRoutines;
 #endif
   return kPortableRoutines;
 }
@@ -72,7 +74,7 @@ const Routines& routines_for([[maybe_unused]] Isa isa) {
 Claim start_claim(const ClaimContext& context, NodeId id, std::string_view kernel) {
   Claim claim;
   claim.nodes = {id};
-  claim.kernel_name = fmt::format("{}_{}", kernel, routines_for(context.isa()).isa);
+  claim.kernel_name = fmt::format("{}_{}", kernel, routines_for(context).isa);
   return claim;
 }
 

@@ -44,7 +44,7 @@ Offer offer_shuffle(ClaimContext& context, NodeId id);
 Offer offer_depth_to_space(ClaimContext& context, NodeId id);
 Offer offer_resize(ClaimContext& context, NodeId id);
 
-const Routines& routines_for(Isa isa);
+const Routines& routines_for(const ClaimContext& context);
 
 /// A claim on one node, with no operands yet. The instruction set's name is added to `kernel`.
 Claim start_claim(const ClaimContext& context, NodeId id, std::string_view kernel);

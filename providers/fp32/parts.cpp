@@ -44,7 +44,7 @@ Claim claim_parts(ClaimContext& context, NodeId id, bool joins, Layout layout) {
   const Node& node = context.graph()[id];
   const ValueId whole = joins ? node.output() : node.input(0);
   const Shape& shape = context.shape(whole);
-  PartsCopy copy{routines_for(context.isa()), shape,
+  PartsCopy copy{routines_for(context), shape,
                  resolve_axis(node.attributes.integer("axis", 0), shape.size()), layout, joins};
   Claim claim = start_claim(context, id, joins ? "concat" : "split");
   (joins ? claim.outputs : claim.inputs).push_back(operand(whole, layout));
@@ -140,7 +140,7 @@ Offer offer_slice(ClaimContext& context, NodeId id) {
       claim.output_channel_starts = {ranges.starts[1]};
     }
   }
-  claim.kernel = make_kernel([&routines = routines_for(context.isa()), shape, ranges,
+  claim.kernel = make_kernel([&routines = routines_for(context), shape, ranges,
                               layout](const KernelArgs& args) {
     Shape strides = buffer_strides(shape, layout, args.inputs[0]);
     const float* first = args.inputs[0].as<float>();
@@ -177,8 +177,7 @@ Offer offer_pad(ClaimContext& context, NodeId id) {
   Claim claim = start_claim(context, id, "pad");
   claim.inputs = {operand(node.input(0), layout)};
   claim.outputs = {operand(node.output(), layout)};
-  claim.kernel =
-      make_kernel(PaddedCopy{routines_for(context.isa()), shape, layout, padding, *value});
+  claim.kernel = make_kernel(PaddedCopy{routines_for(context), shape, layout, padding, *value});
   return claim;
 }
 

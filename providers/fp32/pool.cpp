@@ -77,7 +77,7 @@ Offer offer_pool(ClaimContext& context, NodeId id) {
   const std::optional<PlaneWindow> window = plane_window(pool_window(node, shape));
   if (!window) return Declined{"it has more than two spatial axes"};
   const bool counts_padding = node.attributes.integer("count_include_pad", 0) != 0;
-  Pool pool{routines_for(context.isa()),
+  Pool pool{routines_for(context),
             node.is("MaxPool") ? Fold::Max : Fold::Sum,
             shape[0],
             shape[1],

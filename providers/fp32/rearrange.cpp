@@ -65,7 +65,7 @@ Claim claim_rearrangement(ClaimContext& context, Claim claim, ValueId input, Val
   claim.inputs = {operand(input, in.layout)};
   claim.outputs = {operand(output, out.layout)};
   claim.kernel =
-      make_kernel([&routines = routines_for(context.isa()), how, in, out](const KernelArgs& args) {
+      make_kernel([&routines = routines_for(context), how, in, out](const KernelArgs& args) {
         copy_strided(routines, args.pool, out.fine, args.inputs[0].as<float>(),
                      how.permuted(in.strides(args.inputs[0])), args.outputs[0].as<float>(),
                      out.strides(args.outputs[0]));
@@ -104,7 +104,7 @@ Claim claim_interleave(ClaimContext& context, Claim claim, ValueId input, ValueI
     claim.inputs = {operand(input)};
   }
   claim.outputs = {operand(output)};
-  claim.kernel = make_kernel([&routines = routines_for(context.isa()), half,
+  claim.kernel = make_kernel([&routines = routines_for(context), half,
                               pixels = shape.elements() / shape[1]](const KernelArgs& args) {
     const ConstRows a = pixels_of(args.inputs[0]);
     const ConstRows b = args.inputs.size() == 2 ? pixels_of(args.inputs[1]) : from(a, 0, half);

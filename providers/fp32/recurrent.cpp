@@ -37,14 +37,14 @@ std::optional<Activation> as_activation(const GateActivation& gate) {
 /// Some gates' rows of W or R in one direction, packed as columns.
 struct GateMatrix {
   GateMatrix(ClaimContext& context, ValueId value, int64_t direction, Range rows)
-      : panels(routines_for(context.isa()), context.shape(value)[2], rows.size()) {
+      : panels(routines_for(context), context.shape(value)[2], rows.size()) {
     const Tensor& all = *context.constant(value);
     const std::string recipe = fmt::format("fp32 gates {} {} {}", direction, rows.begin, rows.end);
     weights = context.packed<PackedFloats>(all, recipe, [&] {
       PackedFloats packed(panels.size());
       const int64_t first = (direction * all.shape()[1] + rows.begin) * panels.depth();
-      pack_matrix(routines_for(context.isa()), {&all.values<float>()[first], 1, panels.depth()},
-                  panels, packed.data());
+      pack_matrix(routines_for(context), {&all.values<float>()[first], 1, panels.depth()}, panels,
+                  packed.data());
       return packed;
     });
   }
@@ -87,7 +87,7 @@ class Recurrent final : public Kernel {
  public:
   Recurrent(ClaimContext& context, Claim& claim, const RecurrentGeometry& g,
             std::vector<Direction> directions)
-      : routines_(routines_for(context.isa())),
+      : routines_(routines_for(context)),
         g_(g),
         width_(g.gates * g.hidden),
         directions_(std::move(directions)),

@@ -116,7 +116,7 @@ Offer offer_reduction(ClaimContext& context, NodeId id) {
   const Shape& result = context.shape(node.output());
   const std::optional<uint32_t> axes = folded_axes(context, node);
   if (!axes) return Declined{"its axes are not constant"};
-  Reduction reduction{routines_for(context.isa()), fold_of(node),
+  Reduction reduction{routines_for(context), fold_of(node),
                       node.is("ReduceMean") || node.is("GlobalAveragePool"), node.is("ReduceL2"),
                       context.layout(node.input(0))};
   // Once axes are dropped, the rest must be in the same order under both layouts.

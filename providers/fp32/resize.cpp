@@ -119,7 +119,7 @@ Offer offer_resize(ClaimContext& context, NodeId id) {
   const Layout layout = spatial ? context.layout(node.input(0)) : Layout::Plain;
 
   std::vector<size_t> order = memory_order(shape.size(), layout);
-  Resizer resizer{routines_for(context.isa())};
+  Resizer resizer{routines_for(context)};
   while (!order.empty() && axes[order.back()].identity) {
     resizer.channels *= shape[order.back()];
     order.pop_back();

@@ -263,6 +263,8 @@ struct Routines {
 
 extern const Routines kPortableRoutines;
 #ifdef __x86_64__
+/// Several times slower than `kPortableRoutines`, but with the same bits as every other table.
+extern const Routines kFusedPortableRoutines;
 extern const Routines kAvx2Routines;
 extern const Routines kAvx512Routines;
 #endif

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/passes/passes.h"
+#include "ops/passes/qdq.h"
 #include "quant/channels.h"
 #include "quant/layer.h"
 #include "quant/output_error.h"

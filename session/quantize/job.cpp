@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/passes/qdq.h"
 #include "quant/prepare.h"
 #include "quant/qdq.h"
 #include "quant/selection.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/passes/passes.h"
+#include "ops/passes/qdq.h"
 #include "quant/prepare.h"
 #include "quant/selection.h"
 #include "runtime/fail.h"

@@ -82,28 +82,37 @@ inline void fold_windows(const WindowFold& shared) {
   });
 }
 
-/// Folds `element(i, lanes)` over a row, and leaves the result in every lane. Summing in blocks
-/// keeps the rounding error of a long row small.
+/// Folds `element(i, lanes)` over a row, and leaves the result in every lane. The order is the same
+/// whatever the length of a vector: element i joins part i % 32, and the parts are merged by
+/// halves. Summing in blocks keeps the rounding error of a long row small.
 template <typename F, typename Element>
 OCTET_INLINE Vector fold_row(int64_t count, const Element& element) {
-  constexpr int64_t kBlock = 64 * kLanes;
+  constexpr int64_t kParts = 32;
+  constexpr int kVectors = kParts / kLanes;
+  constexpr int64_t kBlock = 32 * kParts;
   const Vector start(F::kStart);
   Vector total = start;
   for (int64_t first = 0; first < count; first += kBlock) {
     const int64_t end = lesser(first + kBlock, count);
-    Vector even = start, odd = start;
+    Vector parts[kVectors];
+    for (Vector& part : parts) part = start;
     int64_t i = first;
-    for (; i + 2 * kLanes <= end; i += 2 * kLanes) {
-      even = F::take(even, element(i, AllLanes{}));
-      odd = F::take(odd, element(i + kLanes, AllLanes{}));
+    for (; i + kParts <= end; i += kParts) {
+      for (int v = 0; v < kVectors; ++v) {
+        parts[v] = F::take(parts[v], element(i + v * kLanes, AllLanes{}));
+      }
     }
-    for (; i < end; i += kLanes) {
+    for (int v = 0; v < kVectors && i < end; ++v, i += kLanes) {
       const Lanes lanes = lanes_at(i, end);
-      even = F::take(even, lanes.keep(element(i, lanes), start));
+      parts[v] = F::take(parts[v], lanes.keep(element(i, lanes), start));
     }
-    total = F::merge(total, F::merge(even, odd));
+    for (int half = kVectors / 2; half > 0; half /= 2) {
+      for (int v = 0; v < half; ++v) parts[v] = F::merge(parts[v], parts[v + half]);
+    }
+    const Vector block = fold_lanes(parts[0], [](Vector a, Vector b) { return F::merge(a, b); });
+    total = first == 0 ? block : F::merge(total, block);
   }
-  return fold_lanes(total, [](Vector a, Vector b) { return F::merge(a, b); });
+  return total;
 }
 
 template <typename F>
@@ -149,11 +158,13 @@ inline void softmax_columns(ConstRows in, Extent extent, bool take_logarithm, Ro
   }
 }
 
-/// Rows much shorter than a vector are turned into columns, a few at a time.
+inline constexpr int64_t kShortRow = 8;
+
+/// Rows of up to `kShortRow` are turned into columns, a few at a time.
 inline void softmax_short_rows(ConstRows in, Extent extent, bool take_logarithm, Rows out) {
   constexpr int64_t kRows = 64;
-  float columns[kRows * kLanes];
-  float results[kRows * kLanes];
+  float columns[kRows * kShortRow];
+  float results[kRows * kShortRow];
   for (int64_t row = 0; row < extent.rows; row += kRows) {
     const int64_t count = lesser(kRows, extent.rows - row);
     transpose({in.data + row * in.stride, in.stride}, {count, extent.columns}, {columns, kRows});
@@ -164,7 +175,7 @@ inline void softmax_short_rows(ConstRows in, Extent extent, bool take_logarithm,
 
 inline void softmax_rows(ConstRows in, Extent extent, bool take_logarithm, Rows out) {
   const int64_t length = extent.columns;
-  if (2 * length <= kLanes) return softmax_short_rows(in, extent, take_logarithm, out);
+  if (length <= kShortRow) return softmax_short_rows(in, extent, take_logarithm, out);
   // Each pass goes over several rows, which keeps one row's folds from holding up the next.
   constexpr int64_t kRows = 8;
   for (int64_t first = 0; first < extent.rows; first += kRows) {

@@ -112,8 +112,12 @@ inline void blend_numbers(const Blend& how, ConstRows in, int64_t count, Rows ou
     float sum = in.data[indices[0] * in.stride];
     if (how.taps > 1) {
       const float* weights = how.weights + i * how.taps;
-      sum *= weights[0];
-      for (int64_t t = 1; t < how.taps; ++t) sum += in.data[indices[t] * in.stride] * weights[t];
+      // In a vector, to round as `resample` does.
+      Vector sums(sum * weights[0]);
+      for (int64_t t = 1; t < how.taps; ++t) {
+        sums = fma(Vector(in.data[indices[t] * in.stride]), Vector(weights[t]), sums);
+      }
+      sum = sums.data[0];
     }
     out.data[i * out.stride] = sum;
   }

@@ -8,6 +8,9 @@
 #include <xsimd/xsimd.hpp>
 
 #include "providers/fp32/routines.h"
+#ifdef OCTET_EMULATE_FMA
+#include "providers/fp32/simd/fused_sse2.h"
+#endif
 
 #define OCTET_INLINE inline __attribute__((always_inline))
 #define OCTET_INLINE_LAMBDA __attribute__((always_inline))
@@ -45,6 +48,8 @@ OCTET_INLINE Vector load(const float* from) { return Vector::load_unaligned(from
 OCTET_INLINE Vector fma(Vector a, Vector b, Vector c) {
 #if defined(__AVX512F__)
   return _mm512_fmadd_ps(a, b, c);
+#elif defined(OCTET_EMULATE_FMA) && !defined(OCTET_SIMD_AVX2)
+  return fused_multiply_add(a, b, c);
 #else
   return xsimd::fma(a, b, c);
 #endif
@@ -180,7 +185,7 @@ OCTET_INLINE V clamp(const V& x, const V& low, const V& high) {
   return at_most(at_least(x, low), high);
 }
 
-/// Folds a vector's lanes with `merge`, and leaves the result in all of them.
+/// Merges a vector's upper half into its lower until one lane is left, and gives that in all.
 template <typename Merge>
 OCTET_INLINE Vector fold_lanes(Vector x, const Merge& merge) {
   OCTET_UNROLL
@@ -190,10 +195,6 @@ OCTET_INLINE Vector fold_lanes(Vector x, const Merge& merge) {
     x = merge(low, high);
   }
   return x;
-}
-
-OCTET_INLINE Vector sum_lanes(Vector x) {
-  return fold_lanes(x, [](Vector a, Vector b) { return a + b; });
 }
 
 }  // namespace

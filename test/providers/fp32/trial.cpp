@@ -124,6 +124,20 @@ void Trial::check(const std::vector<ValueId>& outputs, const std::string& kernel
       CHECK(same_bits(alone[i], shared[i]));
     }
   }
+  check_same_on_every_isa(outputs);
+}
+
+void Trial::check_same_on_every_isa(const std::vector<ValueId>& outputs) const {
+  Trial quantized = *this;
+  quantized.node("QuantizeLinear", {quantized.scalar(1), quantized.scalar(1)});
+  const Graph graph = quantized.finish(outputs);
+  const auto portable = Engine(graph, {.threads = 1, .isa = Isa::Portable}).run(feeds_);
+  for (const Isa isa : supported_isas()) {
+    if (isa != Isa::Avx2 && isa != Isa::Avx512) continue;
+    INFO(to_string(isa), " against portable");
+    const auto results = Engine(graph, {.threads = 1, .isa = isa}).run(feeds_);
+    for (size_t i = 0; i < results.size(); ++i) CHECK(max_difference(results[i], portable[i]) == 0);
+  }
 }
 
 void Trial::check_batch_independence(ValueId output) const {

@@ -37,6 +37,9 @@ class Trial : public GraphBuilder {
   void check_batch_independence(ValueId output) const;
 
  private:
+  /// As part of a quantized model, the graph must give equal numbers everywhere.
+  void check_same_on_every_isa(const std::vector<ValueId>& outputs) const;
+
   std::mt19937& random_;
   std::vector<Tensor> feeds_;
 };
