@@ -43,24 +43,31 @@ void transpose(int64_t rows, int64_t columns, const void* from, int64_t source_s
   const int64_t band = (target_stride > source_stride ? 32 : 4) * kSide;
   const auto* source = static_cast<const T*>(from);
   auto* target = static_cast<T*>(to);
-  const int64_t whole_rows = rows / kSide * kSide;
-  const int64_t whole_columns = columns / kSide * kSide;
-  for (int64_t block = 0; block < whole_rows; block += band) {
-    for (int64_t column = 0; column < whole_columns; column += kSide) {
-      for (int64_t row = block; row < std::min(block + band, whole_rows); row += kSide) {
+  if (columns < kSide) {
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t row = 0; row < rows; ++row) {
+        target[column * target_stride + row] = source[row * source_stride + column];
+      }
+    }
+    return;
+  }
+  if (rows < kSide) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column) {
+        target[column * target_stride + row] = source[row * source_stride + column];
+      }
+    }
+    return;
+  }
+  // The last square in each direction overlaps the one before.
+  for (int64_t block = 0; block < rows; block += band) {
+    for (int64_t next_column = 0; next_column < columns; next_column += kSide) {
+      const int64_t column = std::min(next_column, columns - kSide);
+      for (int64_t next_row = block; next_row < std::min(block + band, rows); next_row += kSide) {
+        const int64_t row = std::min(next_row, rows - kSide);
         transpose_square(source + row * source_stride + column, source_stride,
                          target + column * target_stride + row, target_stride);
       }
-    }
-  }
-  for (int64_t column = whole_columns; column < columns; ++column) {
-    for (int64_t row = 0; row < whole_rows; ++row) {
-      target[column * target_stride + row] = source[row * source_stride + column];
-    }
-  }
-  for (int64_t row = whole_rows; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; ++column) {
-      target[column * target_stride + row] = source[row * source_stride + column];
     }
   }
 }

@@ -238,9 +238,24 @@ class Matcher {
   std::vector<std::pair<ValueId, Formula>> values_;
 };
 
+/// Where(IsNaN(x), constant, x), with which PyTorch guards attention against wholly masked rows.
+std::optional<ActivationMatch> match_nan_guard(ClaimContext& context, NodeId test) {
+  const Node& node = context.graph()[test];
+  if (!node.is("IsNaN") || !context.available(test)) return std::nullopt;
+  std::vector<NodeId> nodes{test};
+  const Node* where = follow(context, node.output(), "Where", nodes);
+  const auto fill = where ? scalar_constant(context, where->input(1)) : std::nullopt;
+  if (!fill || where->input(2) != node.input(0) ||
+      context.shape(where->output()) != context.shape(node.input(0))) {
+    return std::nullopt;
+  }
+  return ActivationMatch{{.curve = Curve::NanTo, .alpha = *fill}, nodes, where->output()};
+}
+
 }  // namespace
 
 std::optional<ActivationMatch> match_activation(ClaimContext& context, ValueId x, NodeId first) {
+  if (auto guard = match_nan_guard(context, first)) return guard;
   return Matcher(context, x).run(first);
 }
 
@@ -248,7 +263,8 @@ std::optional<ActivationMatch> match_fusable_activation(ClaimContext& context, V
   const auto consumers = context.uses().consumers(x);
   if (consumers.empty() || context.uses().exposed(x)) return std::nullopt;
   std::optional<ActivationMatch> match = match_activation(context, x, consumers.front());
-  return match && consumers.back() <= match->nodes.back() ? match : std::nullopt;
+  const auto is_matched = [&](NodeId id) { return std::ranges::count(match->nodes, id) > 0; };
+  return match && std::ranges::all_of(consumers, is_matched) ? match : std::nullopt;
 }
 
 std::optional<Bounds> clamp_bounds(ClaimContext& context, const Node& node) {

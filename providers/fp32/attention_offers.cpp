@@ -63,20 +63,11 @@ class Pattern {
     return true;
   }
 
-  /// Where(IsNaN(p), 0, p), with which PyTorch guards against rows that are wholly masked.
   void take_nan_guard() {
-    const auto uses = context_.uses().consumers(value_);
-    if (uses.size() != 2 || context_.uses().exposed(value_) || !context_.available(uses[0])) return;
-    const Node& test = context_.graph()[uses[0]];
-    std::vector<NodeId> guard{uses[0]};
-    const Node* where =
-        test.is("IsNaN") ? follow(context_, test.output(), "Where", guard) : nullptr;
-    if (!where || where->input(2) != value_ || scalar_constant(context_, where->input(1)) != 0.f ||
-        context_.shape(where->output()) != shape_) {
-      return;
-    }
-    nodes_.insert(nodes_.end(), guard.begin(), guard.end());
-    value_ = where->output();
+    const auto guard = match_fusable_activation(context_, value_);
+    if (!guard || guard->activation.curve != Curve::NanTo || guard->activation.alpha != 0) return;
+    nodes_.insert(nodes_.end(), guard->nodes.begin(), guard->nodes.end());
+    value_ = guard->output;
     zeroes_nan = true;
   }
 

@@ -55,7 +55,7 @@ bool computes_in_float(const ClaimContext& context, const Node& node,
   };
   const ValueId data = node.input(node.is("Where") ? 1 : 0);
   return data != ValueId::None && is_float(data) &&
-         (kComparisons.find(spaced_type) != std::string_view::npos ||
+         (kComparisons.find(spaced_type) != std::string_view::npos || node.is("IsNaN") ||
           std::all_of(node.outputs.begin(), node.outputs.end(), is_float));
 }
 

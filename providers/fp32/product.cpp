@@ -119,7 +119,7 @@ Runs whole_row(int64_t length) {
 void multiply(const Routines& routines, const Product& product, const Panels& panels, Range range) {
   const DepthBlocks blocks(product.runs);
   const auto weights_of = [&](const Panel& panel, const DepthBlocks::Block& block) {
-    return product.weights + panel.offset + block.first_term * panel.width;
+    return product.weights + panel.offset + (product.first_term + block.first_term) * panel.width;
   };
   DepthBlocks::Block next_block = blocks[0];
   Panel next_panel = panels[range.begin];

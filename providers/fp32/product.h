@@ -88,6 +88,7 @@ struct Product {
   Runs runs = {};
   int64_t group_stride = 0;  ///< From one group's elements in a row to the next group's.
   const float* weights = nullptr;
+  int64_t first_term = 0;  ///< The row of the weights that the first run meets.
   ConstRows start = {};
   Finish finish = {};
   Rows out = {};

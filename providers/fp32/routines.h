@@ -54,6 +54,7 @@ enum class Curve {
   Floor,
   Ceil,
   Round,
+  NanTo,  ///< u, or `alpha` where it is NaN.
 };
 
 /// scale * curve(slope * x + shift) + offset, times x if `gated`. The default changes nothing;

@@ -187,8 +187,8 @@ class DenseConv final : public Product {
         gemm.prefetch = {static_cast<const std::byte*>(gemm.weights) + step_bytes * depth_steps_,
                          std::min<int64_t>(divide_up(step_bytes, tiles), kAlignment)};
       }
-      multiply_and_finish(gemm, run.destination, pixel, panel->channel,
-                          {nullptr, weights_->ones.get()}, scratch);
+      multiply_and_finish(gemm, run.destination, pixel, panel->channel, weights_->ones.get(),
+                          scratch);
     }
     const int64_t columns = end[-1].channel + end[-1].columns - first->channel;
     run.destination.finish_bytes({pixel, first->channel, {gemm.rows, columns}});

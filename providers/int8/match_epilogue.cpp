@@ -1,8 +1,10 @@
 #include "providers/int8/match_epilogue.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "providers/fp32/activation.h"
 #include "providers/int8/tables.h"
 #include "runtime/tensor_values.h"
 
@@ -74,10 +76,36 @@ bool match_gated(Cursor& cursor, FinishArgs& scalars) {
   return true;
 }
 
+/// GELU through Erf or Tanh, as one node or spelled out.
+bool match_gelu(Cursor& cursor, FinishArgs& scalars) {
+  // A minimax fit of logit(normal CDF) / x in x^2, which puts GELU within 4e-6.
+  constexpr std::array kErfTerms = {1.59570405F, 0.0728786475F, -2.2867275e-4F, -6.38650317e-5F,
+                                    2.34668741e-6F};
+  constexpr std::array kTanhTerms = {1.59576912F, 0.0713548163F, 0.F, 0.F, 0.F};
+  const auto match = fp32::match_fusable_activation(cursor.context, cursor.value);
+  if (!match) return false;
+  const fp32::Activation& found = match->activation;
+  const auto near = [](float a, float b) { return std::abs(a - b) <= 2e-6F; };
+  const bool by_erf = found.curve == fp32::Curve::Erf && near(found.slope, std::sqrt(0.5F));
+  const bool by_tanh = found.curve == fp32::Curve::TanhOfCubic &&
+                       near(2 * found.slope, kTanhTerms[0]) &&
+                       near(2 * found.alpha * std::pow(found.slope, 3.F), kTanhTerms[1]);
+  if (!(by_erf || by_tanh) || !found.gated || found.shift != 0 || found.scale != 0.5F ||
+      found.offset != 0.5F) {
+    return false;
+  }
+  scalars.activation = Activation::Gelu;
+  std::ranges::copy(by_erf ? kErfTerms : kTanhTerms, scalars.gelu_terms);
+  cursor.nodes.insert(cursor.nodes.end(), match->nodes.begin(), match->nodes.end());
+  cursor.value = match->output;
+  return true;
+}
+
 void match_activation(Cursor& cursor, size_t axis, Epilogue& epilogue) {
   FinishArgs& scalars = epilogue.scalars;
+  if (match_gated(cursor, scalars) || match_gelu(cursor, scalars)) return;
   const Node* node = cursor.next();
-  if (match_gated(cursor, scalars) || !node || node->input(0) != cursor.value) return;
+  if (!node || node->input(0) != cursor.value) return;
   const Shape& shape = cursor.context.shape(cursor.value);
   if (node->is("LeakyRelu")) {
     scalars.activation = Activation::LeakyRelu;

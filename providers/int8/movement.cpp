@@ -1,8 +1,11 @@
 // Other operators that only move elements. Their reference kernels take bytes as they take floats.
 
+#include "ops/movement.h"
+
 #include "providers/alias.h"
 #include "providers/int8/offers.h"
 #include "providers/int8/tables.h"
+#include "providers/int8/transpose.h"
 #include "providers/reference_kernel.h"
 #include "runtime/aligned.h"
 #include "runtime/tensor_values.h"
@@ -118,6 +121,11 @@ Offer offer_movement(ClaimContext& context, NodeId id) {
   Claim claim = claim_reference_kernel(context, node, inputs, outputs, DataType::UInt8);
   claim.nodes = cursor->nodes;
   claim.kernel_name = "move_bytes";
+  if (node.is("Transpose")) {
+    const Shape& shape = context.shape(node.input(0));
+    claim.kernel = make_transpose(kernels_for(context.isa()), shape,
+                                  transpose_permutation(node, shape.size()));
+  }
   if (!stages.empty()) {
     std::vector<Rescaled::Stage> none;
     claim.kernel = std::make_unique<Rescaled>(kernels_for(context.isa()), claim,

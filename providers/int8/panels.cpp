@@ -135,7 +135,7 @@ void sum_inputs(const Kernels& kernels, GemmArgs gemm, const void* ones, int32_t
 }
 
 void multiply_and_finish(GemmArgs gemm, const Destination& destination, int64_t pixel,
-                         int64_t channel, InputSums input_sums, std::byte* scratch) {
+                         int64_t channel, const void* ones, std::byte* scratch) {
   const Kernels& kernels = destination.kernels;
   if (destination.epilogue.direct) {
     gemm.output = destination.bytes_at(pixel, channel);
@@ -149,16 +149,13 @@ void multiply_and_finish(GemmArgs gemm, const Destination& destination, int64_t 
     // The last two calls share their rows, so that neither is left with a short tile.
     const int64_t left = rows - done;
     gemm.rows = left <= kFinishRows ? left : left < 2 * kFinishRows ? left / 2 : kFinishRows;
-    const int32_t* row_sums = input_sums.known ? input_sums.known + done * kernels.lanes : nullptr;
-    if (input_sums.ones) {
-      int32_t* computed = sums + kFinishRows * kChannelPadding;
-      sum_inputs(kernels, gemm, input_sums.ones, computed);
-      row_sums = computed;
-    }
+    int32_t* row_sums = ones ? sums + kFinishRows * kChannelPadding : nullptr;
+    if (ones) sum_inputs(kernels, gemm, ones, row_sums);
     gemm.prefetch.start = kernels.gemm.run(gemm);
     destination.finish({pixel + done, channel, {gemm.rows, gemm.columns}}, {sums, kChannelPadding},
                        {row_sums, kernels.lanes});
     gemm.origins += gemm.rows;
+    if (gemm.row_bias) gemm.row_bias += gemm.rows * kernels.lanes;
   }
 }
 

@@ -46,15 +46,9 @@ constexpr int64_t kFinishBytes = kFinishRows * (kChannelPadding + 16) * sizeof(i
 /// Writes the sum of each row's inputs at the start of a vector of its own.
 void sum_inputs(const Kernels& kernels, GemmArgs gemm, const void* ones, int32_t* sums);
 
-/// For weights with zero points: the results of `sum_inputs`, or else the panel to get them with.
-struct InputSums {
-  const int32_t* known = nullptr;
-  const void* ones = nullptr;
-};
-
 /// Runs the product for the panel that starts at `channel`, and the epilogue up to its byte
-/// stages. `gemm.output` is ignored.
+/// stages. `gemm.output` is ignored. `ones` is from `pack_ones` if the weights have zero points.
 void multiply_and_finish(GemmArgs gemm, const Destination& destination, int64_t pixel,
-                         int64_t channel, InputSums input_sums, std::byte* scratch);
+                         int64_t channel, const void* ones, std::byte* scratch);
 
 }  // namespace octet::int8

@@ -15,47 +15,11 @@ constexpr int64_t kEntries = 256;
 /// Bounds the planning time of a long chain, each of whose nodes may be offered in turn.
 constexpr size_t kMostNodes = 48;
 
-/// Operators whose output element depends on the matching input elements alone.
-constexpr std::string_view kElementwise[] = {"Abs",
-                                             "Add",
-                                             "Ceil",
-                                             "Celu",
-                                             "Clip",
-                                             "Cos",
-                                             "Div",
-                                             "Elu",
-                                             "Erf",
-                                             "DequantizeLinear",
-                                             "Exp",
-                                             "Floor",
-                                             "Gelu",
-                                             "HardSigmoid",
-                                             "HardSwish",
-                                             "Identity",
-                                             "LeakyRelu",
-                                             "Log",
-                                             "Max",
-                                             "Min",
-                                             "Mish",
-                                             "Mul",
-                                             "Neg",
-                                             "Pow",
-                                             "PRelu",
-                                             "Reciprocal",
-                                             "Relu",
-                                             "Round",
-                                             "QuantizeLinear",
-                                             "Selu",
-                                             "Sigmoid",
-                                             "Sign",
-                                             "Sin",
-                                             "Softplus",
-                                             "Softsign",
-                                             "Sqrt",
-                                             "Sub",
-                                             "Swish",
-                                             "Tanh",
-                                             "ThresholdedRelu"};
+/// Operators whose output element depends on the matching input elements alone, between spaces.
+constexpr std::string_view kElementwise =
+    " Abs Add Ceil Celu Clip Cos DequantizeLinear Div Elu Erf Exp Floor Gelu HardSigmoid HardSwish "
+    "Identity IsNaN LeakyRelu Log Max Min Mish Mul Neg Pow PRelu QuantizeLinear Reciprocal Relu "
+    "Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Swish Tanh ThresholdedRelu Where ";
 
 Tensor every_byte(DataType type) {
   Tensor bytes(type, {kEntries});
@@ -125,7 +89,7 @@ class Region {
     }
     const bool converts = node.is("QuantizeLinear") || node.is("DequantizeLinear");
     if (converts ? !scaling_of(context_, node)
-                 : context_.type(node.output()) != DataType::Float32) {
+                 : context_.type(node.output()) != DataType::Float32 && !node.is("IsNaN")) {
       return false;
     }
     std::vector<Tensor> inputs;
@@ -158,7 +122,7 @@ class Region {
 
 bool is_elementwise(const Node& node) {
   return node.domain.empty() &&
-         std::count(std::begin(kElementwise), std::end(kElementwise), node.op_type) > 0;
+         kElementwise.find(" " + node.op_type + " ") != std::string_view::npos;
 }
 
 Table match_table(Cursor& cursor) {

@@ -16,6 +16,10 @@ namespace {
 
 /// Rows of the first matrix that stay in the L2 cache beside a panel.
 constexpr int64_t kBandBytes = 640 << 10;
+/// Likewise for the output, which a panel crosses a cache line at a time; but each band packs the
+/// second matrix again, which takes this many rows to repay.
+constexpr int64_t kOutputBandBytes = 256 << 10;
+constexpr int64_t kLeastBandRows = 144;
 /// A second matrix up to this size is likely to be in the L2 cache already.
 constexpr int64_t kCachedBytes = 256 << 10;
 
@@ -67,8 +71,10 @@ class VariableMatMul final : public Kernel {
     const int64_t batches = std::ssize(a_.matrices);
     const int threads = useful_threads(context, batches * size.rows * size.depth * size.columns);
     parallel_ = threads > 1;
-    bands_ = std::min(std::max(divide_up(size.rows * row_bytes_, kBandBytes),
-                               divide_up(threads, batches * panels_)),
+    const int64_t for_output =
+        std::min(divide_up(size.rows * size.columns, kOutputBandBytes), size.rows / kLeastBandRows);
+    bands_ = std::min(std::max({divide_up(size.rows * row_bytes_, kBandBytes), for_output,
+                                divide_up(threads, batches * panels_)}),
                       size.rows);
     origins_.resize(divide_up(size.rows, bands_));
     std::iota(origins_.begin(), origins_.end(), 0);
@@ -77,18 +83,15 @@ class VariableMatMul final : public Kernel {
     ones_ = pack_ones(kernels_, positions);
   }
 
-  size_t shared_scratch() const { return 8 * padded_columns(); }
+  size_t shared_scratch() const { return padded_columns() * sizeof(float); }
   size_t thread_scratch() const {
     return spare_offset() + std::max<int64_t>(std::ssize(origins_), kChannelPadding) * size_.depth;
   }
 
   void run(const KernelArgs& args) const override {
     auto* multipliers = reinterpret_cast<float*>(args.shared_scratch);
-    auto* zero_points = reinterpret_cast<int32_t*>(args.shared_scratch) + padded_columns();
-    Destination destination = operands_.bind(kernels_, args, multipliers);
+    const Destination destination = operands_.bind(kernels_, args, multipliers);
     const int32_t b_zero = b_.zero_point(args) - 128;
-    std::fill_n(zero_points, padded_columns(), b_zero);
-    destination.weight_zero_points = zero_points;
 
     StagedBands staged(args.pool.threads());
     const auto task = [&](int64_t index, int thread) {
@@ -168,12 +171,16 @@ class VariableMatMul final : public Kernel {
     gemm.origins = origins_.data();
     gemm.runs = &run_;
     gemm.run_count = 1;
-    InputSums row_sums;
+    // What the second matrix's zero point takes from each sum of a row.
+    int32_t* row_bias = nullptr;
     if (b_zero != 0) {
-      auto* sums = reinterpret_cast<int32_t*>(scratch + row_sums_offset());
-      if (new_band) sum_inputs(kernels_, gemm, ones_.get(), sums);
-      row_sums.known = sums;
+      row_bias = reinterpret_cast<int32_t*>(scratch + row_sums_offset());
+      if (new_band) {
+        sum_inputs(kernels_, gemm, ones_.get(), row_bias);
+        for (int64_t row = 0; row < gemm.rows; ++row) row_bias[row * kernels_.lanes] *= -b_zero;
+      }
     }
+    gemm.row_bias = row_bias;
 
     alignas(64) int32_t bias[kChannelPadding];
     gemm.columns = static_cast<int>(std::min<int64_t>(kernels_.gemm.panel, size_.columns - column));
@@ -188,13 +195,13 @@ class VariableMatMul final : public Kernel {
       gemm.rows = done = int64_t{kernels_.gemm.depth} * kernels_.gemm.tile_rows;
       gemm.prefetch = {matrix_of(args, batch) + column + gemm.columns + kernels_.gemm.panel - 1,
                        size_.columns};
-      multiply_and_finish(gemm, destination, pixel, column, row_sums, scratch);
+      multiply_and_finish(gemm, destination, pixel, column, nullptr, scratch);
       gemm.rows = rows - done;
       gemm.origins += done;
       gemm.prefetch = {};
-      if (row_sums.known) row_sums.known += done * kernels_.lanes;
+      if (row_bias) gemm.row_bias += done * kernels_.lanes;
     }
-    multiply_and_finish(gemm, destination, pixel + done, column, row_sums, scratch);
+    multiply_and_finish(gemm, destination, pixel + done, column, nullptr, scratch);
     destination.finish_bytes({pixel, column, {rows, gemm.columns}});
   }
 
@@ -250,9 +257,6 @@ Offer offer_variable_matmul(ClaimContext& context, NodeId id, const LayerInput& 
     cursor.nodes.insert(cursor.nodes.end(), {a.source.node, b.source.node});
   MatchedEpilogue matched = takes_integers(node) ? match_integer_epilogue(cursor, meaning)
                                                  : match_epilogue(cursor, std::move(meaning));
-  if (b.late_zero_point != ValueId::None || b.source.zero_point != 128) {
-    matched.epilogue.direct = false;
-  }
 
   Claim claim = start_claim(cursor, "variable_gemm");
   claim.inputs = {{a.source.bytes}, {b.source.bytes}};

@@ -116,6 +116,9 @@ inline void activate(const Activation& activation, ConstRows in, Extent extent, 
     case Curve::Floor: return apply([](Vector u) { return round_down(u); });
     case Curve::Ceil:
       return apply([](Vector u) { return Vector(-1.f) * round_down(Vector(-1.f) * u); });
+    case Curve::NanTo:
+      // NOLINTNEXTLINE(misc-redundant-expression)
+      return apply([=](Vector u) { return xsimd::select(u == u, u, alpha); });
     case Curve::Round: return apply([](Vector u) { return round_to_even(u); });
   }
 }

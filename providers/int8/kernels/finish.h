@@ -140,6 +140,15 @@ class Finisher {
       return;
     }
     OCTET_EACH (i, kSlots) gate[i] = x[i];
+    if (kind == Activation::Gelu) {
+      const float* terms = args_.gelu_terms;
+      F square[kSlots];
+      OCTET_EACH (i, kSlots) square[i] = V::min(x[i] * x[i], O::splat(kGeluReach));
+      OCTET_EACH (i, kSlots) gate[i] = square[i] * terms[4] + terms[3];
+      OCTET_EACH (t, 3)
+        OCTET_EACH (i, kSlots) gate[i] = gate[i] * square[i] + terms[2 - t];
+      OCTET_EACH (i, kSlots) gate[i] *= x[i];
+    }
     if (kind == Activation::Sigmoid)
       OCTET_EACH (i, kSlots) x[i] = O::splat(1);
     exp_negated<V>(gate);

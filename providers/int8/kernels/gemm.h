@@ -107,6 +107,12 @@ __attribute__((noinline)) const char* gemm_tiles(const GemmArgs& args, int64_t r
         at += 4;
       } while (at < end);
     } while (++run != args.runs + args.run_count);
+    if (__builtin_expect(args.row_bias != nullptr, 0)) {
+      OCTET_EACH (r, kRows) {
+        const auto term = static_cast<uint32_t>(args.row_bias[(row + r) * V::kLanes]);
+        OCTET_EACH (v, kVectors) sums[r][v] = (I)((typename V::U)sums[r][v] + term);
+      }
+    }
     writer.write(row, sums);
   }
   return prefetch;

@@ -74,6 +74,7 @@ struct GemmArgs {
   int columns;          ///< At most `GemmKernel::panel`.
   SumOutput output;
   Prefetch prefetch;
+  const int32_t* row_bias = nullptr;  ///< Added too; each row's is at the start of a vector.
 };
 
 struct GemmKernel {
@@ -116,8 +117,11 @@ struct DepthwiseArgs {
 /// vectors into bytes needs no shuffle across 128-bit lanes.
 constexpr int packed_channel(int vector, int lane) { return lane / 4 * 16 + vector * 4 + lane % 4; }
 
-enum class Activation { None, LeakyRelu, HardSigmoid, HardSwish, Sigmoid, Swish };
+enum class Activation { None, LeakyRelu, HardSigmoid, HardSwish, Sigmoid, Swish, Gelu };
 enum class ResultType { Int32, Float, Byte };
+
+/// Past this square, the gate of a GELU is 0 or 1 to within 1e-9.
+constexpr float kGeluReach = 36;
 
 /// The general epilogue, from int32 sums. Its float operations happen in the order of the fields.
 struct FinishArgs {
@@ -136,6 +140,8 @@ struct FinishArgs {
   Activation activation = Activation::None;
   const float* slopes = nullptr;  ///< Of LeakyRelu, by column.
   float alpha = 0, beta = 0;      ///< Of HardSigmoid and HardSwish.
+  /// Gelu is x sigmoid(x p(min(x^2, kGeluReach))), where p has these terms, the constant first.
+  float gelu_terms[5] = {};
   float low = 0, high = 0;
   float byte_multiplier = 1;
   const float* byte_multipliers = nullptr;  ///< By column, in its place; the products may be huge.

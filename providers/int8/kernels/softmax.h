@@ -50,9 +50,9 @@ void softmax_rows(Extent extent, Rows<const uint8_t> in, Rows<uint8_t> out,
       }
     }
     // The bytes past the row's end were read as 0.
-    F zeros[4] = {};
-    exponentiate(zeros);
-    int64_t sum = -padding * V::round(zeros[0])[0];
+    F zero[1] = {O::splat(highest * p.scale)};
+    exp_negated<V>(zero);
+    int64_t sum = -padding * V::round(zero[0] * kUnit)[0];
     uint32_t lanes[kBytes<V>];
     __builtin_memcpy(lanes, sums, sizeof lanes);
     _Pragma("GCC unroll 1") for (const uint32_t lane : lanes) sum += lane;

@@ -62,6 +62,20 @@ TEST_CASE("convolutions that span several tasks and depth blocks match the refer
   check({300, 4, 2, 2}, 9, 3);
 }
 
+TEST_CASE("filter rows that a dilation puts in the padding are skipped rightly") {
+  std::mt19937 random(2);
+  for (int round = 0; round < 30; ++round) {
+    CAPTURE(round);
+    Trial t(random);
+    const int64_t dilation = pick(random, 2, 16);
+    const ValueId x = t.either_layout({pick(random, 1, 2), 7, pick(random, 1, 20), 13});
+    const Attributes attributes{{"dilations", Ints{dilation, pick(random, 1, 2)}},
+                                {"strides", Ints{pick(random, 1, 2), 1}},
+                                {"pads", Ints{dilation * pick(random, 1, 3), 1, dilation, 1}}};
+    t.check({t.node("Conv", {x, t.weights({21, 7, 3, 3}), t.weights({21})}, attributes)}, "conv");
+  }
+}
+
 TEST_CASE("depthwise convolutions match the reference") {
   std::mt19937 random(3);
   for (int round = 0; round < 120; ++round) {

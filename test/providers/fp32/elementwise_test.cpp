@@ -116,6 +116,22 @@ TEST_CASE("a spelled activation keeps an inner value that something else reads")
   t.check({t.node("Mul", {x, gate}), gate}, "activation arithmetic");
 }
 
+TEST_CASE("a guard against NaN is one step") {
+  std::mt19937 random(0);
+  Trial t(random);
+  const ValueId x = t.node("Sqrt", {t.plain({3, 37})});
+  const ValueId test = t.node("IsNaN", {x});
+  t.check({t.node("Where", {test, t.scalar(7), x})}, "activation activation");
+
+  // A reader between the two nodes keeps the guard out of its producer's step.
+  Trial u(random);
+  const ValueId sum = u.node("Add", {u.plain({3, 37}), u.plain({3, 37})});
+  const ValueId other_test = u.node("IsNaN", {sum});
+  const ValueId negated = u.node("Neg", {sum});
+  u.check({negated, u.node("Where", {other_test, u.scalar(7), sum})},
+          "arithmetic activation activation");
+}
+
 TEST_CASE("plain arithmetic keeps its exact rounding") {
   std::mt19937 random(4);
   Trial t(random);

@@ -50,6 +50,14 @@ TEST_CASE("an elementwise chain is one table") {
   }
 }
 
+TEST_CASE("a guard against NaN joins a table") {
+  Trial trial(0);
+  const ValueId x = trial.node("Sqrt", {trial.activation({3, 200}, {0.25F, 100})});
+  const ValueId test = trial.node("IsNaN", {x});
+  const ValueId guarded = trial.node("Where", {test, trial.constant(make_scalar(2.0F)), x});
+  trial.check({trial.quantize(guarded, {1.0F / 32})}, {"table", 0, 1});
+}
+
 TEST_CASE("tables give the same bytes with and without VBMI") {
   const Isa best = supported_isas().back();
   std::mt19937 random(0);

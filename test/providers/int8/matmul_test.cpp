@@ -57,6 +57,38 @@ TEST_CASE("MatMul prefetches a large second input") {
   trial.check({trial.node("MatMul", {a, b})}, {"variable_gemm", 0, 1});
 }
 
+TEST_CASE("MatMul cuts a large output into bands") {
+  Trial trial(0);
+  const ValueId a = trial.activation({2, 301, 9}, {1.0F / 64, 7});
+  const ValueId b = trial.activation({2, 9, 900}, {1.0F / 64, 99});
+  trial.check({trial.quantize(trial.node("MatMul", {a, b}), {0.125F, 90})},
+              {"variable_gemm", 0, 1});
+}
+
+TEST_CASE("GELU joins the product before it") {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const auto number = [&](float value) { return trial.constant(make_scalar(value)); };
+    const ValueId a = trial.activation({trial.between(1, 60), 8}, {seed < 12 ? 0x1p-7F : 1, 128});
+    const Tensor b = random_bytes(trial.random, DataType::Int8, {8, trial.between(20, 90)});
+    const ValueId x = trial.node("MatMul", {a, trial.weights(b, {1.0F / 64}, 1)});
+    ValueId y = ValueId::None;
+    if (seed % 3 == 0) {
+      const ValueId erf = trial.node("Erf", {trial.node("Div", {x, number(1.4142135F)})});
+      const ValueId twice = trial.node("Mul", {x, trial.node("Add", {erf, number(1)})});
+      y = trial.node("Mul", {twice, number(0.5F)});
+    } else {
+      y = trial.node("Gelu", {x}, {{"approximate", std::string(seed % 3 == 1 ? "none" : "tanh")}});
+    }
+    if (seed % 2 == 0) {
+      trial.check({y}, {"gemm", 1e-5, 1});
+    } else {
+      trial.check({trial.quantize(y, {0.02F, 9})}, {"gemm", 1, 1});
+    }
+  }
+}
+
 TEST_CASE("Gemm transposes a variable second input") {
   Trial trial(0);
   const ValueId a = trial.activation({9, 45}, trial.scale(1.0F / 64));

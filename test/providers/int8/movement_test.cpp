@@ -142,6 +142,23 @@ TEST_CASE("Resize matches the reference") {
   }
 }
 
+TEST_CASE("Transpose takes any order of axes") {
+  for (unsigned seed = 0; seed < 80; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    Shape shape;
+    Integers order;
+    for (int axis = 0, rank = trial.between(1, 5); axis < rank; ++axis) {
+      shape.push_back(shape.elements() > 1000 ? 2 : trial.one_of<int64_t>({1, 3, 16, 37, 70}));
+      order.push_back(axis);
+    }
+    std::shuffle(order.begin(), order.end(), trial.random);
+    const Scale scale = trial.scale(0.1F);
+    const ValueId x = trial.node("Transpose", {trial.activation(shape, scale)}, {{"perm", order}});
+    trial.check({trial.quantize(x, same_or_other(trial, scale))});
+  }
+}
+
 TEST_CASE("other data movement stays in bytes") {
   for (unsigned seed = 0; seed < 48; ++seed) {
     CAPTURE(seed);
