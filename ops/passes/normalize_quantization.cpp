@@ -12,6 +12,7 @@
 #include "ops/passes/quantized_weights.h"
 #include "ops/passes/rescale.h"
 #include "ops/passes/sink_transposes.h"
+#include "ops/passes/transposed_conv.h"
 
 namespace octet {
 namespace {
@@ -163,6 +164,7 @@ void normalize_quantization(Graph& graph) {
   rewrite(graph, make_unsigned);
   merge_conversions(graph);
   propagate_dequantize(graph);
+  rewrite(graph, rewrite_transposed_conv);
   rewrite(graph, [](Editor& editor, Node& node) {
     fold_quantized_constant(editor, node);
     hoist_quantize(editor, node);

@@ -107,8 +107,8 @@ bool is_worth_hoisting(const Editor& editor, const Node& node) {
   if (node.is("Concat")) return true;
   const Node* before = editor.producer(node.input(0));
   if (!before || !editor.is_used_once(node.input(0))) return false;
-  // A Relu fuses with a layer, but not with a pool that comes between the two.
-  if (node.is("Relu")) return before->is("MaxPool");
+  // A Relu fuses with a layer, but not with a pool or shuffle that comes between the two.
+  if (node.is("Relu")) return is_any(*before, {"MaxPool", "DepthToSpace"});
   return rearranges(node) || is_zero_pad(editor, node);
 }
 

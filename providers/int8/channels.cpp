@@ -212,4 +212,40 @@ Offer offer_shuffle(ClaimContext& context, NodeId id) {
                           {{source->bytes, 0, half, table}, {source->bytes, half, half, table}});
 }
 
+Offer offer_depth_to_space(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const std::optional<Source> source = any_source(context, node.input(0));
+  if (!source || context.layout(source->bytes) != Layout::ChannelsLast ||
+      node.attributes.text("mode", "DCR") != "DCR") {
+    return kNotChannels;
+  }
+  Cursor cursor{context, node.output(), {id, source->node}};
+  Table table;
+  if (!match_table_after_move(cursor, *source, table)) return kOutputNotQuantized;
+  const Shape& shape = context.shape(node.input(0));
+  const Matrix in(shape, Layout::ChannelsLast);
+  const Matrix out(context.shape(node.output()), Layout::ChannelsLast);
+  Claim claim = start_claim(cursor, "shuffle");
+  claim.inputs = {in.operand(source->bytes)};
+  claim.outputs = {out.operand(cursor.value)};
+  claim.kernel = make_kernel([&kernels = kernels_for(context.isa()), in, out, table,
+                              block = node.attributes.integer("blocksize"),
+                              width = shape[3]](const KernelArgs& args) {
+    const auto spread = [&](int64_t row, int64_t phase) {
+      const int64_t first = (row * block + phase / block) * width * block + phase % block;
+      const Rows<uint8_t> to = out.out(args.outputs[0], first);
+      kernels.map({width, out.columns},
+                  from_column(in.in(args.inputs[0], row * width), phase * out.columns),
+                  {to.data, to.stride * block}, pointer_to(table));
+    };
+    const auto spread_rows = [&](int64_t row, int64_t end, int /*thread*/) {
+      for (; row < end; ++row) {
+        for (int64_t phase = 0; phase < block * block; ++phase) spread(row, phase);
+      }
+    };
+    args.pool.parallel_ranges(in.rows / width, 1 + in.grain() / width, spread_rows);
+  });
+  return claim;
+}
+
 }  // namespace octet::int8

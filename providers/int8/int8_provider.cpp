@@ -30,6 +30,7 @@ constexpr Family kFamilies[] = {
     {" Concat ", offer_concat},
     {" Split Slice ", offer_channel_split},
     {" Reshape ", offer_shuffle},
+    {" DepthToSpace ", offer_depth_to_space},
     {" Resize Upsample ", offer_resize},
     {" Concat Split Slice Reshape Flatten Squeeze Unsqueeze Transpose Pad Gather Expand Tile "
      "DepthToSpace SpaceToDepth ",

@@ -23,6 +23,7 @@ Offer offer_pool(ClaimContext& context, NodeId id);
 Offer offer_concat(ClaimContext& context, NodeId id);
 Offer offer_channel_split(ClaimContext& context, NodeId id);
 Offer offer_shuffle(ClaimContext& context, NodeId id);
+Offer offer_depth_to_space(ClaimContext& context, NodeId id);
 Offer offer_resize(ClaimContext& context, NodeId id);
 Offer offer_softmax(ClaimContext& context, NodeId id);
 Offer offer_movement(ClaimContext& context, NodeId id);

@@ -23,7 +23,7 @@ struct LayerPair {
   LayerComparison result;
   std::string step_name;
   std::string expected_output;      ///< In the reference.
-  std::string actual_output;        ///< In the quantized model.
+  ValueId actual_output{};          ///< In the quantized model.
   std::vector<std::string> inputs;  ///< In the reference, in the order that `alone` takes them.
   std::unique_ptr<Engine> alone;    ///< The quantized layer with its input quantizers.
   SignalAndNoise accumulated;
@@ -59,7 +59,7 @@ class LayerMatcher {
     pair.expected_output = reference_[layer.output()].name;
     // The name also finds the end of a BatchNormalization that only the reference has folded.
     const ValueId output = find(pair.expected_output).value_or(node.output());
-    pair.actual_output = quantized_[output].name;
+    pair.actual_output = output;
     if (!isolate(layer, node, output, pair)) return std::nullopt;
     return pair;
   }
@@ -155,6 +155,13 @@ void describe_step(const std::vector<StepInfo>& steps, const Record& record, Lay
   }
 }
 
+/// Outputs, unlike observed values, survive the passes that move a quantizer above a layer's end.
+Graph with_layer_outputs(Graph quantized, const std::vector<LayerPair>& pairs) {
+  quantized.outputs.clear();
+  for (const LayerPair& pair : pairs) quantized.outputs.push_back(pair.actual_output);
+  return quantized;
+}
+
 /// Runs both models and every isolated layer on one item at a time.
 class LayerMeter {
  public:
@@ -164,24 +171,20 @@ class LayerMeter {
         keeper_(
             [this](const std::string& value) { return expected_.contains(value); },
             [this](const std::string& value, const Tensor& t) { expected_[value] = t.clone(); }),
-        checker_([this](const std::string& value) { return by_output_.contains(value); },
-                 [this](const std::string& value, const Tensor& tensor) {
-                   LayerPair& pair = *by_output_[value];
-                   pair.accumulated.add(expected_[pair.expected_output], tensor);
-                 }),
         reference_(bench.engine(reference, &keeper_)),
-        quantized_(bench.engine(quantized, &checker_)) {
+        quantized_(bench.engine(with_layer_outputs(quantized, pairs))) {
     for (LayerPair& pair : pairs) {
       for (const std::string& input : pair.inputs) expected_[input];
       expected_[pair.expected_output];
-      by_output_[pair.actual_output] = &pair;
     }
   }
 
   void add(const Tensors& item) {
     reference_.run(item);
-    quantized_.run(item);
-    for (LayerPair& pair : pairs_) {
+    const Tensors actual = quantized_.run(item);
+    for (size_t i = 0; i < pairs_.size(); ++i) {
+      LayerPair& pair = pairs_[i];
+      pair.accumulated.add(expected_[pair.expected_output], actual[i]);
       Tensors inputs;
       for (const std::string& name : pair.inputs) inputs.push_back(expected_[name]);
       const auto is_float = [](const Tensor& t) { return t.type() == DataType::Float32; };
@@ -198,10 +201,8 @@ class LayerMeter {
  private:
   std::vector<LayerPair>& pairs_;
   std::map<std::string, Tensor> expected_;
-  std::map<std::string, LayerPair*> by_output_;
   StatisticsTable statistics_;
   Watcher keeper_;
-  Watcher checker_;
   const Engine reference_;
   const Engine quantized_;
 };
@@ -229,6 +230,7 @@ std::vector<LayerComparison> compare_layers(const std::filesystem::path& referen
     std::optional<LayerPair> pair = is_layer(node) ? matcher.match(node) : std::nullopt;
     if (pair) pairs.push_back(std::move(*pair));
   }
+  if (pairs.empty()) return {};
 
   LayerMeter meter(graph, other.graph, pairs, bench);
   BatchSplitter splitter(graph, bench);

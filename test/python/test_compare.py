@@ -72,6 +72,17 @@ def test_the_worst_layer_is_found_whoever_wrote_the_file(octet, data, tmp_path, 
     assert text.split("input\n")[1].split()[0] == "fragile"
 
 
+def test_a_transposed_convolution_is_measured(octet, data, tmp_path):
+    net, out = models.Net(), tmp_path / "int8.onnx"
+    x = net.node("ConvTranspose", "up", "x", net.weights(3, 8, 2, 2), strides=[2, 2])
+    net.classify(net.conv("after", net.node("Relu", "relu", x), net.weights(8, 8, 1, 1)), 8)
+    model = net.save(tmp_path / "m.onnx")
+    octet("quantize", model, "--calibration", data, "-o", out)
+    layer = octet.json("compare", model, out, "--data", data)["layers"][0]
+    assert (layer["op"], layer["provider"]) == ("ConvTranspose", "int8")
+    assert 20 < layer["sqnr_db"] < 60
+
+
 def test_models_that_differ_are_refused(octet, data, tmp_path):
     first = models.uneven_channels(tmp_path / "a.onnx")
     second = models.transformer_block(tmp_path / "b.onnx")

@@ -153,6 +153,37 @@ TEST_CASE("extreme products neither saturate nor wrap") {
   }
 }
 
+TEST_CASE("transposed convolutions are exact") {
+  using Integers = std::vector<int64_t>;
+  struct Window {
+    int64_t kernel, stride, pad, extra;
+  };
+  constexpr Window kWindows[] = {{2, 2, 0, 0}, {4, 2, 1, 0}, {3, 2, 1, 1}, {4, 1, 0, 0},
+                                 {4, 2, 0, 0}, {3, 3, 0, 0}, {5, 2, 2, 1}, {8, 4, 2, 0}};
+  for (unsigned seed = 0; seed < 32; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const auto [kernel, stride, pad, extra] = kWindows[seed % std::size(kWindows)];
+    const int64_t inputs = trial.between(1, 12), outputs = trial.between(1, 24);
+    const Shape shape{trial.between(1, 2), inputs, trial.between(1, 6), trial.between(2, 9)};
+    std::vector<float> scales(outputs);
+    for (float& scale : scales) scale = trial.one_of({0x1p-7F, 0x1p-8F});
+    const Tensor bytes =
+        random_bytes(trial.random, DataType::Int8, {inputs, outputs, kernel, kernel});
+    std::vector<float> bias(outputs);
+    for (float& value : bias) value = static_cast<float>(trial.between(-64, 64)) / 16;
+    ValueId y = trial.node("ConvTranspose",
+                           {trial.activation(shape, trial.scale(0x1p-6F)),
+                            trial.weights(bytes, scales, 1, seed % 3 == 0),
+                            trial.constant(make_tensor({outputs}, bias))},
+                           {{"strides", Integers(2, stride)},
+                            {"pads", Integers(4, pad)},
+                            {"output_padding", Integers(2, extra)}});
+    if (seed / 8 % 2 == 0) y = trial.node("Relu", {y});
+    trial.check({trial.quantize(y, trial.scale(0.0625F))});
+  }
+}
+
 TEST_CASE("what follows a convolution joins its step") {
   const auto per_channel = [](Trial& trial, int64_t channels, float low, float high) {
     return trial.constant(random_floats(trial.random, {channels, 1, 1}, low, high));
