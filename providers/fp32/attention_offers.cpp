@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "ops/movement.h"
-#include "providers/fp32/activation.h"
 #include "providers/fp32/attention.h"
 #include "providers/fp32/loops.h"
 #include "providers/fp32/strided_view.h"
+#include "providers/match_activation.h"
 
 namespace octet::fp32 {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "providers/fp32/activation.h"
+#include "providers/match_activation.h"
 #include "runtime/tensor_values.h"
 
 namespace octet::fp32 {

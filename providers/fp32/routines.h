@@ -7,9 +7,9 @@
 
 #include <cstdint>
 
-namespace octet::fp32 {
+#include "providers/activation.h"
 
-constexpr float kInfinity = __builtin_inff();
+namespace octet::fp32 {
 
 /// The widest panel of packed weights on any instruction set.
 constexpr int64_t kMaxPanelWidth = 64;
@@ -27,47 +27,6 @@ struct Rows {
 struct Extent {
   int64_t rows = 0;
   int64_t columns = 0;
-};
-
-struct Bounds {
-  float low = -kInfinity;
-  float high = kInfinity;
-};
-
-enum class Curve {
-  Clamp,        ///< u held within `bounds`.
-  Leaky,        ///< u, times `alpha` where it is negative.
-  Elu,          ///< u, or alpha (e^u - 1) where it is negative.
-  TanhOfCubic,  ///< tanh(u + alpha u^3).
-  Sigmoid,
-  Tanh,
-  Erf,
-  Exp,
-  Log,
-  Softplus,
-  Softsign,
-  Sqrt,
-  Reciprocal,
-  Abs,
-  Square,
-  TanhOfSoftplus,
-  Floor,
-  Ceil,
-  Round,
-  NanTo,  ///< u, or `alpha` where it is NaN.
-};
-
-/// scale * curve(slope * x + shift) + offset, times x if `gated`. The default changes nothing;
-/// its zeros are negative because adding those keeps the sign of a zero.
-struct Activation {
-  Curve curve = Curve::Clamp;
-  Bounds bounds = {};
-  float alpha = 0;
-  float slope = 1;
-  float shift = -0.0f;
-  float scale = 1;
-  float offset = -0.0f;
-  bool gated = false;
 };
 
 /// What becomes of a sum, in order. Pointers are at the first row and column of the job.

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "ops/movement.h"
-#include "providers/fp32/activation.h"
 #include "providers/fp32/loops.h"
+#include "providers/match_activation.h"
 
 namespace octet::fp32 {
 namespace {

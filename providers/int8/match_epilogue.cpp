@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
-#include "providers/fp32/activation.h"
 #include "providers/int8/tables.h"
+#include "providers/match_activation.h"
 #include "runtime/tensor_values.h"
 
 namespace octet::int8 {
@@ -82,13 +82,12 @@ bool match_gelu(Cursor& cursor, FinishArgs& scalars) {
   constexpr std::array kErfTerms = {1.59570405F, 0.0728786475F, -2.2867275e-4F, -6.38650317e-5F,
                                     2.34668741e-6F};
   constexpr std::array kTanhTerms = {1.59576912F, 0.0713548163F, 0.F, 0.F, 0.F};
-  const auto match = fp32::match_fusable_activation(cursor.context, cursor.value);
+  const auto match = match_fusable_activation(cursor.context, cursor.value);
   if (!match) return false;
-  const fp32::Activation& found = match->activation;
+  const octet::Activation& found = match->activation;
   const auto near = [](float a, float b) { return std::abs(a - b) <= 2e-6F; };
-  const bool by_erf = found.curve == fp32::Curve::Erf && near(found.slope, std::sqrt(0.5F));
-  const bool by_tanh = found.curve == fp32::Curve::TanhOfCubic &&
-                       near(2 * found.slope, kTanhTerms[0]) &&
+  const bool by_erf = found.curve == Curve::Erf && near(found.slope, std::sqrt(0.5F));
+  const bool by_tanh = found.curve == Curve::TanhOfCubic && near(2 * found.slope, kTanhTerms[0]) &&
                        near(2 * found.alpha * std::pow(found.slope, 3.F), kTanhTerms[1]);
   if (!(by_erf || by_tanh) || !found.gated || found.shift != 0 || found.scale != 0.5F ||
       found.offset != 0.5F) {

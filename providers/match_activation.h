@@ -5,9 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "providers/fp32/offers.h"
+#include "providers/activation.h"
+#include "providers/provider.h"
 
-namespace octet::fp32 {
+namespace octet {
 
 struct ActivationMatch {
   Activation activation;
@@ -30,4 +31,4 @@ bool only_clamps(const Activation& activation);
 /// The value of a float constant of one element.
 std::optional<float> scalar_constant(ClaimContext& context, ValueId value);
 
-}  // namespace octet::fp32
+}  // namespace octet

@@ -2,13 +2,14 @@
 // them, the matcher follows the nodes that depend on x alone, keeps each value as a formula in x,
 // and stops at the last one that fits an `Activation`.
 
-#include "providers/fp32/activation.h"
+#include "providers/match_activation.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
 
-namespace octet::fp32 {
+namespace octet {
 namespace {
 
 /// Longer than any spelling in use; it bounds the search.
@@ -242,14 +243,15 @@ class Matcher {
 std::optional<ActivationMatch> match_nan_guard(ClaimContext& context, NodeId test) {
   const Node& node = context.graph()[test];
   if (!node.is("IsNaN") || !context.available(test)) return std::nullopt;
-  std::vector<NodeId> nodes{test};
-  const Node* where = follow(context, node.output(), "Where", nodes);
-  const auto fill = where ? scalar_constant(context, where->input(1)) : std::nullopt;
-  if (!fill || where->input(2) != node.input(0) ||
-      context.shape(where->output()) != context.shape(node.input(0))) {
+  const NodeId next = context.fusable_consumer(node.output());
+  if (next == NodeId::None || !context.graph()[next].is("Where")) return std::nullopt;
+  const Node& where = context.graph()[next];
+  const auto fill = scalar_constant(context, where.input(1));
+  if (!fill || where.input(2) != node.input(0) ||
+      context.shape(where.output()) != context.shape(node.input(0))) {
     return std::nullopt;
   }
-  return ActivationMatch{{.curve = Curve::NanTo, .alpha = *fill}, nodes, where->output()};
+  return ActivationMatch{{.curve = Curve::NanTo, .alpha = *fill}, {test, next}, where.output()};
 }
 
 }  // namespace
@@ -292,4 +294,4 @@ std::optional<float> scalar_constant(ClaimContext& context, ValueId value) {
   return tensor ? std::optional(tensor->values<float>()[0]) : std::nullopt;
 }
 
-}  // namespace octet::fp32
+}  // namespace octet
