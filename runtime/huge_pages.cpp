@@ -3,8 +3,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
 #include "runtime/memory_budget.h"
@@ -32,9 +30,10 @@ void release_pages(std::byte* block, int64_t bytes) {
 }
 
 std::shared_ptr<std::byte> map_pages(size_t bytes, bool huge) {
-  const auto wanted = std::max<int64_t>(static_cast<int64_t>(bytes), 1);
+  const auto wanted = static_cast<int64_t>(bytes);
   const int64_t usable = huge ? round_up(wanted, kHugePage) : wanted;
-  const int64_t mapped = huge ? usable + kHugePage : usable;
+  // Some bytes always follow, because qemu reads the lanes that a masked load leaves out.
+  const int64_t mapped = usable + (huge ? kHugePage : static_cast<int64_t>(kAlignment));
   void* mapping = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) {
     fail(ErrorCode::LimitExceeded, "the system refused {} bytes of memory", bytes);

@@ -65,7 +65,7 @@ case "${1:-}" in
     cmake --build build/release --parallel "${JOBS:-$(nproc)}" --target $kernel_tests
     prepare_expected_output
     check build/release qemu-x86_64 -cpu Nehalem
-    check build/release qemu-x86_64 -cpu Nehalem,+xsave,+avx,+avx2,+fma
+    check build/release qemu-x86_64 -cpu Nehalem,+xsave,+avx,+avx2,+fma -E OCTET_TEST_READABLE_GUARDS=1
     ;;
   aarch64)
     tools/install-packages.sh qemu

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <new>
 #include <utility>
 
@@ -11,7 +12,9 @@ namespace octet::test {
 GuardedBuffer::GuardedBuffer(size_t bytes, Flush flush) : size_(bytes) {
   const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
   const size_t inner = (bytes + page - 1) / page * page;
-  void* mapped = ::mmap(nullptr, inner + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // For qemu, which unlike a CPU reads the lanes that a masked load leaves out.
+  static const int guard = std::getenv("OCTET_TEST_READABLE_GUARDS") ? PROT_READ : PROT_NONE;
+  void* mapped = ::mmap(nullptr, inner + 2 * page, guard, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) throw std::bad_alloc();
   mapping_ = {static_cast<std::byte*>(mapped), inner + 2 * page};
   std::byte* first = mapping_.data() + page;
