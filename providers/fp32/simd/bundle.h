@@ -33,8 +33,8 @@ OCTET_INLINE Bundle operator-(const Bundle& a, const Bundle& b) {
 OCTET_INLINE Bundle operator*(const Bundle& a, const Bundle& b) {
   return each([](Vector x, Vector y) { return x * y; }, a, b);
 }
-OCTET_INLINE Bundle operator/(const Bundle& a, const Bundle& b) {
-  return each([](Vector x, Vector y) { return x / y; }, a, b);
+OCTET_INLINE Bundle divide(const Bundle& a, const Bundle& b) {
+  return each([](Vector x, Vector y) { return divide(x, y); }, a, b);
 }
 OCTET_INLINE Bundle fma(const Bundle& a, const Bundle& b, const Bundle& c) {
   return each([](Vector x, Vector y, Vector z) { return fma(x, y, z); }, a, b, c);

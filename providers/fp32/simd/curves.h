@@ -78,13 +78,13 @@ template <typename V>
 OCTET_INLINE V sigmoid(const V& x) {
   // At the upper bound the exponent is 128, so the denominator is infinite.
   const Exponential<V> e = split_exponential(clamp(V(0.f) - x, V(-20.f), V(89.f)));
-  return V(1.f) / fma(e.fraction + V(1.f), power_of_two(e.shifted), V(1.f));
+  return divide(V(1.f), fma(e.fraction + V(1.f), power_of_two(e.shifted), V(1.f)));
 }
 
 template <typename V>
 OCTET_INLINE V hyperbolic_tangent(const V& x) {
   const V e = exponential_minus_one(at_most(x + x, V(20.f)));
-  return e / (e + V(2.f));
+  return divide(e, e + V(2.f));
 }
 
 template <typename V>
@@ -107,7 +107,7 @@ OCTET_INLINE Vector logarithm(Vector x) {
   const Integers exponent = (bits - reinterpret<Integers>(Vector(0.70710678f))) >> kMantissaBits;
   const Vector m = reinterpret<Vector>(bits - (exponent << kMantissaBits));
   const Vector n = xsimd::to_float(exponent);
-  const Vector fraction = twice_atanh((m - Vector(1.f)) / (m + Vector(1.f)));
+  const Vector fraction = twice_atanh(divide(m - Vector(1.f), m + Vector(1.f)));
   const Vector finite = fma(n, Vector(kLn2High), fma(n, Vector(kLn2Low), fraction));
   const Vector positive = xsimd::select(x < Vector(kInfinity), finite, x);
   const Vector others =
@@ -117,7 +117,7 @@ OCTET_INLINE Vector logarithm(Vector x) {
 
 OCTET_INLINE Vector softplus(Vector x) {
   const Vector e = exponential(-xsimd::abs(x));
-  return at_least(x, Vector(0.f)) + twice_atanh(e / (e + Vector(2.f)));
+  return at_least(x, Vector(0.f)) + twice_atanh(divide(e, e + Vector(2.f)));
 }
 
 /// tanh(ln(1 + e^x)), which is n / (n + 2) for n = e^x (e^x + 2).
@@ -125,7 +125,7 @@ template <typename V>
 OCTET_INLINE V tanh_of_softplus(const V& x) {
   const V e = exponential(at_most(x, V(20.f)));
   const V n = e * (e + V(2.f));
-  return n / (n + V(2.f));
+  return divide(n, n + V(2.f));
 }
 
 /// To the nearest whole number, ties to even. A zero keeps the sign of x.

@@ -107,9 +107,9 @@ inline void activate(const Activation& activation, ConstRows in, Extent extent, 
     case Curve::Exp: return apply_long(apply_to_bundles<Curve::Exp>);
     case Curve::Log: return apply([](Vector u) { return logarithm(u); });
     case Curve::Softplus: return apply([](Vector u) { return softplus(u); });
-    case Curve::Softsign: return apply([=](Vector u) { return u / (one + xsimd::abs(u)); });
-    case Curve::Sqrt: return apply([](Vector u) { return xsimd::sqrt(u); });
-    case Curve::Reciprocal: return apply([=](Vector u) { return one / u; });
+    case Curve::Softsign: return apply([=](Vector u) { return divide(u, one + xsimd::abs(u)); });
+    case Curve::Sqrt: return apply([](Vector u) { return square_root(u); });
+    case Curve::Reciprocal: return apply([=](Vector u) { return divide(one, u); });
     case Curve::Abs: return apply([](Vector u) { return xsimd::abs(u); });
     case Curve::Square: return apply([](Vector u) { return u * u; });
     case Curve::TanhOfSoftplus: return apply_long(apply_to_bundles<Curve::TanhOfSoftplus>);
@@ -157,7 +157,7 @@ inline void combine(Arithmetic arithmetic, Broadcast a, Broadcast b, Extent exte
     case Arithmetic::Add: return apply([](Vector x, Vector y) { return x + y; });
     case Arithmetic::Subtract: return apply([](Vector x, Vector y) { return x - y; });
     case Arithmetic::Multiply: return apply([](Vector x, Vector y) { return x * y; });
-    case Arithmetic::Divide: return apply([](Vector x, Vector y) { return x / y; });
+    case Arithmetic::Divide: return apply([](Vector x, Vector y) { return divide(x, y); });
     case Arithmetic::Max: return apply([](Vector x, Vector y) { return maximum(x, y); });
     case Arithmetic::Min: return apply([](Vector x, Vector y) { return minimum(x, y); });
     case Arithmetic::PRelu: return apply([](Vector x, Vector y) { return leak(x, y); });

@@ -61,7 +61,8 @@ OCTET_INLINE void fold_window(const WindowFold& job, const float* in, SomeLanes 
   }
   OCTET_UNROLL
   for (int v = 0; v < kVectors; ++v) {
-    lanes.store(out + v * kLanes, job.divisor == 1 ? totals[v] : totals[v] / Vector(job.divisor));
+    lanes.store(out + v * kLanes,
+                job.divisor == 1 ? totals[v] : divide(totals[v], Vector(job.divisor)));
   }
 }
 
@@ -150,7 +151,7 @@ inline void softmax_columns(ConstRows in, Extent extent, bool take_logarithm, Ro
       lanes.store(out.data + row * out.stride + c, e);
       sum += e;
     }
-    const Vector term = take_logarithm ? logarithm(sum) : Vector(1.f) / sum;
+    const Vector term = take_logarithm ? logarithm(sum) : divide(Vector(1.f), sum);
     for (int64_t row = 0; row < extent.rows; ++row) {
       float* to = out.data + row * out.stride + c;
       lanes.store(to, take_logarithm ? element(row) - peak - term : lanes.load(to) * term);
@@ -200,7 +201,7 @@ inline void softmax_rows(ConstRows in, Extent extent, bool take_logarithm, Rows 
       const float* from = source(row);
       float* to = target(row);
       const Vector peak = peaks[row];
-      const Vector term = take_logarithm ? logarithm(sums[row]) : Vector(1.f) / sums[row];
+      const Vector term = take_logarithm ? logarithm(sums[row]) : divide(Vector(1.f), sums[row]);
       for_each_vector(length, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
         lanes.store(to + i, take_logarithm ? lanes.load(from + i) - peak - term
                                            : lanes.load(to + i) * term);
@@ -218,11 +219,13 @@ inline void normalize_rows(const Normalization& how, ConstRows in, Extent extent
   for (int64_t row = 0; row < extent.rows; ++row) {
     const float* from = in.data + row * in.stride;
     float* to = out.data + row * out.stride;
-    const Vector mean =
-        how.centered ? fold_row<Folder<Fold::Sum>>(from, extent.columns) / count : Vector(0.f);
+    const Vector mean = how.centered
+                            ? divide(fold_row<Folder<Fold::Sum>>(from, extent.columns), count)
+                            : Vector(0.f);
     const auto centered = [&](int64_t i, auto lanes) { return lanes.load(from + i) - mean; };
-    const Vector variance = fold_row<Folder<Fold::SumOfSquares>>(extent.columns, centered) / count;
-    const Vector factor = Vector(1.f) / xsimd::sqrt(variance + Vector(how.epsilon));
+    const Vector variance =
+        divide(fold_row<Folder<Fold::SumOfSquares>>(extent.columns, centered), count);
+    const Vector factor = divide(Vector(1.f), square_root(variance + Vector(how.epsilon)));
     for_each_vector(extent.columns, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
       const Vector normalized = centered(i, lanes) * factor;
       lanes.store(to + i, fma(normalized, read(gain, row, i, lanes), read(bias, row, i, lanes)));

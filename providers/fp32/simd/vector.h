@@ -55,6 +55,15 @@ OCTET_INLINE Vector fma(Vector a, Vector b, Vector c) {
 #endif
 }
 
+// Correctly rounded. On Arm, xsimd's `/` and `sqrt` only refine an estimate.
+#if defined(__aarch64__)
+OCTET_INLINE Vector divide(Vector a, Vector b) { return vdivq_f32(a, b); }
+OCTET_INLINE Vector square_root(Vector x) { return vsqrtq_f32(x); }
+#else
+OCTET_INLINE Vector divide(Vector a, Vector b) { return a / b; }
+OCTET_INLINE Vector square_root(Vector x) { return xsimd::sqrt(x); }
+#endif
+
 // `at_least` and `at_most` keep a NaN in x. `zip` alternates the lanes of a and b across the whole
 // vector.
 #if defined(__AVX512F__)
