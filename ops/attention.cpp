@@ -271,9 +271,9 @@ void run_tensor_scatter(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"Attention", 23, infer_attention, run_attention},
-    {"RotaryEmbedding", 23, infer_rotary, run_rotary},
-    {"TensorScatter", 24, infer_tensor_scatter, run_tensor_scatter},
+    {"Attention", 23, infer_attention, run_attention, 7},
+    {"RotaryEmbedding", 23, infer_rotary, run_rotary, 4},
+    {"TensorScatter", 24, infer_tensor_scatter, run_tensor_scatter, 3},
 };
 
 }  // namespace

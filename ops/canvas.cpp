@@ -166,9 +166,9 @@ void run_center_crop_pad(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"CenterCropPad", 18, infer_center_crop_pad, run_center_crop_pad},
-    {"Col2Im", 18, infer_col2im, run_col2im},
-    {"MaxUnpool", 9, infer_max_unpool, run_max_unpool},
+    {"CenterCropPad", 18, infer_center_crop_pad, run_center_crop_pad, 2},
+    {"Col2Im", 18, infer_col2im, run_col2im, 3},
+    {"MaxUnpool", 9, infer_max_unpool, run_max_unpool, 3},
 };
 
 }  // namespace

@@ -271,10 +271,10 @@ void run_batched_scan(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"If", 1, infer_if, run_if},
-    {"Loop", 1, infer_loop, run_loop},
-    {"Scan", 8, infer_scan, run_batched_scan},
-    {"Scan", 9, infer_scan, run_scan},
+    {"If", 1, infer_if, run_if, 1},
+    {"Loop", 1, infer_loop, run_loop, kVariadic},
+    {"Scan", 8, infer_scan, run_batched_scan, kVariadic},
+    {"Scan", 9, infer_scan, run_scan, kVariadic},
 };
 
 }  // namespace

@@ -167,8 +167,8 @@ void run_conv_integer(const OpCall& call) {
 }
 
 constexpr OpDef kConvOps[] = {
-    {"Conv", 1, infer_conv, run_conv},
-    {"ConvInteger", 10, infer_conv_integer, run_conv_integer},
+    {"Conv", 1, infer_conv, run_conv, 3},
+    {"ConvInteger", 10, infer_conv_integer, run_conv_integer, 4},
 };
 
 }  // namespace

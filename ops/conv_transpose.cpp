@@ -60,7 +60,7 @@ void run_conv_transpose(const OpCall& call) {
   }
 }
 
-constexpr OpDef kOps[] = {{"ConvTranspose", 1, infer_conv_transpose, run_conv_transpose}};
+constexpr OpDef kOps[] = {{"ConvTranspose", 1, infer_conv_transpose, run_conv_transpose, 3}};
 
 }  // namespace
 

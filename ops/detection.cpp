@@ -239,9 +239,9 @@ void run_max_roi_pool(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"MaxRoiPool", 1, infer_max_roi_pool, run_max_roi_pool},
-    {"NonMaxSuppression", 10, infer_suppression, run_suppression},
-    {"RoiAlign", 10, infer_roi_align, run_roi_align},
+    {"MaxRoiPool", 1, infer_max_roi_pool, run_max_roi_pool, 2},
+    {"NonMaxSuppression", 10, infer_suppression, run_suppression, 5},
+    {"RoiAlign", 10, infer_roi_align, run_roi_align, 3},
 };
 
 }  // namespace

@@ -81,7 +81,7 @@ void run_einsum(const OpCall& call) {
   }
 }
 
-constexpr OpDef kOps[] = {{"Einsum", 12, infer_einsum, run_einsum}};
+constexpr OpDef kOps[] = {{"Einsum", 12, infer_einsum, run_einsum, kVariadic}};
 
 }  // namespace
 

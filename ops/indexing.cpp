@@ -211,13 +211,13 @@ void run_non_zero(const OpCall& call) {
 }
 
 constexpr OpDef kIndexingOps[] = {
-    {"Gather", 1, infer_gather, run_gather},
-    {"GatherElements", 11, infer_gather_elements, run_gather_elements},
-    {"GatherND", 11, infer_gather_nd, run_gather_nd},
-    {"NonZero", 9, infer_non_zero, run_non_zero},
-    {"Scatter", 9, infer_scatter_elements, run_scatter_elements},
-    {"ScatterElements", 11, infer_scatter_elements, run_scatter_elements},
-    {"ScatterND", 11, infer_scatter_nd, run_scatter_nd},
+    {"Gather", 1, infer_gather, run_gather, 2},
+    {"GatherElements", 11, infer_gather_elements, run_gather_elements, 2},
+    {"GatherND", 11, infer_gather_nd, run_gather_nd, 2},
+    {"NonZero", 9, infer_non_zero, run_non_zero, 1},
+    {"Scatter", 9, infer_scatter_elements, run_scatter_elements, 3},
+    {"ScatterElements", 11, infer_scatter_elements, run_scatter_elements, 3},
+    {"ScatterND", 11, infer_scatter_nd, run_scatter_nd, 3},
 };
 
 }  // namespace

@@ -66,8 +66,8 @@ void run_eye_like(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"Det", 11, infer_det, run_det},
-    {"EyeLike", 9, infer_eye_like, run_eye_like},
+    {"Det", 11, infer_det, run_det, 1},
+    {"EyeLike", 9, infer_eye_like, run_eye_like, 1},
 };
 
 }  // namespace

@@ -71,8 +71,8 @@ void run_loss(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"NegativeLogLikelihoodLoss", 12, infer_loss, run_loss},
-    {"SoftmaxCrossEntropyLoss", 12, infer_loss, run_loss},
+    {"NegativeLogLikelihoodLoss", 12, infer_loss, run_loss, 3},
+    {"SoftmaxCrossEntropyLoss", 12, infer_loss, run_loss, 3},
 };
 
 }  // namespace

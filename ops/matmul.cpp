@@ -228,9 +228,9 @@ void run_gemm(const OpCall& call) {
 }
 
 constexpr OpDef kMatmulOps[] = {
-    {"Gemm", 7, infer_gemm, run_gemm},
-    {"MatMul", 1, infer_matmul, run_matmul},
-    {"MatMulInteger", 10, infer_matmul_integer, run_matmul},
+    {"Gemm", 7, infer_gemm, run_gemm, 3},
+    {"MatMul", 1, infer_matmul, run_matmul, 2},
+    {"MatMulInteger", 10, infer_matmul_integer, run_matmul, 4},
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 // What an operator is: a name, an opset range, shape inference and a reference kernel.
 
+#include <cstdint>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -60,6 +61,8 @@ enum class OpKind {
   Random,     ///< Never folded into a constant.
 };
 
+constexpr size_t kVariadic = SIZE_MAX;
+
 struct OpDef {
   std::string_view name;
   int first_opset;
@@ -71,6 +74,8 @@ struct OpDef {
   /// It throws only for bad elements, such as an index out of range, and allocates nothing where
   /// `Shape` can hold its temporaries.
   void (*reference)(const OpCall&);
+  /// Checked at load, so that no pass or provider mistakes a surplus input for an optional one.
+  size_t max_inputs;
   OpKind kind = OpKind::Compute;
   std::string_view domain = {};
 };
@@ -85,7 +90,7 @@ const OpDef* find_op(const Node& node);
 std::span<const OpDef> all_ops();
 
 /// Throws one `Unsupported` error that lists every operator, in subgraphs too, without a
-/// definition.
+/// definition, or `InvalidModel` for a node with more inputs than its operator takes.
 void require_supported(const Graph& graph);
 
 /// Infers, allocates and runs one node on the reference kernel. Without a runner, subgraphs are

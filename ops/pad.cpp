@@ -78,7 +78,7 @@ void run_pad(const OpCall& call) {
   }
 }
 
-constexpr OpDef kPadOps[] = {{"Pad", 2, infer_pad, run_pad}};
+constexpr OpDef kPadOps[] = {{"Pad", 2, infer_pad, run_pad, 4}};
 
 }  // namespace
 

@@ -134,9 +134,9 @@ void run_lp_pool(const OpCall& call) {
 }
 
 constexpr OpDef kPoolOps[] = {
-    {"AveragePool", 1, infer_average_pool, run_average_pool},
-    {"LpPool", 2, infer_lp_pool, run_lp_pool},
-    {"MaxPool", 1, infer_max_pool, run_max_pool},
+    {"AveragePool", 1, infer_average_pool, run_average_pool, 1},
+    {"LpPool", 2, infer_lp_pool, run_lp_pool, 1},
+    {"MaxPool", 1, infer_max_pool, run_max_pool, 1},
 };
 
 }  // namespace

@@ -224,9 +224,9 @@ void run_recurrent(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"GRU", 7, infer_recurrent, run_recurrent},
-    {"LSTM", 7, infer_recurrent, run_recurrent},
-    {"RNN", 7, infer_recurrent, run_recurrent},
+    {"GRU", 7, infer_recurrent, run_recurrent, 6},
+    {"LSTM", 7, infer_recurrent, run_recurrent, 8},
+    {"RNN", 7, infer_recurrent, run_recurrent, 6},
 };
 
 }  // namespace

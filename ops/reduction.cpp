@@ -160,19 +160,19 @@ void run_global_lp_pool(const OpCall& call) {
 constexpr auto kInferFold = infer_reduction<kNumbers>;
 
 constexpr OpDef kReductionOps[] = {
-    {"GlobalAveragePool", 1, infer_global_pool, run_real<mean>},
-    {"GlobalLpPool", 2, infer_global_pool, run_global_lp_pool},
-    {"GlobalMaxPool", 1, infer_global_pool, run_extreme<Larger>},
-    {"ReduceL1", 1, kInferFold, run_exact<PlusMagnitude, 0>},
-    {"ReduceL2", 1, kInferFold, run_real<euclidean_norm>},
-    {"ReduceLogSum", 1, kInferFold, run_real<log_sum>},
-    {"ReduceLogSumExp", 1, kInferFold, run_real<log_sum_exp>},
-    {"ReduceMax", 1, infer_reduction<kNumbers | kBool>, run_extreme<Larger>},
-    {"ReduceMean", 1, kInferFold, run_real<mean>},
-    {"ReduceMin", 1, infer_reduction<kNumbers | kBool>, run_extreme<Smaller>},
-    {"ReduceProd", 1, kInferFold, run_exact<Times, 1>},
-    {"ReduceSum", 1, kInferFold, run_exact<Plus, 0>},
-    {"ReduceSumSquare", 1, kInferFold, run_exact<PlusSquare, 0>},
+    {"GlobalAveragePool", 1, infer_global_pool, run_real<mean>, 1},
+    {"GlobalLpPool", 2, infer_global_pool, run_global_lp_pool, 1},
+    {"GlobalMaxPool", 1, infer_global_pool, run_extreme<Larger>, 1},
+    {"ReduceL1", 1, kInferFold, run_exact<PlusMagnitude, 0>, 2},
+    {"ReduceL2", 1, kInferFold, run_real<euclidean_norm>, 2},
+    {"ReduceLogSum", 1, kInferFold, run_real<log_sum>, 2},
+    {"ReduceLogSumExp", 1, kInferFold, run_real<log_sum_exp>, 2},
+    {"ReduceMax", 1, infer_reduction<kNumbers | kBool>, run_extreme<Larger>, 2},
+    {"ReduceMean", 1, kInferFold, run_real<mean>, 2},
+    {"ReduceMin", 1, infer_reduction<kNumbers | kBool>, run_extreme<Smaller>, 2},
+    {"ReduceProd", 1, kInferFold, run_exact<Times, 1>, 2},
+    {"ReduceSum", 1, kInferFold, run_exact<Plus, 0>, 2},
+    {"ReduceSumSquare", 1, kInferFold, run_exact<PlusSquare, 0>, 2},
 };
 
 }  // namespace

@@ -57,9 +57,20 @@ constexpr Family* kFamilies[] = {
 
 auto key_of(const OpDef& op) { return std::tuple(op.domain, op.name, op.first_opset); }
 
+void require_no_surplus_input(const Graph& graph, const Node& node, const OpDef& op) {
+  size_t given = node.inputs.size() - node.captures;
+  while (given > 0 && node.inputs[given - 1] == ValueId::None) --given;
+  if (given > op.max_inputs) {
+    fail(ErrorCode::InvalidModel, "{}: the operator takes at most {} input(s), but is given {}",
+         describe(graph, node), op.max_inputs, given);
+  }
+}
+
 void collect_unsupported(const Graph& graph, std::set<std::string>& names) {
   for (const Node& node : graph.nodes) {
-    if (!find_op(node)) {
+    if (const OpDef* op = find_op(node)) {
+      require_no_surplus_input(graph, node, *op);
+    } else {
       names.insert(fmt::format("{}{}{} (opset {})", node.domain, node.domain.empty() ? "" : ".",
                                node.op_type, node.opset));
     }

@@ -331,8 +331,8 @@ void run_resize(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"Resize", 10, infer_resize, run_resize},
-    {"Upsample", 7, infer_resize, run_resize},
+    {"Resize", 10, infer_resize, run_resize, 4},
+    {"Upsample", 7, infer_resize, run_resize, 2},
 };
 
 }  // namespace

@@ -260,9 +260,12 @@ void run_mel(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"BlackmanWindow", 17, infer_window, run_blackman}, {"DFT", 17, infer_dft, run_dft},
-    {"HammingWindow", 17, infer_window, run_hamming},   {"HannWindow", 17, infer_window, run_hann},
-    {"MelWeightMatrix", 17, infer_mel, run_mel},        {"STFT", 17, infer_stft, run_stft},
+    {"BlackmanWindow", 17, infer_window, run_blackman, 1},
+    {"DFT", 17, infer_dft, run_dft, 3},
+    {"HammingWindow", 17, infer_window, run_hamming, 1},
+    {"HannWindow", 17, infer_window, run_hann, 1},
+    {"MelWeightMatrix", 17, infer_mel, run_mel, 5},
+    {"STFT", 17, infer_stft, run_stft, 4},
 };
 
 }  // namespace

@@ -151,8 +151,8 @@ void run_causal_conv(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"CausalConvWithState", 27, infer_causal_conv, run_causal_conv},
-    {"LinearAttention", 27, infer_linear_attention, run_linear_attention},
+    {"CausalConvWithState", 27, infer_causal_conv, run_causal_conv, 4},
+    {"LinearAttention", 27, infer_linear_attention, run_linear_attention, 6},
 };
 
 }  // namespace

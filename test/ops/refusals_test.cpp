@@ -88,6 +88,17 @@ TEST_CASE("an output that the operator lacks is refused before the kernel runs")
   CHECK_THROWS_WITH_AS(evaluate(node, call.tensors()), "the operator has no output 1", Error);
 }
 
+TEST_CASE("a surplus input is refused at load, unless it is left empty") {
+  const auto product = [](bool with_third) {
+    GraphBuilder b;
+    const ValueId x = b.input(DataType::Float32, {2, 2});
+    return b.finish({b.node("MatMul", {x, x, with_third ? x : ValueId::None})});
+  };
+  CHECK_THROWS_WITH_AS(require_supported(product(true)),
+                       doctest::Contains("takes at most 2 input(s), but is given 3"), Error);
+  CHECK_NOTHROW(require_supported(product(false)));
+}
+
 TEST_CASE("one error lists every unsupported operator, in subgraphs too") {
   GraphBuilder inner;
   const auto body = std::make_shared<const Graph>(inner.finish({inner.node("com.acme.Warp", {})}));
