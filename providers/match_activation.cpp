@@ -243,15 +243,14 @@ class Matcher {
 std::optional<ActivationMatch> match_nan_guard(ClaimContext& context, NodeId test) {
   const Node& node = context.graph()[test];
   if (!node.is("IsNaN") || !context.available(test)) return std::nullopt;
-  const NodeId next = context.fusable_consumer(node.output());
-  if (next == NodeId::None || !context.graph()[next].is("Where")) return std::nullopt;
-  const Node& where = context.graph()[next];
-  const auto fill = scalar_constant(context, where.input(1));
-  if (!fill || where.input(2) != node.input(0) ||
-      context.shape(where.output()) != context.shape(node.input(0))) {
+  std::vector<NodeId> nodes{test};
+  const Node* where = follow(context, node.output(), "Where", nodes);
+  const auto fill = where ? scalar_constant(context, where->input(1)) : std::nullopt;
+  if (!fill || where->input(2) != node.input(0) ||
+      context.shape(where->output()) != context.shape(node.input(0))) {
     return std::nullopt;
   }
-  return ActivationMatch{{.curve = Curve::NanTo, .alpha = *fill}, {test, next}, where.output()};
+  return ActivationMatch{{.curve = Curve::NanTo, .alpha = *fill}, nodes, where->output()};
 }
 
 }  // namespace

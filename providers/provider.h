@@ -144,6 +144,15 @@ class ClaimContext {
       const std::function<std::shared_ptr<const void>()>& pack) = 0;
 };
 
+/// The value's only consumer if it can be fused and is of this type, else null. Adds it to `nodes`.
+inline const Node* follow(const ClaimContext& context, ValueId value, std::string_view type,
+                          std::vector<NodeId>& nodes) {
+  const NodeId id = context.fusable_consumer(value);
+  if (id == NodeId::None || !context.graph()[id].is(type)) return nullptr;
+  nodes.push_back(id);
+  return &context.graph()[id];
+}
+
 /// A provider is a function. Each unclaimed node is offered to int8, then fp32, then reference.
 Offer offer_to_int8(ClaimContext& context, NodeId node);
 Offer offer_to_fp32(ClaimContext& context, NodeId node);

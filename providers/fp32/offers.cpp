@@ -84,14 +84,6 @@ int64_t product(const Shape& shape, size_t first, size_t last) {
   return result;
 }
 
-const Node* follow(const ClaimContext& context, ValueId value, std::string_view type,
-                   std::vector<NodeId>& nodes) {
-  const NodeId id = context.fusable_consumer(value);
-  if (id == NodeId::None || !context.graph()[id].is(type)) return nullptr;
-  nodes.push_back(id);
-  return &context.graph()[id];
-}
-
 const Node* sole_source(const ClaimContext& context, ValueId value, std::string_view type) {
   const NodeId id = context.uses().producer(value);
   if (id == NodeId::None || context.uses().sole_consumer(value) == NodeId::None) return nullptr;

@@ -84,10 +84,6 @@ inline ValueId other_input(const Node& node, ValueId value) {
   return node.input(node.input(0) == value ? 1 : 0);
 }
 
-/// The value's only consumer if it can be fused and is of this type, else null. Adds it to `nodes`.
-const Node* follow(const ClaimContext& context, ValueId value, std::string_view type,
-                   std::vector<NodeId>& nodes);
-
 /// The value's producer if it is of this type and the value has one use, else null.
 const Node* sole_source(const ClaimContext& context, ValueId value, std::string_view type);
 

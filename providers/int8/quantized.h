@@ -3,10 +3,10 @@
 // The edges of a pattern: the DequantizeLinear (DQ) that it reads through, and the QuantizeLinear
 // (Q) that it ends in.
 
-#include <limits>
 #include <optional>
 #include <vector>
 
+#include "providers/activation.h"
 #include "providers/int8/kernels/kernels.h"
 #include "providers/provider.h"
 
@@ -50,11 +50,6 @@ struct Cursor {
     value = ahead.value;
     nodes = std::move(ahead.nodes);
   }
-};
-
-struct Bounds {
-  float low = -std::numeric_limits<float>::infinity();
-  float high = std::numeric_limits<float>::infinity();
 };
 
 /// Takes any Relu and Clip nodes.
