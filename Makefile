@@ -26,7 +26,7 @@ JOBS ?= $(shell nproc)
 CMAKE_ARGS ?=
 ARGS ?=
 
-CXX_FOLDERS := include runtime ops quant providers session vision capi cli python examples bench test
+CXX_FOLDERS := include runtime ops quant providers session vision data capi cli python examples bench test
 CXX_FILES = $(shell find $(wildcard $(CXX_FOLDERS)) -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build build-all configure venv torch-venv test test-models test-sanitize lint format bench clean

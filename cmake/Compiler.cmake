@@ -24,6 +24,16 @@ function(octet_configure_target target)
   endif()
 endfunction()
 
+# CMake accepts properties for a file that does not exist, so they would lapse when it moves.
+function(octet_set_source_property property value)
+  foreach(source ${ARGN})
+    if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+      message(FATAL_ERROR "${source} is given ${property}, but does not exist")
+    endif()
+    set_property(SOURCE ${source} PROPERTY ${property} "${value}")
+  endforeach()
+endfunction()
+
 # A source file named *_<isa>.cpp holds kernels for that instruction set, and only it may use them.
 set(OCTET_X86_ISAS avx2 avxvnni avx512 avx512vnni)
 set(OCTET_FLAGS_portable "")

@@ -7,5 +7,5 @@ function(octet_add_image_decoders target)
   target_include_directories(${target} SYSTEM PRIVATE ${STB_INCLUDE_DIR} ${WEBP_INCLUDE_DIR})
   target_link_libraries(${target} PRIVATE ${WEBP_LIBRARY})
   # g++ vectorises these loops only at -O3.
-  set_source_files_properties(${PROJECT_SOURCE_DIR}/vision/resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  octet_set_source_property(COMPILE_OPTIONS -O3 vision/resize.cpp)
 endfunction()

@@ -1,5 +1,5 @@
 # The library: every source file in these folders.
-set(OCTET_LAYERS runtime ops quant providers session vision capi)
+set(OCTET_LAYERS runtime ops quant providers session vision data capi)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
@@ -11,14 +11,13 @@ list(TRANSFORM OCTET_LAYERS APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 octet_apply_isa_flags(sources)
 # The reference kernels spend their time in these files' loops, which need this to be vectorized.
-set_source_files_properties(
-  ops/conv.cpp ops/elements.cpp ops/matmul.cpp ops/quantization.cpp ops/runs.cpp
-  PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-trapping-math>")
-set_source_files_properties(session/system.cpp PROPERTIES
-  COMPILE_DEFINITIONS OCTET_VERSION="${PROJECT_VERSION}")
+octet_set_source_property(COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-trapping-math>"
+  ops/common/elements.cpp ops/common/runs.cpp
+  ops/reference/conv.cpp ops/reference/matmul.cpp ops/reference/quantization.cpp)
 # The quantizer's inner loops; g++ vectorises them only at -O3.
-set_source_files_properties(quant/moments.cpp quant/statistics.cpp quant/weights.cpp PROPERTIES
-  COMPILE_OPTIONS -O3)
+octet_set_source_property(COMPILE_OPTIONS -O3
+  quant/calibrate/moments.cpp quant/calibrate/statistics.cpp quant/correct/weights.cpp)
+octet_set_source_property(COMPILE_DEFINITIONS OCTET_VERSION="${PROJECT_VERSION}" session/system.cpp)
 
 add_library(octet_library STATIC ${sources})
 add_library(octet::octet ALIAS octet_library)

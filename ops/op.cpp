@@ -1,6 +1,6 @@
 #include "ops/op.h"
 
-#include "ops/support.h"
+#include "ops/common/checks.h"
 
 namespace octet {
 namespace {

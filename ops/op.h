@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 
 namespace octet {
 

@@ -12,9 +12,9 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
+#include "runtime/graph/uses.h"
 #include "runtime/thread_pool.h"
-#include "runtime/uses.h"
 
 namespace octet {
 

@@ -6,7 +6,7 @@
 
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
-#include "runtime/huge_pages.h"
+#include "runtime/platform/huge_pages.h"
 
 namespace octet {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "runtime/fail.h"
-#include "runtime/resources.h"
+#include "runtime/platform/resources.h"
 
 namespace octet {
 namespace {

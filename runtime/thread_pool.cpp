@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "runtime/aligned.h"
-#include "runtime/float_mode.h"
+#include "runtime/platform/float_mode.h"
 
 namespace octet {
 namespace {

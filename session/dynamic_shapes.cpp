@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime/uses.h"
+#include "runtime/graph/uses.h"
 
 namespace octet {
 namespace {

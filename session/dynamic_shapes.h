@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 
 namespace octet {
 

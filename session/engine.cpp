@@ -5,8 +5,8 @@
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
 #include "runtime/fail.h"
-#include "runtime/float_mode.h"
-#include "runtime/resources.h"
+#include "runtime/platform/float_mode.h"
+#include "runtime/platform/resources.h"
 #include "session/executor.h"
 
 namespace octet {

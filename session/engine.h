@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 
 namespace octet {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/fork_safe_lock.h"
+#include "runtime/platform/fork_safe_lock.h"
 
 namespace octet {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 
 namespace octet {
 

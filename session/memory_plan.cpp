@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "providers/layout_conversion.h"
+#include "providers/movement/layout_conversion.h"
 #include "runtime/arena.h"
 #include "runtime/sanitizer.h"
 

@@ -8,7 +8,7 @@
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
 #include "runtime/sanitizer.h"
-#include "session/batch_split.h"
+#include "session/by_item.h"
 #include "session/executor.h"
 
 namespace octet {

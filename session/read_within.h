@@ -2,8 +2,8 @@
 
 #include <octet/limits.h>
 
+#include "runtime/formats/onnx_file.h"
 #include "runtime/memory_budget.h"
-#include "runtime/onnx_file.h"
 
 namespace octet {
 

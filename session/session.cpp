@@ -5,8 +5,8 @@
 #include <memory_resource>
 
 #include "runtime/fail.h"
+#include "runtime/formats/onnx_file.h"
 #include "runtime/memory_budget.h"
-#include "runtime/onnx_file.h"
 #include "session/engine.h"
 
 namespace octet {

@@ -1,6 +1,6 @@
 #include <octet/system.h>
 
-#include "runtime/resources.h"
+#include "runtime/platform/resources.h"
 
 namespace octet {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/fork_safe_lock.h"
+#include "runtime/platform/fork_safe_lock.h"
 
 namespace octet {
 

@@ -12,9 +12,9 @@ file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(octet_test_support STATIC ${sources})
 octet_configure_test(octet_test_support)
 
-# One program for each folder: test/providers/int8 becomes test_int8.
-foreach(folder runtime ops passes quant providers/int8 providers/fp32 session vision)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+# One program for each folder, with its subfolders: test/providers/int8 becomes test_int8.
+foreach(folder runtime ops quant providers/int8 providers/fp32 session vision data)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(sources)
     get_filename_component(name ${folder} NAME)
     add_executable(test_${name} ${sources})

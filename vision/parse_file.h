@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "runtime/fail.h"
-#include "runtime/input_file.h"
+#include "runtime/platform/input_file.h"
 
 namespace octet::vision {
 

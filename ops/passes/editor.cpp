@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/fail.h"
-#include "runtime/sort_nodes.h"
+#include "runtime/graph/sort_nodes.h"
 
 namespace octet {
 namespace {

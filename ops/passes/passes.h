@@ -5,7 +5,7 @@
 #include <span>
 
 #include "ops/op.h"
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 
 namespace octet {
 

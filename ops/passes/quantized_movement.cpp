@@ -4,8 +4,8 @@
 
 #include "ops/passes/fold_into_weights.h"
 #include "ops/passes/qdq.h"
+#include "runtime/graph/uses.h"
 #include "runtime/tensor_values.h"
-#include "runtime/uses.h"
 
 namespace octet {
 namespace {

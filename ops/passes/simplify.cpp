@@ -6,8 +6,8 @@
 #include "ops/passes/passes.h"
 #include "ops/passes/sink_transposes.h"
 #include "runtime/fail.h"
+#include "runtime/graph/uses.h"
 #include "runtime/tensor_values.h"
-#include "runtime/uses.h"
 
 namespace octet {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ops/passes/editor.h"
+#include "runtime/graph/sort_nodes.h"
+#include "runtime/graph/uses.h"
 #include "runtime/half.h"
-#include "runtime/sort_nodes.h"
-#include "runtime/uses.h"
 
 namespace octet {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
-#include "ops/movement.h"
+#include "ops/params/movement.h"
+#include "providers/common/match_activation.h"
 #include "providers/fp32/attention.h"
 #include "providers/fp32/loops.h"
 #include "providers/fp32/strided_view.h"
-#include "providers/match_activation.h"
 
 namespace octet::fp32 {
 namespace {

@@ -2,7 +2,7 @@
 // output channel, with no work spent on the gaps between strides; then each output pixel sums the
 // shares that fall on it. The passes alternate over bands of rows, so that shares stay cached.
 
-#include "ops/conv_transpose.h"
+#include "ops/params/conv_transpose.h"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 // An Einsum of two inputs as a batch of matrix products. Both are first copied into that form, and
 // the products are copied into the output's order.
 
-#include "ops/einsum.h"
+#include "ops/params/einsum.h"
 
 #include "providers/fp32/loops.h"
 #include "providers/fp32/product.h"

@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "providers/common/match_activation.h"
 #include "providers/fp32/conv_source.h"
 #include "providers/fp32/loops.h"
-#include "providers/match_activation.h"
 
 namespace octet::fp32 {
 namespace {

@@ -1,8 +1,8 @@
 // Operators that rescale a row by its own statistics: Softmax and the normalizations.
 
+#include "providers/common/match_activation.h"
 #include "providers/fp32/epilogue.h"
 #include "providers/fp32/reduction.h"
-#include "providers/match_activation.h"
 
 namespace octet::fp32 {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "providers/fp32/routines.h"
+#include "providers/fp32/kernels/routines.h"
 #include "providers/provider.h"
 #include "runtime/aligned.h"
 

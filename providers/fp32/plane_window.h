@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ops/window.h"
+#include "ops/params/window.h"
 #include "providers/fp32/product.h"
 
 namespace octet::fp32 {

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "runtime/huge_pages.h"
+#include "runtime/platform/huge_pages.h"
 
 namespace octet::fp32 {
 namespace {

@@ -1,10 +1,10 @@
 // Transpose, and the operators that come to a Transpose between two Reshapes: DepthToSpace,
 // SpaceToDepth, and channel and pixel shuffles. Each is one strided copy, from either layout.
 
-#include "ops/movement.h"
-#include "providers/alias.h"
+#include "ops/params/movement.h"
 #include "providers/fp32/loops.h"
 #include "providers/fp32/strided_view.h"
+#include "providers/movement/alias.h"
 
 namespace octet::fp32 {
 namespace {

@@ -1,7 +1,7 @@
 // RNN, GRU and LSTM. One large product takes every step's input through W; each step then adds its
 // state's product with R to those sums, in place, and applies the cell.
 
-#include "ops/recurrent.h"
+#include "ops/params/recurrent.h"
 
 #include <fmt/core.h>
 

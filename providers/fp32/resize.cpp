@@ -1,7 +1,7 @@
 // Resize along one axis or two neighbouring ones. Each output row blends whole input rows, and then
 // the pixels of that blend.
 
-#include "ops/resize.h"
+#include "ops/params/resize.h"
 
 #include "providers/fp32/offers.h"
 

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <utility>
 
-#include "ops/movement.h"
+#include "ops/params/movement.h"
+#include "providers/common/match_activation.h"
 #include "providers/fp32/loops.h"
-#include "providers/match_activation.h"
 
 namespace octet::fp32 {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/common/checks.h"
 #include "ops/op.h"
-#include "ops/support.h"
 #include "providers/int8/affine.h"
 #include "providers/int8/offers.h"
 #include "runtime/tensor_values.h"

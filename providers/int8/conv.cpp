@@ -1,6 +1,6 @@
 // Conv between DQs, and ConvInteger.
 
-#include "ops/window.h"
+#include "ops/params/window.h"
 #include "providers/int8/layer.h"
 
 namespace octet::int8 {

@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "providers/common/match_activation.h"
 #include "providers/int8/tables.h"
-#include "providers/match_activation.h"
 #include "runtime/tensor_values.h"
 
 namespace octet::int8 {

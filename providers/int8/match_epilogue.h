@@ -3,7 +3,7 @@
 // Fuses what follows a product into its `Epilogue`.
 
 #include "providers/int8/epilogue.h"
-#include "providers/int8/quantized.h"
+#include "providers/int8/qdq_edges.h"
 
 namespace octet::int8 {
 

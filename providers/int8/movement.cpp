@@ -1,12 +1,12 @@
 // Other operators that only move elements. Their reference kernels take bytes as they take floats.
 
-#include "ops/movement.h"
+#include "ops/params/movement.h"
 
-#include "providers/alias.h"
+#include "providers/common/reference_kernel.h"
 #include "providers/int8/offers.h"
 #include "providers/int8/tables.h"
 #include "providers/int8/transpose.h"
-#include "providers/reference_kernel.h"
+#include "providers/movement/alias.h"
 #include "runtime/aligned.h"
 #include "runtime/tensor_values.h"
 

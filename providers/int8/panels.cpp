@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "providers/layout_conversion.h"
+#include "providers/movement/layout_conversion.h"
 #include "runtime/aligned.h"
-#include "runtime/huge_pages.h"
+#include "runtime/platform/huge_pages.h"
 
 namespace octet::int8 {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/support.h"
-#include "ops/window.h"
+#include "ops/common/checks.h"
+#include "ops/params/window.h"
 #include "providers/int8/offers.h"
 #include "providers/int8/tables.h"
 #include "runtime/aligned.h"

@@ -2,7 +2,7 @@
 // a state, is quantized to its own range, so that a sequence's result does not depend on the rest
 // of the batch. What is carried from step to step stays in float.
 
-#include "ops/recurrent.h"
+#include "ops/params/recurrent.h"
 
 #include <fmt/core.h>
 

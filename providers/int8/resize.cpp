@@ -1,6 +1,6 @@
 // Nearest and bilinear resizing of images.
 
-#include "ops/resize.h"
+#include "ops/params/resize.h"
 
 #include "providers/int8/offers.h"
 #include "providers/int8/tables.h"

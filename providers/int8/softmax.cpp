@@ -1,6 +1,6 @@
 // Softmax along the last axis, between bytes and bytes.
 
-#include "ops/support.h"
+#include "ops/common/checks.h"
 #include "providers/int8/offers.h"
 #include "runtime/aligned.h"
 

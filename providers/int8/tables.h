@@ -3,7 +3,7 @@
 // Any elementwise computation from one tensor of bytes to another is a table of 256 entries. The
 // reference kernels fill it in, so it rounds wherever the file does.
 
-#include "providers/int8/quantized.h"
+#include "providers/int8/qdq_edges.h"
 
 namespace octet::int8 {
 

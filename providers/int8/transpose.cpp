@@ -1,7 +1,7 @@
 #include "providers/int8/transpose.h"
 
 #include "providers/int8/offers.h"
-#include "providers/layout_conversion.h"
+#include "providers/movement/layout_conversion.h"
 
 namespace octet::int8 {
 namespace {

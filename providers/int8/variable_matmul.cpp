@@ -8,7 +8,7 @@
 #include "providers/int8/panels.h"
 #include "providers/int8/staging.h"
 #include "providers/int8/tables.h"
-#include "providers/layout_conversion.h"
+#include "providers/movement/layout_conversion.h"
 #include "runtime/aligned.h"
 
 namespace octet::int8 {

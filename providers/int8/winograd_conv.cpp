@@ -14,7 +14,7 @@
 
 #include "providers/int8/staging.h"
 #include "runtime/aligned.h"
-#include "runtime/huge_pages.h"
+#include "runtime/platform/huge_pages.h"
 
 namespace octet::int8 {
 namespace {

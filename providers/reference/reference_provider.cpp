@@ -1,7 +1,7 @@
 // The provider of last resort: each node runs on its `OpDef`'s reference kernel.
 
-#include "providers/alias.h"
-#include "providers/reference_kernel.h"
+#include "providers/common/reference_kernel.h"
+#include "providers/movement/alias.h"
 
 namespace octet {
 

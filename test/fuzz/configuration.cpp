@@ -2,9 +2,9 @@
 
 #include <octet/vision.h>
 
-#include "quant/profile.h"
-#include "quant/record.h"
-#include "quant/statistics.h"
+#include "quant/calibrate/statistics.h"
+#include "quant/common/profile.h"
+#include "quant/common/record.h"
 #include "test/fuzz/target.h"
 
 namespace {

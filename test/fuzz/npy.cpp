@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <string>
 
+#include "data/npz.h"
 #include "test/fuzz/target.h"
-#include "vision/npz.h"
 
 void fuzz(std::string_view bytes) {
   static const int file = ::memfd_create("array", 0);

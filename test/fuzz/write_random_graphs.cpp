@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/onnx_file.h"
+#include "runtime/formats/onnx_file.h"
 #include "test/support/random_graph.h"
 
 int main(int argc, char** argv) {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <random>
 
-#include "ops/elements.h"
-#include "ops/support.h"
+#include "ops/common/checks.h"
+#include "ops/common/elements.h"
 #include "test/ops/one_node.h"
 #include "test/support/guarded_buffer.h"
 

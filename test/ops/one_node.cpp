@@ -3,8 +3,8 @@
 #include <cmath>
 #include <sstream>
 
-#include "ops/elements.h"
-#include "ops/support.h"
+#include "ops/common/checks.h"
+#include "ops/common/elements.h"
 
 namespace octet::test {
 namespace {

@@ -65,7 +65,7 @@ def test_folder_includes_only_what_it_may(folder):
         ("providers/int8/a.cpp", "quant/b.h"),
         ("providers/int8/a.cpp", "providers/fp32/b.h"),
         ("runtime/a.cpp", "../ops/op.h"),
-        ("cli/a.cpp", "runtime/graph.h"),
+        ("cli/a.cpp", "runtime/graph/graph.h"),
         ("include/octet/a.h", "xsimd/xsimd.hpp"),
     ],
 )

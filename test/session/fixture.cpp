@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "runtime/onnx_file.h"
+#include "runtime/formats/onnx_file.h"
 
 namespace octet::test {
 

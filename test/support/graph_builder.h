@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 #include "runtime/tensor_values.h"
 
 namespace octet::test {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <random>
 
-#include "providers/fp32/simd/fused_sse2.h"
+#include "providers/fp32/kernels/fused_sse2.h"
 
 namespace octet::fp32 {
 

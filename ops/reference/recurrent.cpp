@@ -1,0 +1,283 @@
+#include "ops/params/recurrent.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+
+#include "ops/common/attributes.h"
+#include "ops/common/checks.h"
+#include "ops/common/elements.h"
+
+namespace octet {
+namespace {
+
+using Kind = GateActivation::Kind;
+
+struct NamedActivation {
+  std::string_view name;
+  GateActivation defaults;
+  int parameters = 0;
+};
+
+constexpr NamedActivation kActivations[] = {
+    {"sigmoid", {Kind::Sigmoid}},
+    {"tanh", {Kind::Tanh}},
+    {"relu", {Kind::Relu}},
+    {"affine", {Kind::Affine, 1, 0}, 2},
+    {"leakyrelu", {Kind::LeakyRelu, 0.01f}, 1},
+    {"thresholdedrelu", {Kind::ThresholdedRelu, 1}, 1},
+    {"scaledtanh", {Kind::ScaledTanh, 1, 1}, 2},
+    {"hardsigmoid", {Kind::HardSigmoid, 0.2f, 0.5f}, 2},
+    {"elu", {Kind::Elu, 1}, 1},
+    {"softsign", {Kind::Softsign}},
+    {"softplus", {Kind::Softplus}},
+};
+
+const NamedActivation& find_activation(std::string_view name) {
+  const auto same = [](unsigned char a, char b) { return std::tolower(a) == b; };
+  for (const NamedActivation& known : kActivations) {
+    if (std::equal(name.begin(), name.end(), known.name.begin(), known.name.end(), same)) {
+      return known;
+    }
+  }
+  invalid("there is no activation '{}'", name);
+}
+
+void parse_activations(const Node& node, RecurrentGeometry& g) {
+  const size_t each = g.cell == RecurrentCell::Lstm ? 3 : g.cell == RecurrentCell::Gru ? 2 : 1;
+  const size_t count = each * g.directions;
+  const auto names = node.attributes.texts("activations");
+  if (!names.empty() && names.size() < count) {
+    invalid("it lists {} activation(s), but needs {}", names.size(), count);
+  }
+  // Each activation that has parameters takes the next ones.
+  auto alphas = node.attributes.reals("activation_alpha");
+  auto betas = node.attributes.reals("activation_beta");
+  const auto take = [](std::span<const float>& list, float& parameter) {
+    if (list.empty()) return;
+    parameter = list.front();
+    list = list.subspan(1);
+  };
+  for (size_t i = 0; i < count; ++i) {
+    GateActivation& activation = g.activations[i / each][i % each];
+    const Kind usual = i % each == 0 && each > 1 ? Kind::Sigmoid : Kind::Tanh;
+    activation.kind = usual;
+    if (names.empty()) continue;
+    const NamedActivation& named = find_activation(names[i]);
+    activation = named.defaults;
+    if (named.parameters > 0) take(alphas, activation.alpha);
+    if (named.parameters > 1) take(betas, activation.beta);
+    g.usual_activations &= activation.kind == usual;
+  }
+}
+
+void infer_recurrent(const InferContext& c) {
+  const TensorInfo& x = typed_input(c, kRecurrentX, kFloats);
+  const RecurrentGeometry g =
+      recurrent_geometry(c.node, x.shape, typed_input(c, kRecurrentStateWeights, kFloats).shape);
+  const int64_t rows = g.gates * g.hidden;
+  const Shape state = g.batch_first ? Shape{g.batch, g.directions, g.hidden}
+                                    : Shape{g.directions, g.batch, g.hidden};
+  const auto optional = [&](size_t i, Types types, const Shape& shape) {
+    if (c.has_input(i)) shaped_input(c, i, types, shape);
+  };
+  shaped_input(c, kRecurrentWeights, only(x.type), {g.directions, rows, g.features});
+  typed_input(c, kRecurrentStateWeights, only(x.type));
+  optional(kRecurrentBias, only(x.type), {g.directions, 2 * rows});
+  optional(kRecurrentLengths, only(DataType::Int32), {g.batch});
+  optional(kRecurrentInitialHidden, only(x.type), state);
+  optional(kRecurrentInitialCell, only(x.type), state);
+  optional(kRecurrentPeepholes, only(x.type), {g.directions, 3 * g.hidden});
+  c.set_output(0, x.type,
+               g.batch_first ? Shape{g.batch, g.steps, g.directions, g.hidden}
+                             : Shape{g.steps, g.directions, g.batch, g.hidden});
+  c.set_output(1, x.type, state);
+  if (g.cell == RecurrentCell::Lstm) c.set_output(2, x.type, state);
+}
+
+// Runs one item of the batch in one direction.
+class Sequence {
+ public:
+  Sequence(const OpCall& call, const RecurrentGeometry& g, int64_t direction, int64_t item)
+      : call_(call),
+        g_(g),
+        direction_(direction),
+        item_(item),
+        hidden_(g.hidden),
+        cell_(g.hidden),
+        next_(g.hidden) {}
+
+  void run() {
+    const int64_t length = call_.has_input(kRecurrentLengths)
+                               ? Integers(call_.inputs[kRecurrentLengths])[item_]
+                               : g_.steps;
+    if (length < 0 || length > g_.steps) {
+      fail(ErrorCode::InvalidArgument, "a sequence length is {}, but there are {} steps", length,
+           g_.steps);
+    }
+    // An empty sequence ends in a state of zeros, as in ONNX Runtime.
+    const int64_t state = g_.state_offset(direction_, item_);
+    for (int64_t j = 0; length > 0 && j < g_.hidden; ++j) {
+      hidden_[j] = element(kRecurrentInitialHidden, state + j);
+      cell_[j] = element(kRecurrentInitialCell, state + j);
+    }
+    for (int64_t i = 0; i < length; ++i) {
+      step_ = g_.runs_backwards(direction_) ? length - 1 - i : i;
+      switch (g_.cell) {
+        case RecurrentCell::Plain: step_plain(); break;
+        case RecurrentCell::Gru: step_gru(); break;
+        case RecurrentCell::Lstm: step_lstm(); break;
+      }
+      hidden_.swap(next_);
+      write(0, g_.output_offset(step_, direction_, item_), hidden_);
+    }
+    write(1, state, hidden_);
+    write(2, state, cell_);
+  }
+
+ private:
+  using Row = std::vector<double>;
+
+  double element(size_t input, int64_t i) const {
+    return call_.has_input(input) ? Reals(call_.inputs[input])[i] : 0;
+  }
+
+  void write(size_t output, int64_t offset, const Row& row) const {
+    if (call_.has_output(output)) write_run(call_.outputs[output], offset, g_.hidden, row.data());
+  }
+
+  // The two terms of unit `j` of a gate, each with its bias.
+  double from_input(int64_t gate, int64_t j) const {
+    const Reals x(call_.inputs[kRecurrentX]);
+    const Reals weights(call_.inputs[kRecurrentWeights]);
+    const int64_t row = ((direction_ * g_.gates + gate) * g_.hidden + j) * g_.features;
+    const int64_t first = g_.input_offset(step_, item_);
+    double sum = element(kRecurrentBias, (2 * direction_ * g_.gates + gate) * g_.hidden + j);
+    for (int64_t k = 0; k < g_.features; ++k) sum += x[first + k] * weights[row + k];
+    return sum;
+  }
+
+  double from_state(int64_t gate, int64_t j, const Row& state) const {
+    const Reals weights(call_.inputs[kRecurrentStateWeights]);
+    const int64_t row = ((direction_ * g_.gates + gate) * g_.hidden + j) * g_.hidden;
+    double sum = element(kRecurrentBias, ((2 * direction_ + 1) * g_.gates + gate) * g_.hidden + j);
+    for (int64_t k = 0; k < g_.hidden; ++k) sum += state[k] * weights[row + k];
+    return sum;
+  }
+
+  double both(int64_t gate, int64_t j) const {
+    return from_input(gate, j) + from_state(gate, j, hidden_);
+  }
+
+  double activate(size_t function, double x) const {
+    return g_.activations[direction_][function](
+        std::clamp(static_cast<float>(x), -g_.clip, g_.clip));
+  }
+
+  void step_plain() {
+    for (int64_t j = 0; j < g_.hidden; ++j) next_[j] = activate(0, both(0, j));
+  }
+
+  void step_gru() {
+    Row& reset = cell_;
+    for (int64_t j = 0; j < g_.hidden; ++j) {
+      reset[j] = activate(0, both(1, j)) * (g_.linear_before_reset ? 1 : hidden_[j]);
+    }
+    for (int64_t j = 0; j < g_.hidden; ++j) {
+      const double update = activate(0, both(0, j));
+      const double recalled =
+          g_.linear_before_reset ? reset[j] * from_state(2, j, hidden_) : from_state(2, j, reset);
+      next_[j] = (1 - update) * activate(1, from_input(2, j) + recalled) + update * hidden_[j];
+    }
+  }
+
+  void step_lstm() {
+    for (int64_t j = 0; j < g_.hidden; ++j) {
+      const auto gate = [&](int64_t index) {
+        const int64_t peephole = (direction_ * 3 + index) * g_.hidden + j;
+        return activate(0, both(index, j) + element(kRecurrentPeepholes, peephole) * cell_[j]);
+      };
+      const double input = gate(0);
+      const double forget = g_.input_forget ? 1 - input : gate(2);
+      cell_[j] = forget * cell_[j] + input * activate(1, both(3, j));
+      next_[j] = gate(1) * g_.activations[direction_][2](static_cast<float>(cell_[j]));
+    }
+  }
+
+  const OpCall& call_;
+  const RecurrentGeometry& g_;
+  int64_t direction_;
+  int64_t item_;
+  int64_t step_ = 0;
+  Row hidden_;
+  Row cell_;
+  Row next_;
+};
+
+void run_recurrent(const OpCall& call) {
+  const RecurrentGeometry g = recurrent_geometry(call.node, call.inputs[kRecurrentX].shape(),
+                                                 call.inputs[kRecurrentStateWeights].shape());
+  if (call.has_output(0)) fill_elements(call.outputs[0], 0);
+  for (int64_t direction = 0; direction < g.directions; ++direction) {
+    for (int64_t item = 0; item < g.batch; ++item) Sequence(call, g, direction, item).run();
+  }
+}
+
+constexpr OpDef kOps[] = {
+    {"GRU", 7, infer_recurrent, run_recurrent, 6},
+    {"LSTM", 7, infer_recurrent, run_recurrent, 8},
+    {"RNN", 7, infer_recurrent, run_recurrent, 6},
+};
+
+}  // namespace
+
+float GateActivation::operator()(float x) const {
+  switch (kind) {
+    case Kind::Sigmoid: return 1 / (1 + std::exp(-x));
+    case Kind::Tanh: return std::tanh(x);
+    case Kind::Relu: return std::max(x, 0.f);
+    case Kind::Affine: return alpha * x + beta;
+    case Kind::LeakyRelu: return x >= 0 ? x : alpha * x;
+    case Kind::ThresholdedRelu: return x > alpha ? x : 0;
+    case Kind::ScaledTanh: return alpha * std::tanh(beta * x);
+    case Kind::HardSigmoid: return std::clamp(alpha * x + beta, 0.f, 1.f);
+    case Kind::Elu: return x >= 0 ? x : alpha * std::expm1(x);
+    case Kind::Softsign: return x / (1 + std::abs(x));
+    case Kind::Softplus: break;
+  }
+  return std::max(x, 0.f) + std::log1p(std::exp(-std::abs(x)));
+}
+
+RecurrentGeometry recurrent_geometry(const Node& node, const Shape& input,
+                                     const Shape& state_weights) {
+  if (input.size() != 3 || state_weights.size() != 3) {
+    invalid("X and R must have 3 dimensions, but are {} and {}", to_string(input),
+            to_string(state_weights));
+  }
+  RecurrentGeometry g;
+  if (node.is("GRU")) g = {RecurrentCell::Gru, 3};
+  if (node.is("LSTM")) g = {RecurrentCell::Lstm, 4};
+  const size_t direction = choice(node, "direction", {"forward", "reverse", "bidirectional"});
+  g.reverse = direction == 1;
+  g.directions = direction == 2 ? 2 : 1;
+  g.batch_first = node.attributes.integer("layout", 0) != 0;
+  g.steps = input[g.batch_first ? 1 : 0];
+  g.batch = input[g.batch_first ? 0 : 1];
+  g.features = input[2];
+  if (g.features == 0) invalid("X is {}, which has no features", to_string(input));
+  g.hidden = positive_attribute(node, "hidden_size", state_weights[2]);
+  if (const Shape wanted{g.directions, g.gates * g.hidden, g.hidden}; state_weights != wanted) {
+    invalid("R is {}, but must be {}", to_string(state_weights), to_string(wanted));
+  }
+  g.linear_before_reset = node.attributes.integer("linear_before_reset", 0) != 0;
+  g.input_forget = node.attributes.integer("input_forget", 0) != 0;
+  g.clip = node.attributes.real("clip", g.clip);
+  if (!(g.clip > 0)) invalid("clip is {}, but must be positive", g.clip);
+  g.usual_activations = std::isinf(g.clip);
+  parse_activations(node, g);
+  return g;
+}
+
+std::span<const OpDef> recurrent_ops() { return kOps; }
+
+}  // namespace octet

@@ -1,0 +1,142 @@
+#pragma once
+
+// The matrix product under Conv, ConvTranspose, Gemm, MatMul and the recurrent operators. A tile of
+// sums stays in registers, and each sum takes its terms in order whatever the tile's shape.
+
+#include "providers/fp32/kernels/elementwise.h"
+
+namespace octet::fp32 {
+namespace {
+
+inline constexpr int kPanelVectors = kLanes == 16 ? 4 : 2;
+
+/// As many rows as leave registers for the weights, and for the rows' addresses.
+constexpr int tile_rows(int vectors) {
+  return kLanes == 4 ? 4 : 2 * vectors > kPanelVectors ? 6 : 8;
+}
+
+/// Walks through the upcoming weights at an even pace, a step for each term of each tile.
+struct Prefetcher {
+  uintptr_t address;
+  uintptr_t step;
+};
+
+template <int kRows, int kVectors>
+struct Tile {
+  Vector sums[kRows][kVectors];
+
+  /// Calls `body(sum, element, lanes)` with each sum's place in a matrix. `last` is the last vector
+  /// of a row.
+  template <typename Pointer, typename Body>
+  OCTET_INLINE void visit(Pointer data, int64_t stride, Lanes last, const Body& body) {
+    OCTET_UNROLL
+    for (int r = 0; r < kRows; ++r, data += stride) {
+      OCTET_UNROLL
+      for (int v = 0; v < kVectors - 1; ++v) body(sums[r][v], data + v * kLanes, AllLanes{});
+      body(sums[r][kVectors - 1], data + (kVectors - 1) * kLanes, last);
+    }
+  }
+
+  OCTET_INLINE void add_term(const float* const* rows, int64_t k, const float* weights) {
+    Vector factors[kVectors];
+    OCTET_UNROLL
+    for (int v = 0; v < kVectors; ++v) factors[v] = load(weights + v * kLanes);
+    OCTET_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const Vector element(rows[r][k]);
+      OCTET_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = fma(element, factors[v], sums[r][v]);
+    }
+  }
+};
+
+alignas(64) inline constexpr float kZeros[kMaxPanelWidth] = {};
+
+/// Computes `tiles` tiles, one below the other.
+template <int kRows, int kVectors>
+void multiply_tiles(const PanelProduct& job, int64_t first_row, int64_t tiles,
+                    Prefetcher prefetcher) {
+  const Lanes last(job.extent.columns - (kVectors - 1) * kLanes);
+  const ConstRows start = job.start.data ? job.start : ConstRows{kZeros, 0};
+  for (; tiles > 0; --tiles, first_row += kRows) {
+    Tile<kRows, kVectors> tile;
+    tile.visit(start.data + first_row * start.stride, start.stride, last,
+               [](Vector& sum, const float* from, auto lanes)
+                   OCTET_INLINE_LAMBDA { sum = lanes.load(from); });
+
+    const float* rows[kRows];
+    OCTET_UNROLL
+    for (int r = 0; r < kRows; ++r) rows[r] = job.rows[first_row + r];
+    const float* weights = job.weights;
+    int64_t run = 0;
+    do {
+      int64_t k = job.row_offset + job.runs.offsets[run];
+      const int64_t end = k + job.runs.length;
+      do {
+        // The narrowest tile has no load to spare.
+        if constexpr (kVectors > 1) {
+          __builtin_prefetch(reinterpret_cast<const void*>(prefetcher.address), 0, 2);
+          prefetcher.address += prefetcher.step;
+        }
+        tile.add_term(rows, k, weights);
+        weights += kVectors * kLanes;
+      } while (++k != end);
+    } while (++run != job.runs.count);
+
+    if (const ConstRows residual = job.finish.residual; residual.data) {
+      tile.visit(residual.data + first_row * residual.stride, residual.stride, last,
+                 [](Vector& sum, const float* from, auto lanes)
+                     OCTET_INLINE_LAMBDA { sum = sum + lanes.load(from); });
+    }
+    const Vector low(job.finish.bounds.low), high(job.finish.bounds.high);
+    tile.visit(job.out.data + first_row * job.out.stride, job.out.stride, last,
+               [&](Vector& sum, float* to, auto lanes)
+                   OCTET_INLINE_LAMBDA { lanes.store(to, clamp(sum, low, high)); });
+  }
+}
+
+using TileKernel = void (*)(const PanelProduct&, int64_t, int64_t, Prefetcher);
+
+template <int kVectors, int kRows = tile_rows(kVectors)>
+TileKernel tile_kernel(int64_t rows) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return tile_kernel<kVectors, kRows - 1>(rows);
+  }
+  return multiply_tiles<kRows, kVectors>;
+}
+
+template <int kVectors = kPanelVectors>
+void multiply(const PanelProduct& job) {
+  if constexpr (kVectors > 1) {
+    if (job.extent.columns <= (kVectors - 1) * kLanes) return multiply<kVectors - 1>(job);
+  }
+  // Tiles differ by at most a row, since a very short one would wait for its own sums.
+  constexpr int64_t kMostRows = tile_rows(kVectors);
+  const int64_t tiles = (job.extent.rows + kMostRows - 1) / kMostRows;
+  const int64_t short_rows = job.extent.rows / tiles;
+  const int64_t long_tiles = job.extent.rows % tiles;
+  const TileKernel kernels[] = {tile_kernel<kVectors>(short_rows),
+                                tile_kernel<kVectors>(short_rows + 1)};
+
+  const int64_t terms = job.runs.count * job.runs.length;
+  const int64_t steps = tiles * terms;
+  const int64_t step = lesser((job.upcoming_size * 4 + steps - 1) / steps, 64);
+  Prefetcher prefetcher{reinterpret_cast<uintptr_t>(step > 0 ? job.upcoming : job.weights),
+                        static_cast<uintptr_t>(step)};
+  // What is left of the finish runs on a few tiles at a time, while they are in the nearest cache.
+  const int64_t batch = job.finish.activation || job.finish.negative_slopes ? 4 : tiles;
+  for (int64_t tile = 0, row = 0; tile < tiles;) {
+    const bool is_long = tile < long_tiles;
+    const int64_t count = lesser(batch, (is_long ? long_tiles : tiles) - tile);
+    const int64_t rows = count * (short_rows + is_long);
+    kernels[is_long](job, row, count, prefetcher);
+    prefetcher.address += step * terms * count;
+    finish_stored(job.finish, {rows, job.extent.columns},
+                  {job.out.data + row * job.out.stride, job.out.stride});
+    tile += count;
+    row += rows;
+  }
+}
+
+}  // namespace
+}  // namespace octet::fp32

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "providers/fp32/kernels/depthwise.h"
+#include "providers/fp32/kernels/folds.h"
+#include "providers/fp32/kernels/movement.h"
+#include "providers/fp32/kernels/multiply.h"
+#include "providers/fp32/kernels/resample.h"
+#include "providers/fp32/kernels/shares.h"
+#include "providers/fp32/kernels/winograd.h"
+
+namespace octet::fp32 {
+namespace {
+
+/// The routines, compiled for the including file's instruction set.
+constexpr Routines make_routines(const char* isa) {
+  return {
+      .isa = isa,
+      .lanes = kLanes,
+      .panel_width = kPanelVectors * kLanes,
+      .tile_rows = tile_rows(kPanelVectors),
+      .multiply = multiply<>,
+      .dot_rows = dot_rows,
+      .depthwise = depthwise,
+      .winograd_filters = winograd_filters,
+      .winograd_input = winograd_input,
+      .winograd_output = winograd_output,
+      .activate = activate,
+      .combine = combine,
+      .scale_columns = scale_columns,
+      .compare = compare,
+      .choose = choose,
+      .fold_windows = fold_windows,
+      .fold_rows = fold_rows,
+      .softmax_rows = softmax_rows,
+      .softmax_columns = softmax_columns,
+      .normalize_rows = normalize_rows,
+      .local_response = local_response,
+      .copy = copy,
+      .transpose = transpose,
+      .interleave = interleave,
+      .blend = blend,
+      .resample = resample,
+      .sum_shares = sum_shares,
+      .lstm_cell = lstm_cell,
+  };
+}
+
+}  // namespace
+}  // namespace octet::fp32

@@ -1,0 +1,73 @@
+#include "providers/movement/alias.h"
+
+#include <algorithm>
+
+#include "ops/op.h"
+
+namespace octet {
+namespace {
+
+/// The axes in the order that memory runs through them.
+Shape memory_order(size_t rank, Layout layout) {
+  Shape order;
+  for (size_t axis = 0; axis < rank; ++axis) order.push_back(static_cast<int64_t>(axis));
+  if (layout == Layout::ChannelsLast)
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+bool transpose_keeps_bytes(const Node& node, const Shape& shape, Layout from, Layout to) {
+  const auto rank = static_cast<int64_t>(shape.size());
+  const auto perm = node.attributes.integers("perm");
+  Shape before;
+  Shape after;
+  for (const int64_t axis : memory_order(rank, from)) {
+    if (shape[axis] != 1) before.push_back(axis);
+  }
+  for (const int64_t axis : memory_order(rank, to)) {
+    const int64_t source = perm.empty() ? rank - 1 - axis : (perm[axis] + rank) % rank;
+    if (shape[source] != 1) after.push_back(source);
+  }
+  return before == after;
+}
+
+/// Regrouping the spatial axes leaves channels-last memory as it is.
+bool keeps_batch_and_channels(const Shape& from, const Shape& to) {
+  return from.size() > 2 && to.size() > 2 && from[0] == to[0] && from[1] == to[1];
+}
+
+std::optional<Layout> alias_layout(const Node& node, const Shape& from, const Shape& to,
+                                   Layout& input) {
+  if (find_op(node)->kind == OpKind::View) {
+    if (!keeps_batch_and_channels(from, to)) input = Layout::Plain;
+    return input;
+  }
+  if (!node.is("Transpose")) return std::nullopt;
+  if (transpose_keeps_bytes(node, from, input, Layout::Plain)) return Layout::Plain;
+  if (to.size() > 2 && transpose_keeps_bytes(node, from, input, Layout::ChannelsLast)) {
+    return Layout::ChannelsLast;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Claim> claim_alias(const ClaimContext& context, NodeId id, ValueId input,
+                                 ValueId output) {
+  const Node& node = context.graph()[id];
+  if (input == ValueId::None || output == ValueId::None || node.output(1) != ValueId::None) {
+    return std::nullopt;
+  }
+  Layout from = context.layout(input);
+  const std::optional<Layout> to =
+      alias_layout(node, context.shape(input), context.shape(output), from);
+  if (!to) return std::nullopt;
+  Claim claim;
+  claim.nodes = {id};
+  claim.inputs = {{input, from}};
+  claim.outputs = {{output, *to}};
+  claim.kernel_name = "view";
+  return claim;
+}
+
+}  // namespace octet

@@ -1,0 +1,115 @@
+#include "quant/driver/compare.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "quant/driver/output_error.h"
+#include "quant/driver/sample_pool.h"
+#include "runtime/fail.h"
+
+namespace octet::quant {
+namespace {
+
+std::string signature(const Graph& graph, const std::vector<ValueId>& values) {
+  std::string text;
+  for (const ValueId id : values) {
+    text += fmt::format("{}'{}'", text.empty() ? "" : ", ", graph[id].name);
+  }
+  return text;
+}
+
+void require_same_ends(const Graph& a, const Graph& b) {
+  if (a.outputs.size() != b.outputs.size()) {
+    fail(ErrorCode::InvalidArgument, "the models have different outputs: {} against {}",
+         signature(a, a.outputs), signature(b, b.outputs));
+  }
+  if (signature(a, a.inputs) != signature(b, b.inputs)) {
+    fail(ErrorCode::InvalidArgument, "the models have different inputs: {} against {}",
+         signature(a, a.inputs), signature(b, b.inputs));
+  }
+  for (size_t i = 0; i < a.outputs.size(); ++i) {
+    const std::optional<Shape>& x = a[a.outputs[i]].shape;
+    const std::optional<Shape>& y = b[b.outputs[i]].shape;
+    const auto agree = [](int64_t m, int64_t n) { return m < 0 || n < 0 || m == n; };
+    if (x && y && !std::equal(x->begin(), x->end(), y->begin(), y->end(), agree)) {
+      fail(ErrorCode::InvalidArgument, "output '{}' has shape {} in one model and {} in the other",
+           a[a.outputs[i]].name, to_string(*x), to_string(*y));
+    }
+  }
+}
+
+/// The fastest in a quarter of a second of warm runs, which other work on the machine moves least.
+double time_runs(const Engine& engine, const Tensors& inputs) {
+  using Clock = std::chrono::steady_clock;
+  constexpr int kFewestRuns = 7;
+  constexpr int kMostRuns = 50;
+  Tensors outputs;
+  engine.run(inputs, outputs);
+  Clock::duration fastest = Clock::duration::max();
+  const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(250);
+  for (int run = 0; run < kFewestRuns || (run < kMostRuns && Clock::now() < deadline); ++run) {
+    const Clock::time_point start = Clock::now();
+    engine.run(inputs, outputs);
+    fastest = std::min(fastest, Clock::now() - start);
+  }
+  return std::chrono::duration<double, std::milli>(fastest).count();
+}
+
+void note_change(size_t index, const Tensors& expected, const Tensors& actual,
+                 std::vector<ChangedSample>& changed) {
+  if (expected.empty() || (!changed.empty() && changed.back().index == index)) return;
+  const std::vector<int64_t> before = top_indices(expected[0]);
+  const std::vector<int64_t> after = top_indices(actual[0]);
+  const auto [a, b] = std::mismatch(before.begin(), before.end(), after.begin(), after.end());
+  if (a != before.end() && b != after.end()) changed.push_back({index, *a, *b});
+}
+
+}  // namespace
+
+Comparison compare_outputs(const std::filesystem::path& reference,
+                           const std::filesystem::path& quantized, const Samples& data,
+                           const Workbench& bench) {
+  const Graph graph = bench.load(reference).graph;
+  const Graph other = bench.load(quantized).graph;
+  require_same_ends(graph, other);
+  const Engine first = bench.engine(graph);
+  const Engine second = bench.engine(other);
+  BatchSplitter splitter(graph, bench);
+
+  Comparison result;
+  result.reference.file_bytes = std::filesystem::file_size(reference);
+  result.quantized.file_bytes = std::filesystem::file_size(quantized);
+  OutputError error;
+  Tensors expected, actual;
+  result.samples = read_samples(data, bench, "comparing", [&](size_t index, const Feeds& feeds) {
+    for (const Tensors& item : splitter.split(feeds)) {
+      first.run(item, expected);
+      second.run(order_feeds(other, name_feeds(graph, item)), actual);
+      error.add(expected, actual);
+      note_change(index, expected, actual, result.changed);
+      if (result.reference.milliseconds > 0) continue;
+      result.reference.milliseconds = time_runs(first, item);
+      result.quantized.milliseconds = time_runs(second, item);
+    }
+  });
+  result.top1_agreement = error.top1_agreement();
+  result.mean_kl = error.mean_kl();
+  result.sqnr_db = error.sqnr_db();
+  return result;
+}
+
+}  // namespace octet::quant
+
+namespace octet {
+
+Comparison compare(const std::filesystem::path& reference, const std::filesystem::path& quantized,
+                   const Samples& data, const CompareOptions& options) {
+  const quant::Workbench bench(options.threads, options.isa, options.limits, options.progress);
+  Comparison result = quant::compare_outputs(reference, quantized, data, bench);
+  if (options.layer_samples > 0) {
+    result.layers = quant::compare_layers(reference, quantized, data, options.layer_samples, bench);
+  }
+  return result;
+}
+
+}  // namespace octet

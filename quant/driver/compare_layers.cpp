@@ -1,0 +1,261 @@
+// Comparing two models layer by layer. Either may come from another tool, so they are matched by
+// the names of their values and nodes.
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/passes/passes.h"
+#include "ops/passes/qdq.h"
+#include "quant/calibrate/ranges.h"
+#include "quant/common/layer.h"
+#include "quant/correct/channel_classes.h"
+#include "quant/driver/compare.h"
+#include "quant/driver/output_error.h"
+#include "quant/driver/sample_pool.h"
+#include "quant/driver/slice.h"
+#include "quant/emit/prepare.h"
+#include "runtime/tensor_values.h"
+
+namespace octet::quant {
+namespace {
+
+struct LayerPair {
+  LayerComparison result;
+  std::string step_name;
+  std::string expected_output;      ///< In the reference.
+  ValueId actual_output{};          ///< In the quantized model.
+  std::vector<std::string> inputs;  ///< In the reference, in the order that `alone` takes them.
+  std::unique_ptr<Engine> alone;    ///< The quantized layer with its input quantizers.
+  SignalAndNoise accumulated;
+  SignalAndNoise own;
+};
+
+class LayerMatcher {
+ public:
+  LayerMatcher(const Graph& reference, const Graph& quantized, const Workbench& bench)
+      : reference_(reference), quantized_(quantized), uses_(quantized), bench_(bench) {
+    for (const ValueId input : quantized.inputs) values_[quantized[input].name] = input;
+    for (const Node& node : quantized.nodes) {
+      for (const ValueId output : node.outputs) {
+        if (output != ValueId::None) values_[quantized[output].name] = output;
+      }
+      if (!is_layer(node) && !node.op_type.ends_with("Integer")) continue;
+      std::string name = label(quantized, node);
+      layers_[name] = &node;
+      // ONNX Runtime's mark on the nodes that it replaces.
+      if (name.ends_with("_quant")) layers_[name.substr(0, name.rfind('_'))] = &node;
+    }
+  }
+
+  std::optional<LayerPair> match(const Node& layer) const {
+    const auto twin = layers_.find(label(reference_, layer));
+    if (twin == layers_.end()) return std::nullopt;
+    const Node& node = *twin->second;
+    LayerPair pair;
+    pair.result.name = twin->first;
+    pair.result.op_type = layer.op_type;
+    pair.result.input = reference_[layer.input(0)].name;
+    pair.step_name = label(quantized_, node);
+    pair.expected_output = reference_[layer.output()].name;
+    // The name also finds the end of a BatchNormalization that only the reference has folded.
+    const ValueId output = find(pair.expected_output).value_or(node.output());
+    pair.actual_output = output;
+    if (!isolate(layer, node, output, pair)) return std::nullopt;
+    return pair;
+  }
+
+ private:
+  std::optional<ValueId> find(const std::string& name) const {
+    const auto entry = values_.find(name);
+    return entry == values_.end() ? std::nullopt : std::optional(entry->second);
+  }
+
+  /// The DequantizeLinear with one constant scale that produces a value, if there is one.
+  const Node* static_dequantizer(ValueId value) const {
+    const NodeId id = uses_.producer(value);
+    if (id == NodeId::None || !quantized_[id].is("DequantizeLinear")) return nullptr;
+    const Tensor* scale = quantized_.constant(quantized_[id].input(1));
+    return scale && quantized_.constant(quantized_[id].input(2)) ? &quantized_[id] : nullptr;
+  }
+
+  ValueRange covered_range(const Node& dequantize) const {
+    const Tensor& zero = *quantized_.constant(dequantize.input(2));
+    const double scale = number_at(*quantized_.constant(dequantize.input(1)));
+    const Range codes = code_range(zero.type());
+    return {static_cast<float>((codes.low - number_at(zero)) * scale),
+            static_cast<float>((codes.high - number_at(zero)) * scale)};
+  }
+
+  /// Cuts the layer out, so that it can be fed the reference's inputs.
+  bool isolate(const Node& layer, const Node& twin, ValueId output, LayerPair& pair) const {
+    std::map<ValueId, std::pair<std::string, const Node*>> entries;
+    std::set<ValueId> known;
+    for (size_t i = 0; i < layer.inputs.size(); ++i) {
+      if (layer.inputs[i] == ValueId::None || reference_.constant(layer.inputs[i])) continue;
+      const std::string& name = reference_[layer.inputs[i]].name;
+      const Node* dequantize = static_dequantizer(twin.input(i));
+      const ValueId entry = dequantize ? dequantize->input(0) : find(name).value_or(twin.input(i));
+      if (dequantize && i == 0) pair.result.quantized = covered_range(*dequantize);
+      entries[entry] = {name, dequantize};
+      known.insert(entry);
+    }
+    Graph part = slice(quantized_, known, {output});
+    for (ValueId& input : part.inputs) {
+      if (!entries.contains(input)) return false;
+      const auto& [name, dequantize] = entries[input];
+      pair.inputs.push_back(name);
+      if (dequantize) {
+        Node quantize = *dequantize;
+        quantize.op_type = "QuantizeLinear";
+        quantize.outputs = {input};
+        quantize.inputs[0] = input = part.add_value(name);
+        part.nodes.insert(part.nodes.begin(), quantize);
+      }
+      part[input].type = DataType::Float32;
+    }
+    pair.alone = std::make_unique<Engine>(std::move(part), bench_.options());
+    return true;
+  }
+
+  const Graph& reference_;
+  const Graph& quantized_;
+  const Uses uses_;
+  const Workbench& bench_;
+  std::map<std::string, ValueId> values_;
+  std::map<std::string, const Node*> layers_;
+};
+
+void draw_histogram(const TensorStatistics& statistics, LayerComparison& layer) {
+  constexpr int kBars = 64;
+  if (statistics.range.empty()) return;
+  const auto [low, high] = statistics.range;
+  layer.seen = {low, high};
+  layer.histogram.resize(kBars);
+  for (int bin = -Histogram::kLastBin; bin <= Histogram::kLastBin; ++bin) {
+    const double value = bin * double{statistics.histogram.width()};
+    const double place = high > low ? (value - low) / (double{high} - low) * kBars : 0;
+    layer.histogram[static_cast<size_t>(std::clamp(place, 0.0, kBars - 1.0))] +=
+        statistics.histogram.count(bin);
+  }
+}
+
+void describe_step(const std::vector<StepInfo>& steps, const Record& record, LayerPair& pair) {
+  LayerComparison& layer = pair.result;
+  for (const StepInfo& step : steps) {
+    if (step.name != pair.step_name || (!layer.kernel.empty() && step.multiply_adds == 0)) {
+      continue;
+    }
+    layer.provider = step.provider;
+    layer.kernel = step.kernel;
+    layer.milliseconds = step.milliseconds;
+    layer.reason = step.provider == "int8" ? "" : step.reason;
+  }
+  if (const auto why = record.float_layers.find(layer.name); why != record.float_layers.end()) {
+    layer.reason = why->second;
+  }
+}
+
+/// Outputs, unlike observed values, survive the passes that move a quantizer above a layer's end.
+Graph with_layer_outputs(Graph quantized, const std::vector<LayerPair>& pairs) {
+  quantized.outputs.clear();
+  for (const LayerPair& pair : pairs) quantized.outputs.push_back(pair.actual_output);
+  return quantized;
+}
+
+/// Runs both models and every isolated layer on one item at a time.
+class LayerMeter {
+ public:
+  LayerMeter(const Graph& reference, const Graph& quantized, std::vector<LayerPair>& pairs,
+             const Workbench& bench)
+      : pairs_(pairs),
+        keeper_(
+            [this](const std::string& value) { return expected_.contains(value); },
+            [this](const std::string& value, const Tensor& t) { expected_[value] = t.clone(); }),
+        reference_(bench.engine(reference, &keeper_)),
+        quantized_(bench.engine(with_layer_outputs(quantized, pairs))) {
+    for (LayerPair& pair : pairs) {
+      for (const std::string& input : pair.inputs) expected_[input];
+      expected_[pair.expected_output];
+    }
+  }
+
+  void add(const Tensors& item) {
+    reference_.run(item);
+    const Tensors actual = quantized_.run(item);
+    for (size_t i = 0; i < pairs_.size(); ++i) {
+      LayerPair& pair = pairs_[i];
+      pair.accumulated.add(expected_[pair.expected_output], actual[i]);
+      Tensors inputs;
+      for (const std::string& name : pair.inputs) inputs.push_back(expected_[name]);
+      const auto is_float = [](const Tensor& t) { return t.type() == DataType::Float32; };
+      if (!std::all_of(inputs.begin(), inputs.end(), is_float)) continue;
+      pair.own.add(expected_[pair.expected_output], pair.alone->run(inputs)[0]);
+      statistics_.add(pair.result.name, inputs.empty() ? Tensor() : expected_[pair.result.input],
+                      true);
+    }
+  }
+
+  /// By the name of the layer that reads them.
+  const StatisticsTable& inputs() const { return statistics_; }
+
+ private:
+  std::vector<LayerPair>& pairs_;
+  std::map<std::string, Tensor> expected_;
+  StatisticsTable statistics_;
+  Watcher keeper_;
+  const Engine reference_;
+  const Engine quantized_;
+};
+
+}  // namespace
+
+std::vector<LayerComparison> compare_layers(const std::filesystem::path& reference,
+                                            const std::filesystem::path& quantized,
+                                            const Samples& data, size_t count,
+                                            const Workbench& bench) {
+  constexpr int kTimedRuns = 5;
+  Graph graph = bench.load(reference).graph;
+  Model other = bench.load(quantized);
+  const auto stored = other.metadata.find(Record::kMetadataKey);
+  const Record record =
+      stored == other.metadata.end() ? Record{} : Record::from_json(stored->second);
+  prepare(graph);
+  // Equalized alike, the two models have the same values inside.
+  if (!is_quantized(graph)) apply_gains(graph, record.gains);
+  prepare(other.graph);
+
+  std::vector<LayerPair> pairs;
+  const LayerMatcher matcher(graph, other.graph, bench);
+  for (const Node& node : graph.nodes) {
+    std::optional<LayerPair> pair = is_layer(node) ? matcher.match(node) : std::nullopt;
+    if (pair) pairs.push_back(std::move(*pair));
+  }
+  if (pairs.empty()) return {};
+
+  LayerMeter meter(graph, other.graph, pairs, bench);
+  BatchSplitter splitter(graph, bench);
+  std::vector<StepInfo> steps;
+  for (size_t i = 0, done = 0; i < data.size() && done < count; ++i) {
+    const Feeds feeds = data.read(i);
+    if (feeds.empty()) continue;
+    for (const Tensors& item : splitter.split(feeds)) {
+      meter.add(item);
+      if (steps.empty()) steps = bench.engine(other.graph).steps(item, kTimedRuns);
+    }
+    bench.report("comparing layers", ++done, std::min(count, data.size()));
+  }
+
+  std::vector<LayerComparison> layers;
+  for (LayerPair& pair : pairs) {
+    const TensorStatistics* input = meter.inputs().find(pair.result.name);
+    if (!input) continue;
+    pair.result.sqnr_db = pair.accumulated.decibels();
+    pair.result.alone_sqnr_db = pair.own.decibels();
+    draw_histogram(*input, pair.result);
+    describe_step(steps, record, pair);
+    layers.push_back(std::move(pair.result));
+  }
+  return layers;
+}
+
+}  // namespace octet::quant

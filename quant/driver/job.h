@@ -1,0 +1,44 @@
+#pragma once
+
+// What every kind of quantization does first and last.
+
+#include <octet/quantize.h>
+
+#include "quant/common/record.h"
+#include "quant/driver/engine_factory.h"
+#include "quant/place/placement.h"
+
+namespace octet::quant {
+
+class Job {
+ public:
+  /// Loads and prepares the model, and checks the options, which must outlive the job.
+  Job(std::filesystem::path source, std::filesystem::path output, const QuantizeOptions& options);
+
+  const Graph& graph() const { return model_.graph; }
+  const Workbench& bench() const { return bench_; }
+  Target& target() { return target_; }
+  QuantizeResult& result() { return result_; }
+
+  /// Counts the layers that will be quantized, notes those that will not, and warns of tensors
+  /// that calibration saw overflow.
+  void survey(const StatisticsTable& statistics);
+
+  /// Saves the graph in the model's place, loads it again, and compares it with the source on the
+  /// validation samples, or else on `samples`.
+  QuantizeResult finish(Graph quantized, Record record, const StatisticsTable& statistics,
+                        const Samples& samples);
+
+ private:
+  void check(const Samples& samples);
+
+  std::filesystem::path source_;
+  std::filesystem::path output_;
+  const QuantizeOptions& options_;
+  Workbench bench_;
+  Model model_;
+  Target target_;
+  QuantizeResult result_;
+};
+
+}  // namespace octet::quant

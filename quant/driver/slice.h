@@ -1,0 +1,14 @@
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "runtime/graph/graph.h"
+
+namespace octet::quant {
+
+/// The part of a graph that computes `wanted` from the `known` values and the graph's inputs, with
+/// the same value ids. Its inputs are those of them that it reads.
+Graph slice(const Graph& graph, const std::set<ValueId>& known, std::vector<ValueId> wanted);
+
+}  // namespace octet::quant

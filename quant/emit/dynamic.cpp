@@ -1,0 +1,133 @@
+// Dynamic quantization, in the form that ONNX Runtime writes and every runtime therefore knows.
+
+#include "ops/passes/passes.h"
+#include "quant/correct/norm_spread.h"
+#include "quant/emit/qdq.h"
+#include "quant/emit/stored_weights.h"
+#include "runtime/fail.h"
+#include "runtime/graph/subgraphs.h"
+#include "runtime/tensor_values.h"
+
+namespace octet::quant {
+namespace {
+
+class DynamicWriter {
+ public:
+  DynamicWriter(Graph& graph, const Target& target, DynamicGraph& result)
+      : graph_(graph),
+        target_(target),
+        result_(result),
+        uses_(graph),
+        rewriter_(graph),
+        weights_(graph, rewriter_) {}
+
+  void write() {
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      try {
+        write_node(static_cast<NodeId>(i));
+      } catch (const Error& error) {
+        fail_within(describe(graph_, graph_.nodes[i]), error);
+      }
+    }
+    rewriter_.finish();
+    remove_dead_nodes(graph_);
+  }
+
+ private:
+  void write_node(NodeId id) {
+    Node node = graph_[id];
+    edit_bodies(node, [&](Graph& body) { DynamicWriter(body, target_, result_).write(); });
+    const std::string ignored = target_.settings(graph_, node).ignored;
+    const Rule rule = ignored.empty() ? target_.profile.rule(node) : Rule::Never;
+    const std::optional<Layer> layer = as_layer(graph_, uses_, id);
+    if (rule == Rule::Weights && has_weights_to_store(graph_, node)) {
+      weights_.keep_with_integer_weights(node, weight_format(graph_, node, target_));
+    } else if (rule == Rule::Always && layer && is_plain_product(node)) {
+      write_product(*layer, node);
+    } else {
+      if (is_layer(node)) {
+        result_.float_layers[label(graph_, node)] =
+            !ignored.empty()            ? ignored
+            : rule != Rule::Always      ? "the profile leaves it in float"
+            : layer && !node.is("Gemm") ? "a convolution needs calibration"
+                                        : "it is not a plain product with constant weights";
+      }
+      return rewriter_.keep(std::move(node));
+    }
+    ++result_.quantized_layers;
+  }
+
+  /// Convolutions stay in float: finding each one's range would cost what integers save.
+  static bool is_plain_product(const Node& node) {
+    if (node.input(0) == ValueId::None) return false;
+    return node.is("MatMul") ||
+           (node.is("Gemm") && node.attributes.integer("transA", 0) == 0 &&
+            node.attributes.real("alpha", 1) == 1 && node.attributes.real("beta", 1) == 1);
+  }
+
+  /// The codes, scale and zero point of a value divided by its spread. Its readers share them.
+  const std::vector<ValueId>& quantized(ValueId value, std::vector<float> spread) {
+    std::vector<ValueId>& outputs = quantized_[value];
+    if (outputs.empty()) {
+      if (!spread.empty()) {
+        for (float& factor : spread) factor = 1 / factor;
+        const ValueId factors =
+            rewriter_.constant(make_tensor({std::ssize(spread)}, spread), value, "_evener");
+        value = rewriter_.add("Mul", {value, factors}, value, "_even");
+      }
+      outputs = {rewriter_.value(value, "_quantized"), rewriter_.value(value, "_scale"),
+                 rewriter_.value(value, "_zero_point")};
+      rewriter_.add_into("DynamicQuantizeLinear", {value}, outputs);
+    }
+    return outputs;
+  }
+
+  void write_product(const Layer& layer, const Node& node) {
+    Matrix matrix = layer.matrix();
+    const std::vector<float> spread = norm_spread(graph_, uses_, node.input(0), matrix.columns);
+    for (size_t r = 0; r < matrix.rows; ++r) {
+      for (size_t c = 0; c < spread.size(); ++c) matrix.row(r)[c] *= spread[c];
+    }
+    const Shape shape{static_cast<int64_t>(matrix.columns), static_cast<int64_t>(matrix.rows)};
+    const RoundedWeights rounded =
+        round_to_nearest(matrix.to_tensor(shape, 1), 1, weight_format(graph_, node, target_));
+    const std::vector<ValueId>& input = quantized(node.input(0), spread);
+    const ValueId weights = node.input(1);
+    const ValueId result = node.output();
+
+    const ValueId weight_scales = weights_.scales(weights, rounded.scales);
+    const ValueId zero = rewriter_.constant(
+        {DataType::Int8, graph_.constant(weight_scales)->shape()}, weights, "_zero_point");
+    const ValueId codes = weights_.codes(weights, rounded.codes);
+    const ValueId sums = rewriter_.value(result, "_int32");
+    rewriter_.add_into("MatMulInteger", {input[0], codes, input[2], zero}, {sums}).name =
+        label(graph_, node);
+    const ValueId floats = rewriter_.add("Cast", {sums}, result, "_unscaled",
+                                         {{"to", static_cast<int64_t>(DataType::Float32)}});
+    const ValueId scales = rewriter_.add("Mul", {input[1], weight_scales}, result, "_scales");
+    if (node.input(2) == ValueId::None) {
+      rewriter_.add_into("Mul", {floats, scales}, {result});
+    } else {
+      const ValueId product = rewriter_.add("Mul", {floats, scales}, result, "_product");
+      rewriter_.add_into("Add", {product, node.input(2)}, {result});
+    }
+  }
+
+  Graph& graph_;
+  const Target& target_;
+  DynamicGraph& result_;
+  const Uses uses_;
+  Rewriter rewriter_;
+  WeightWriter weights_;
+  std::map<ValueId, std::vector<ValueId>> quantized_;
+};
+
+}  // namespace
+
+DynamicGraph write_dynamic(Graph graph, const Target& target) {
+  DynamicGraph result{std::move(graph)};
+  DynamicWriter(result.graph, target, result).write();
+  return result;
+}
+
+}  // namespace octet::quant

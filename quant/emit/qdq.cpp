@@ -1,0 +1,265 @@
+#include "quant/emit/qdq.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/passes/passes.h"
+#include "quant/emit/stored_weights.h"
+#include "runtime/fail.h"
+#include "runtime/graph/subgraphs.h"
+#include "runtime/tensor_values.h"
+
+namespace octet::quant {
+namespace {
+
+/// Half of int32, which leaves the other half to the sum of products.
+constexpr double kLargestBias = 1 << 30;
+
+int32_t bias_code(double steps) {
+  constexpr double kLimit = 1.5 * kLargestBias;
+  return static_cast<int32_t>(std::nearbyint(std::clamp(steps, -kLimit, kLimit)));
+}
+
+Tensor make_zero_point(DataType type, int32_t value) {
+  switch (type) {
+    case DataType::UInt8: return make_scalar(static_cast<uint8_t>(value));
+    case DataType::Int8: return make_scalar(static_cast<int8_t>(value));
+    case DataType::UInt16: return make_scalar(static_cast<uint16_t>(value));
+    default: return make_scalar(static_cast<int16_t>(value));
+  }
+}
+
+class QdqWriter {
+ public:
+  QdqWriter(Graph& graph, const StatisticsTable& statistics, const Target& target,
+            const Tuning& tuning)
+      : graph_(graph),
+        statistics_(statistics),
+        target_(target),
+        tuning_(tuning),
+        uses_(graph),
+        placement_(place_quantizers(graph, statistics, target)),
+        rewriter_(graph),
+        weights_(graph, rewriter_) {}
+
+  void write(bool outermost) {
+    for (const Quantizer& quantizer : placement_.quantizers) add_parameters(quantizer);
+    for (const ValueId input : graph_.inputs) quantize(input);
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      try {
+        write_node(static_cast<NodeId>(i));
+      } catch (const Error& error) {
+        fail_within(describe(graph_, graph_.nodes[i]), error);
+      }
+    }
+    rewriter_.finish();
+    if (outermost) dequantize_outputs();
+    remove_dead_nodes(graph_);
+  }
+
+ private:
+  struct Parameters {
+    float scale_value;
+    ValueId scale;
+    ValueId zero_point;
+    ValueId dequantized = ValueId::None;
+  };
+
+  void add_parameters(const Quantizer& quantizer) {
+    const Profile& profile = target_.profile;
+    const Encoding encoding =
+        encode_range(quantizer_range(graph_, quantizer, statistics_, tuning_, profile), profile);
+    const ValueId base = quantizer.values[0];
+    const Tensor zero_point = make_zero_point(profile.activation_type, encoding.zero_point);
+    const Parameters parameters{encoding.scale,
+                                rewriter_.constant(make_scalar(encoding.scale), base, "_scale"),
+                                rewriter_.constant(zero_point, base, "_zero_point")};
+    for (const ValueId value : quantizer.values) parameters_.emplace(value, parameters);
+  }
+
+  ValueId convert(const char* type, ValueId input, ValueId base, const char* suffix) {
+    const Parameters& parameters = parameters_.at(base);
+    const ValueId output = rewriter_.value(base, suffix);
+    Node& node =
+        rewriter_.add_into(type, {input, parameters.scale, parameters.zero_point}, {output});
+    if (element_size(target_.profile.activation_type) == 2) node.opset = kFirst16BitOpset;
+    return output;
+  }
+
+  void quantize(ValueId value) {
+    if (!parameters_.contains(value)) return;
+    const ValueId codes = convert("QuantizeLinear", value, value, "_quantized");
+    parameters_.at(value).dequantized = convert("DequantizeLinear", codes, value, "_dequantized");
+  }
+
+  void write_node(NodeId id) {
+    Node node = graph_[id];
+    for (ValueId& input : node.inputs) {
+      if (placement_.reads.contains({id, input})) input = parameters_.at(input).dequantized;
+    }
+    if (const auto bias = float_biases_.find(id); bias != float_biases_.end()) {
+      node.inputs[bias->second.first] = bias->second.second;
+    }
+    edit_bodies(node, [&](Graph& body) {
+      QdqWriter(body, statistics_, target_, {tuning_.ranges}).write(false);
+    });
+    const bool quantized =
+        std::binary_search(placement_.layers.begin(), placement_.layers.end(), id);
+    if (quantized && !is_layer(node)) {
+      weights_.keep_with_integer_weights(node, weight_format(graph_, node, target_));
+    } else {
+      const std::optional<Layer> layer = as_layer(graph_, uses_, id);
+      if (quantized && layer) write_weights(*layer, node);
+      rewriter_.keep(std::move(node));
+    }
+    for (const ValueId output : graph_[id].outputs) quantize(output);
+  }
+
+  /// The tuned weights if there are any, unless the bias would overflow in their scales.
+  RoundedWeights round_weights(const Layer& layer, std::span<const float> least_scales) const {
+    if (const auto tuned = tuning_.weights.find(layer.node); tuned != tuning_.weights.end()) {
+      RoundedWeights rounded = tuned->second;
+      if (widen_idle_channels(layer, least_scales, rounded)) return rounded;
+    }
+    return round_to_nearest(layer.weights, layer.weight_axis,
+                            weight_format(graph_, graph_[layer.node], target_), least_scales);
+  }
+
+  /// Rounds again just the channels whose scale is too small. False if they have no scale apart.
+  static bool widen_idle_channels(const Layer& layer, std::span<const float> least_scales,
+                                  RoundedWeights& rounded) {
+    const AxisSplit split(layer.weights.shape(), layer.weight_axis);
+    bool shared = true;
+    for (size_t c = 0; c < least_scales.size(); ++c) {
+      if (rounded.scale(c) >= least_scales[c]) continue;
+      if (rounded.scales.size() == 1) return false;
+      if (std::exchange(shared, false)) rounded.codes = rounded.codes.clone();
+      const float ratio = rounded.scales[c] / least_scales[c];
+      rounded.scales[c] = least_scales[c];
+      for (size_t o = 0; o < split.outer; ++o) {
+        for (int8_t& code :
+             rounded.codes.values<int8_t>().subspan(split.offset(o, c), split.inner)) {
+          code = static_cast<int8_t>(std::nearbyint(static_cast<float>(code) * ratio));
+        }
+      }
+    }
+    return true;
+  }
+
+  void write_weights(const Layer& layer, Node& node) {
+    std::vector<float> bias = layer.bias(graph_);
+    const bool integer_bias =
+        target_.profile.integer_bias && layer.bias_node == layer.node &&
+        std::all_of(bias.begin(), bias.end(), [](float b) { return std::isfinite(b); });
+    const float input_scale = parameters_.at(graph_[layer.node].input(0)).scale_value;
+    std::vector<float> least_scales;
+    for (size_t c = 0; integer_bias && c < bias.size(); ++c) {
+      least_scales.push_back(static_cast<float>(std::abs(bias[c]) / (kLargestBias * input_scale)));
+    }
+    const RoundedWeights rounded = round_weights(layer, least_scales);
+    const ValueId weights = node.inputs[1];
+    node.inputs[1] = weights_.dequantize(weights, weights_.codes(weights, rounded.codes),
+                                         DataType::Int8, rounded.scales, layer.weight_axis);
+    if (bias.empty()) return;
+
+    for (size_t c = 0; c < rounded.bias_shift.size(); ++c) bias[c] += rounded.bias_shift[c];
+    const ValueId source = graph_[layer.bias_node].input(layer.bias_input);
+    const ValueId written =
+        integer_bias ? write_integer_bias(source, bias, input_scale, rounded.scales)
+                     : rewriter_.constant(make_tensor({std::ssize(bias)}, bias), source, "");
+    if (layer.bias_node == layer.node) {
+      node.inputs[layer.bias_input] = written;
+    } else {
+      float_biases_[layer.bias_node] = {layer.bias_input, written};
+    }
+  }
+
+  ValueId write_integer_bias(ValueId source, const std::vector<float>& bias, float input_scale,
+                             std::vector<float> scales) {
+    for (float& scale : scales) scale *= input_scale;
+    std::vector<int32_t> codes(bias.size());
+    for (size_t c = 0; c < bias.size(); ++c) {
+      codes[c] = bias_code(double{bias[c]} / scales[scales.size() == 1 ? 0 : c]);
+    }
+    const ValueId stored =
+        rewriter_.constant(make_tensor({std::ssize(codes)}, codes), source, "_quantized");
+    return weights_.dequantize(source, stored, DataType::Int32, scales, 0);
+  }
+
+  /// The dequantized value takes over the output's name and declaration.
+  void dequantize_outputs() {
+    std::set<ValueId> moved;
+    for (ValueId& output : graph_.outputs) {
+      if (!placement_.forced.contains(output)) continue;
+      const ValueId dequantized = parameters_.at(output).dequantized;
+      if (moved.insert(output).second) {
+        graph_[dequantized] = std::exchange(graph_[output], {});
+        graph_[output].name = graph_[dequantized].name + "_float";
+      }
+      output = dequantized;
+    }
+  }
+
+  Graph& graph_;
+  const StatisticsTable& statistics_;
+  const Target& target_;
+  const Tuning& tuning_;
+  const Uses uses_;
+  const Placement placement_;
+  Rewriter rewriter_;
+  WeightWriter weights_;
+  std::map<ValueId, Parameters> parameters_;
+  /// For the Add after a MatMul: which input to replace, and with what.
+  std::map<NodeId, std::pair<size_t, ValueId>> float_biases_;
+};
+
+}  // namespace
+
+Range quantizer_range(const Graph& graph, const Quantizer& quantizer,
+                      const StatisticsTable& statistics, const Tuning& tuning,
+                      const Profile& profile) {
+  if (quantizer.fixed) return *quantizer.fixed;
+  TensorStatistics all;
+  Range chosen;
+  for (const ValueId value : quantizer.measured) {
+    if (const auto given = tuning.chosen.find(graph[value].name); given != tuning.chosen.end()) {
+      chosen.include(given->second);
+    } else {
+      all.merge(*statistics.find(graph[value].name));
+    }
+  }
+  chosen.include(choose_range(all, tuning.ranges, profile));
+  const Range useful = quantizer.useful.value_or(chosen);
+  return {std::max(chosen.low, std::min(useful.low, 0.0f)),
+          std::min(chosen.high, std::max(useful.high, 0.0f))};
+}
+
+WeightFormat weight_format(const Graph& graph, const Node& node, const Target& target) {
+  return {target.profile.weight_bits,
+          target.settings(graph, node).per_channel.value_or(target.profile.per_channel)};
+}
+
+Graph write_qdq(Graph graph, const StatisticsTable& statistics, const Target& target,
+                const Tuning& tuning) {
+  QdqWriter(graph, statistics, target, tuning).write(true);
+  return graph;
+}
+
+void shift_bias(Graph& graph, NodeId node, size_t input, std::span<const float> shift) {
+  const ValueId bias = graph[node].input(input);
+  if (graph.constant(bias)) {
+    Tensor& values = graph[bias].constant = graph[bias].constant.clone();
+    for (size_t c = 0; c < shift.size(); ++c) values.values<float>()[c] += shift[c];
+    return;
+  }
+  const Node& dequantize = graph[Uses(graph).producer(bias)];
+  const std::vector<float> scales = to_floats(*graph.constant(dequantize.input(1)));
+  Tensor& stored = graph[dequantize.input(0)].constant;
+  stored = stored.clone();
+  const std::span<int32_t> codes = stored.values<int32_t>();
+  for (size_t c = 0; c < shift.size(); ++c) {
+    codes[c] = bias_code(codes[c] + double{shift[c]} / scales[scales.size() == 1 ? 0 : c]);
+  }
+}
+
+}  // namespace octet::quant

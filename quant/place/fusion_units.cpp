@@ -1,0 +1,194 @@
+#include "quant/place/fusion_units.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "quant/common/layer.h"
+#include "runtime/tensor_values.h"
+
+namespace octet::quant {
+namespace {
+
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> types) {
+  return std::any_of(types.begin(), types.end(), [&](auto type) { return node.is(type); });
+}
+
+bool is_arithmetic(const Node& node) { return is_one_of(node, {"Add", "Sub", "Mul", "Div"}); }
+
+bool is_elementwise(const Node& node) {
+  return is_arithmetic(node) ||
+         is_one_of(node, {"Abs", "Clip", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish",
+                          "LeakyRelu", "Mish", "Neg", "Pow", "PRelu", "Relu", "Selu", "Sigmoid",
+                          "Softplus", "Swish", "Tanh"});
+}
+
+template <typename T>
+bool contains(const std::vector<T>& list, T item) {
+  return std::find(list.begin(), list.end(), item) != list.end();
+}
+
+class UnitFinder {
+ public:
+  UnitFinder(const Graph& graph, const Uses& uses, const Profile& profile)
+      : graph_(graph), uses_(uses), profile_(profile), taken_(graph.nodes.size()) {}
+
+  std::vector<Unit> find() {
+    std::vector<Unit> units;
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      if (taken_[i]) continue;
+      Unit& unit = units.emplace_back(unit_at(static_cast<NodeId>(i)));
+      for (const NodeId node : unit.nodes) taken_[index_of(node)] = true;
+      unit.outputs = graph_[unit.nodes.back()].outputs;
+      std::erase(unit.outputs, ValueId::None);
+    }
+    return units;
+  }
+
+ private:
+  std::vector<ValueId> variable_inputs(const Node& node, size_t count) const {
+    std::vector<ValueId> inputs;
+    for (size_t i = 0; i < count; ++i) {
+      const ValueId input = node.input(i);
+      if (input != ValueId::None && !graph_.constant(input) && !contains(inputs, input)) {
+        inputs.push_back(input);
+      }
+    }
+    return inputs;
+  }
+  std::vector<ValueId> variable_inputs(const Node& node) const {
+    return variable_inputs(node, node.inputs.size());
+  }
+
+  Unit unit_at(NodeId head) const {
+    const Node& node = graph_[head];
+    Unit unit{{head}, variable_inputs(node, data_input_count(node)), {}};
+    const Rule rule = profile_.rule(node);
+    if (rule == Rule::Never || rule == Rule::SharedScale || node.outputs.size() != 1) return unit;
+    if (is_layer(node)) {
+      while (extend_layer(unit.nodes)) continue;
+    } else if (is_elementwise(node) && variable_inputs(node).size() == 1 && !unit.inputs.empty()) {
+      unit.nodes = function_of(unit.inputs[0], head);
+    } else if (const NodeId next = uses_.sole_consumer(node.output());
+               next != NodeId::None && is_clamp(graph_, graph_[next]) && fuses(graph_[next])) {
+      unit.nodes.push_back(next);
+    }
+    return unit;
+  }
+
+  bool fuses(const Node& node) const {
+    if (!node.domain.empty() || node.outputs.size() != 1) return false;
+    if (variable_inputs(node).size() != 1) return false;
+    return profile_.fused.contains(is_arithmetic(node) ? "ScaleShift" : node.op_type);
+  }
+
+  bool extend_layer(std::vector<NodeId>& nodes) const {
+    const ValueId value = graph_[nodes.back()].output();
+    const std::span<const NodeId> readers = uses_.consumers(value);
+    if (uses_.exposed(value) || readers.empty()) return false;
+    if (readers.size() == 1) {
+      if (!fuses(graph_[readers[0]])) return false;
+      nodes.push_back(readers[0]);
+      return true;
+    }
+    // Swish, hard-swish and GELU, written out, all read their input twice: x * f(x).
+    if (!profile_.fused.contains("Swish") || !is_function_node(readers[0], {value})) return false;
+    const std::vector<NodeId> gated = function_of(value, readers[0]);
+    if (!std::all_of(readers.begin(), readers.end(),
+                     [&](NodeId n) { return contains(gated, n); })) {
+      return false;
+    }
+    nodes.insert(nodes.end(), gated.begin(), gated.end());
+    return true;
+  }
+
+  bool is_function_node(NodeId id, const std::vector<ValueId>& known) const {
+    const std::vector<ValueId> inputs = variable_inputs(graph_[id]);
+    return !taken_[index_of(id)] && is_elementwise(graph_[id]) &&
+           std::all_of(inputs.begin(), inputs.end(), [&](ValueId v) { return contains(known, v); });
+  }
+
+  /// The longest run of elementwise nodes, starting at `first`, that depends on `source` alone and
+  /// shows the rest of the graph only its last value.
+  std::vector<NodeId> function_of(ValueId source, NodeId first) const {
+    constexpr size_t kLongest = 16;
+    std::vector<NodeId> nodes{first};
+    std::vector<ValueId> known{source, graph_[first].output()};
+    size_t closed = 1;
+    while (nodes.size() < kLongest) {
+      const NodeId next = next_function_node(nodes, known);
+      if (next == NodeId::None) break;
+      nodes.push_back(next);
+      known.push_back(graph_[next].output());
+      if (is_closed(nodes)) closed = nodes.size();
+    }
+    nodes.resize(closed);
+    return nodes;
+  }
+
+  NodeId next_function_node(const std::vector<NodeId>& nodes,
+                            const std::vector<ValueId>& known) const {
+    NodeId next = NodeId::None;
+    for (const ValueId value : known) {
+      for (const NodeId reader : uses_.consumers(value)) {
+        if (reader <= nodes.back() || (next != NodeId::None && reader >= next)) continue;
+        if (is_function_node(reader, known)) next = reader;
+      }
+    }
+    return next;
+  }
+
+  bool is_closed(const std::vector<NodeId>& nodes) const {
+    return std::all_of(nodes.begin(), nodes.end() - 1, [&](NodeId node) {
+      const ValueId value = graph_[node].output();
+      const std::span<const NodeId> readers = uses_.consumers(value);
+      return !uses_.exposed(value) && std::all_of(readers.begin(), readers.end(),
+                                                  [&](NodeId n) { return contains(nodes, n); });
+    });
+  }
+
+  const Graph& graph_;
+  const Uses& uses_;
+  const Profile& profile_;
+  std::vector<bool> taken_;
+};
+
+}  // namespace
+
+std::vector<Unit> find_units(const Graph& graph, const Uses& uses, const Profile& profile) {
+  return UnitFinder(graph, uses, profile).find();
+}
+
+bool is_clamp(const Graph& graph, const Node& node) {
+  const auto fixed = [&](size_t i) {
+    const Tensor* limit = graph.constant(node.input(i));
+    return node.input(i) == ValueId::None || (limit && limit->size() == 1);
+  };
+  return node.is("Relu") || (node.is("Clip") && fixed(1) && fixed(2));
+}
+
+std::pair<float, float> clamp_limits(const Graph& graph, const Node& node) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  if (node.is("Relu")) return {0, kInfinity};
+  const auto limit = [&](size_t input, std::string_view attribute, float fallback) {
+    const Tensor* tensor = graph.constant(node.input(input));
+    return tensor ? static_cast<float>(number_at(*tensor))
+                  : node.attributes.real(attribute, fallback);
+  };
+  return {limit(1, "min", -kInfinity), limit(2, "max", kInfinity)};
+}
+
+bool is_linear(const Graph& graph, const Unit& unit) {
+  return std::all_of(unit.nodes.begin() + 1, unit.nodes.end(), [&](NodeId id) {
+    const Node& node = graph[id];
+    return node.is("BatchNormalization") ||
+           (is_arithmetic(node) &&
+            (graph.constant(node.input(1)) || (graph.constant(node.input(0)) && !node.is("Div"))));
+  });
+}
+
+size_t data_input_count(const Node& node) {
+  if (is_one_of(node, {"Concat", "Max", "Mean", "Min", "Sum"})) return node.inputs.size();
+  return std::min<size_t>(node.inputs.size(), is_layer(node) || is_arithmetic(node) ? 2 : 1);
+}
+
+}  // namespace octet::quant

@@ -1,0 +1,158 @@
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <octet_onnx.pb.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "runtime/fail.h"
+#include "runtime/formats/onnx/graph_reader.h"
+#include "runtime/formats/onnx_file.h"
+#include "runtime/memory_budget.h"
+#include "runtime/platform/input_file.h"
+
+namespace octet {
+namespace {
+
+// Enough of a file to tell what it is.
+constexpr size_t kSignatureBytes = 64;
+// Stays in the second-level cache between the kernel's copy and protobuf's.
+constexpr int kStreamBlockBytes = 128 << 10;
+
+class DescriptorStream : public google::protobuf::io::CopyingInputStream {
+ public:
+  explicit DescriptorStream(int descriptor) : descriptor_(descriptor) {}
+
+  int Read(void* buffer, int size) override {
+    ssize_t count = 0;
+    do {
+      count = ::read(descriptor_, buffer, size);
+    } while (count < 0 && errno == EINTR);
+    return static_cast<int>(count);
+  }
+
+ private:
+  int descriptor_;
+};
+
+// What people pass in place of a model, by its first bytes; empty if it is none of those.
+std::string_view identify(std::string_view start) {
+  const auto has_at = [&](size_t offset, std::string_view text) {
+    return start.size() > offset && start.substr(offset).starts_with(text);
+  };
+  if (start.empty()) return "an empty file";
+  if (has_at(0, "version https://git-lfs")) {
+    return "a Git LFS pointer (fetch the model with `git lfs pull`)";
+  }
+  if (has_at(0, "PK\x03\x04")) return "a zip archive, such as a PyTorch checkpoint";
+  if (start[0] == '\x80' && start.size() > 1 && start[1] >= 2 && start[1] <= 5) {
+    return "a Python pickle, such as a PyTorch checkpoint";
+  }
+  if (has_at(0, "\x1f\x8b")) return "a gzip archive";
+  if (has_at(0, "\x89HDF")) return "an HDF5 file, such as a Keras model";
+  if (has_at(0, "\x89PNG") || has_at(0, "\xff\xd8\xff")) return "an image";
+  if (has_at(0, "\x93NUMPY")) return "a NumPy array";
+  if (has_at(0, "GGUF")) return "a GGUF file";
+  if (has_at(4, "TFL3")) return "a TensorFlow Lite model";
+  if (has_at(4, "ORTM")) return "a model in ONNX Runtime's own format";
+  if (has_at(8, "{\"")) return "a safetensors file, which holds weights but no graph";
+  const size_t text = start.find_first_not_of("\xef\xbb\xbf \t\r\n");
+  if (has_at(text, "<")) return "an HTML or XML page (a download may have failed)";
+  if (has_at(text, "{")) return "JSON text";
+  return {};
+}
+
+[[noreturn]] void refuse_bytes(std::string_view start, uint64_t size) {
+  if (const std::string_view kind = identify(start); !kind.empty()) {
+    fail(ErrorCode::InvalidModel, "this is {}, not an ONNX model", kind);
+  }
+  if (size > kMaxMessageBytes) {
+    fail(ErrorCode::InvalidModel, "an ONNX file cannot pass 2 GB; larger models use external data");
+  }
+  fail(ErrorCode::InvalidModel,
+       "this is not an ONNX model, or it is truncated or corrupt, or it nests over {} subgraphs",
+       kHighestNestingLimit);
+}
+
+// Each subgraph is three messages deep, and protobuf stops at 100 unless it is told otherwise.
+bool parse(google::protobuf::io::ZeroCopyInputStream& stream, uint64_t size,
+           proto::ModelProto& message) {
+  if (size > kMaxMessageBytes) return false;
+  require_memory(size);
+  google::protobuf::io::CodedInputStream coded(&stream);
+  coded.SetRecursionLimit(3 * kHighestNestingLimit + 100);
+  return message.ParseFromCodedStream(&coded) && coded.ConsumedEntireMessage() &&
+         message.has_graph();
+}
+
+Model read_model(proto::ModelProto& message, TensorReader& tensors, const ReadLimits& limits) {
+  if (limits.max_nesting < 0 || limits.max_nesting > kHighestNestingLimit) {
+    fail(ErrorCode::InvalidArgument, "max_nesting must be from 0 to {}, not {}",
+         kHighestNestingLimit, limits.max_nesting);
+  }
+  Model model;
+  model.ir_version = message.ir_version();
+  model.model_version = message.model_version();
+  model.producer = message.producer_name();
+  model.domain = message.domain();
+  model.description = message.doc_string();
+  for (const proto::StringStringEntryProto& entry : message.metadata_props()) {
+    model.metadata[entry.key()] = entry.value();
+  }
+  read_graph(message, tensors, limits, model);
+  return model;
+}
+
+Model read_file(const std::filesystem::path& path, TensorReader& tensors,
+                const ReadLimits& limits) {
+  const InputFile file(path);
+  try {
+    DescriptorStream source(file.descriptor());
+    google::protobuf::io::CopyingInputStreamAdaptor stream(&source, kStreamBlockBytes);
+    proto::ModelProto message;
+    if (!parse(stream, file.size(), message)) {
+      refuse_bytes(file.read(0, std::min<uint64_t>(file.size(), kSignatureBytes)), file.size());
+    }
+    return read_model(message, tensors, limits);
+  } catch (const Error& error) {
+    fail_within(path.string(), error);
+  }
+}
+
+}  // namespace
+
+Model load_model(const std::filesystem::path& path, const ReadLimits& limits) {
+  TensorReader tensors(path);
+  return read_file(path, tensors, limits);
+}
+
+Model load_source_model(const std::filesystem::path& path, const std::filesystem::path& output,
+                        const ReadLimits& limits) {
+  const auto require_distinct = [&](const std::filesystem::path& file, std::string_view role) {
+    if (std::error_code missing; std::filesystem::equivalent(file, output, missing)) {
+      fail(ErrorCode::InvalidArgument, "the output {} {}; choose another name", output.string(),
+           role);
+    }
+  };
+  require_distinct(path, "is the source model");
+  TensorReader tensors(path);
+  Model model = read_file(path, tensors, limits);
+  for (const std::filesystem::path& file : tensors.files())
+    require_distinct(file, "holds the weights of the source model");
+  return model;
+}
+
+Model parse_model(std::span<const std::byte> bytes, const ReadLimits& limits) {
+  google::protobuf::io::ArrayInputStream stream(
+      bytes.data(), static_cast<int>(std::min(bytes.size(), kMaxMessageBytes)));
+  proto::ModelProto message;
+  if (!parse(stream, bytes.size(), message)) {
+    const auto* text = reinterpret_cast<const char*>(bytes.data());
+    refuse_bytes({text, std::min(bytes.size(), kSignatureBytes)}, bytes.size());
+  }
+  TensorReader tensors(std::nullopt);
+  return read_model(message, tensors, limits);
+}
+
+}  // namespace octet

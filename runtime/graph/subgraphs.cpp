@@ -1,0 +1,38 @@
+#include "runtime/graph/subgraphs.h"
+
+namespace octet::quant {
+
+using Body = std::shared_ptr<const Graph>;
+
+void visit_graphs(const Graph& graph, const std::function<void(const Graph&)>& visit) {
+  visit(graph);
+  for (const Node& node : graph.nodes) {
+    for (const auto& [name, attribute] : node.attributes.entries()) {
+      if (const Body* body = std::get_if<Body>(&attribute)) visit_graphs(**body, visit);
+    }
+  }
+}
+
+void edit_bodies(Node& node, const std::function<void(Graph&)>& edit) {
+  for (const auto& [name, attribute] : node.attributes.entries()) {
+    if (const Body* body = std::get_if<Body>(&attribute)) {
+      const auto copy = std::make_shared<Graph>(**body);
+      edit(*copy);
+      node.attributes.set(name, Body(copy));
+    }
+  }
+}
+
+void edit_graphs(Graph& graph, const std::function<void(Graph&)>& edit) {
+  edit(graph);
+  for (Node& node : graph.nodes) edit_bodies(node, [&](Graph& body) { edit_graphs(body, edit); });
+}
+
+std::string node_key(const Graph& graph, const Node& node) {
+  for (const ValueId output : node.outputs) {
+    if (output != ValueId::None) return graph[output].name;
+  }
+  return {};
+}
+
+}  // namespace octet::quant
