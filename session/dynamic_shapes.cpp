@@ -25,8 +25,8 @@ bool is_heavy(const Node& node) {
 
 }  // namespace
 
-std::vector<Binding> classify_bindings(const Graph& graph) {
-  std::vector<Binding> bindings;
+std::vector<ShapeSource> classify_shape_sources(const Graph& graph) {
+  std::vector<ShapeSource> sources;
   std::vector<bool> late(graph.values.size());
   const auto is_late = [&](ValueId value) {
     return value != ValueId::None && late[index_of(value)];
@@ -35,28 +35,29 @@ std::vector<Binding> classify_bindings(const Graph& graph) {
     return value != ValueId::None && !graph[value].shape;
   };
   for (const Node& node : graph.nodes) {
-    Binding binding = Binding::Static;
+    ShapeSource source = ShapeSource::Static;
     if (std::any_of(node.inputs.begin(), node.inputs.end(), is_late)) {
-      binding = Binding::Downstream;
+      source = ShapeSource::Downstream;
     } else if (has_subgraph(node) ||
                std::any_of(node.outputs.begin(), node.outputs.end(), lacks_shape)) {
-      binding = Binding::Dynamic;
+      source = ShapeSource::Dynamic;
     }
     for (const ValueId output : node.outputs) {
-      if (output != ValueId::None) late[index_of(output)] = binding != Binding::Static;
+      if (output != ValueId::None) late[index_of(output)] = source != ShapeSource::Static;
     }
-    bindings.push_back(binding);
+    sources.push_back(source);
   }
-  return bindings;
+  return sources;
 }
 
-std::optional<Graph> extract_heavy_tail(const Graph& graph, const std::vector<Binding>& bindings) {
+std::optional<Graph> extract_heavy_tail(const Graph& graph,
+                                        const std::vector<ShapeSource>& sources) {
   const auto downstream = [&](NodeId node) {
-    return node != NodeId::None && bindings[index_of(node)] == Binding::Downstream;
+    return node != NodeId::None && sources[index_of(node)] == ShapeSource::Downstream;
   };
   bool heavy = false;
-  for (size_t i = 0; i < bindings.size(); ++i) {
-    heavy |= bindings[i] == Binding::Downstream && is_heavy(graph.nodes[i]);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    heavy |= sources[i] == ShapeSource::Downstream && is_heavy(graph.nodes[i]);
   }
   if (!heavy) return std::nullopt;
 
@@ -78,8 +79,8 @@ std::optional<Graph> extract_heavy_tail(const Graph& graph, const std::vector<Bi
       tail.inputs.push_back(value);
     }
   };
-  for (size_t i = 0; i < bindings.size(); ++i) {
-    if (bindings[i] != Binding::Downstream) continue;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (sources[i] != ShapeSource::Downstream) continue;
     for (const ValueId input : graph.nodes[i].inputs) import(import, input);
     tail.nodes.push_back(graph.nodes[i]);
   }

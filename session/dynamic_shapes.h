@@ -9,17 +9,18 @@
 
 namespace octet {
 
-enum class Binding {
+enum class ShapeSource {
   Static,      ///< Every shape is known when the plan is made.
   Dynamic,     ///< The inputs' shapes are known, and the outputs' are not.
   Downstream,  ///< Some input comes from a node that is not static.
 };
 
 /// One entry for each node.
-std::vector<Binding> classify_bindings(const Graph& graph);
+std::vector<ShapeSource> classify_shape_sources(const Graph& graph);
 
 /// The `Downstream` nodes as a graph with the same value ids, if they do enough arithmetic to
 /// repay planning them for each new shape.
-std::optional<Graph> extract_heavy_tail(const Graph& graph, const std::vector<Binding>& bindings);
+std::optional<Graph> extract_heavy_tail(const Graph& graph,
+                                        const std::vector<ShapeSource>& sources);
 
 }  // namespace octet

@@ -21,7 +21,7 @@ class Partitioner final : public ClaimContext {
       : graph_(graph),
         environment_(environment),
         uses_(graph),
-        bindings_(classify_bindings(graph)),
+        shape_sources_(classify_shape_sources(graph)),
         values_(graph.values.size()),
         claimed_(graph.nodes.size()),
         scheduled_(graph.nodes.size()) {
@@ -31,8 +31,10 @@ class Partitioner final : public ClaimContext {
 
   std::vector<Step> run(bool may_defer, bool observe_inputs) {
     std::optional<Graph> tail;
-    if (may_defer && optimizing()) tail = extract_heavy_tail(graph_, bindings_);
-    const auto deferred = [&](size_t i) { return tail && bindings_[i] == Binding::Downstream; };
+    if (may_defer && optimizing()) tail = extract_heavy_tail(graph_, shape_sources_);
+    const auto deferred = [&](size_t i) {
+      return tail && shape_sources_[i] == ShapeSource::Downstream;
+    };
 
     if (observe_inputs) {
       for (const ValueId input : graph_.inputs) ask_observer(input);
@@ -89,7 +91,7 @@ class Partitioner final : public ClaimContext {
   };
 
   bool is_offerable(NodeId id) const {
-    if (bindings_[index_of(id)] != Binding::Static) return false;
+    if (shape_sources_[index_of(id)] != ShapeSource::Static) return false;
     // Empty constants are how exporters omit an input, as with Resize's `roi`.
     const bool resize = graph_[id].is("Resize");
     const auto empty = [&](ValueId value) {
@@ -121,7 +123,8 @@ class Partitioner final : public ClaimContext {
     const auto fixed = [&](ValueId value) {
       return value == ValueId::None || graph_.constant(value) || values_[index_of(value)].derived;
     };
-    if (bindings_[index_of(id)] != Binding::Static || find_op(node)->kind == OpKind::Random ||
+    if (shape_sources_[index_of(id)] != ShapeSource::Static ||
+        find_op(node)->kind == OpKind::Random ||
         !std::all_of(node.inputs.begin(), node.inputs.end(), fixed)) {
       return false;
     }
@@ -157,7 +160,7 @@ class Partitioner final : public ClaimContext {
     const Node& node = graph_[id];
     Step step;
     step.info.provider = "reference";
-    if (bindings_[index_of(id)] != Binding::Static) {
+    if (shape_sources_[index_of(id)] != ShapeSource::Static) {
       step.kind = Step::Kind::Dynamic;
       step.node = node;
       step.node.name = label(graph_, node);
@@ -312,7 +315,7 @@ class Partitioner final : public ClaimContext {
   Graph& graph_;
   Environment& environment_;
   Uses uses_;
-  std::vector<Binding> bindings_;
+  std::vector<ShapeSource> shape_sources_;
   std::vector<ValueState> values_;
   std::vector<bool> offerable_;  ///< Found once: a wide Concat is asked about by all its producers.
   std::vector<bool> claimed_;

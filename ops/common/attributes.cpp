@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/common/checks.h"
+#include "ops/common/shapes.h"
 
 namespace octet {
 namespace {

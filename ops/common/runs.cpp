@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/shapes.h"
 
 namespace octet {
 namespace {

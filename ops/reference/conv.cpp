@@ -4,6 +4,7 @@
 
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/shapes.h"
 #include "ops/params/window.h"
 
 namespace octet {

@@ -5,6 +5,7 @@
 #include "ops/common/attributes.h"
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/shapes.h"
 
 namespace octet {
 namespace {

@@ -8,6 +8,7 @@
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
 #include "ops/common/runs.h"
+#include "ops/common/shapes.h"
 
 namespace octet {
 namespace {

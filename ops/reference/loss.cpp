@@ -6,6 +6,7 @@
 #include "ops/common/attributes.h"
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/shapes.h"
 
 namespace octet {
 namespace {

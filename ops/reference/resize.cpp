@@ -9,6 +9,7 @@
 #include "ops/common/attributes.h"
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/shapes.h"
 #include "runtime/tensor_values.h"
 
 namespace octet {

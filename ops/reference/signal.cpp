@@ -8,6 +8,7 @@
 
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/shapes.h"
 #include "runtime/tensor_values.h"
 
 namespace octet {

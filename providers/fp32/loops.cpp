@@ -2,6 +2,7 @@
 
 #include <utility>
 
+
 namespace octet::fp32 {
 namespace {
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ops/common/checks.h"
+#include "ops/common/shapes.h"
 #include "ops/op.h"
 #include "providers/int8/affine.h"
 #include "providers/int8/offers.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/common/checks.h"
+#include "ops/common/shapes.h"
 #include "ops/params/window.h"
 #include "providers/int8/offers.h"
 #include "providers/int8/tables.h"

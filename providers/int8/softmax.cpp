@@ -1,6 +1,7 @@
 // Softmax along the last axis, between bytes and bytes.
 
 #include "ops/common/checks.h"
+#include "ops/common/shapes.h"
 #include "providers/int8/offers.h"
 #include "runtime/aligned.h"
 

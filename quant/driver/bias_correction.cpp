@@ -72,8 +72,8 @@ class ChannelMeans {
 class Frontier {
  public:
   /// The graph's constants may change between calls, downstream of what has been run.
-  Frontier(const Graph& graph, std::span<const Tensors> items, const Workbench& bench)
-      : graph_(graph), uses_(graph), bench_(bench), items_(items.size()) {
+  Frontier(const Graph& graph, std::span<const Tensors> items, const EngineFactory& engines)
+      : graph_(graph), uses_(graph), engines_(engines), items_(items.size()) {
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
       for (const Tensors& item : items) kept_[graph.inputs[i]].push_back(item[i]);
     }
@@ -85,7 +85,7 @@ class Frontier {
     const std::vector<ValueId> leaving = values_to_keep(part, value);
     part.outputs.insert(part.outputs.end(), leaving.begin(), leaving.end());
     for (const ValueId input : part.inputs) part[input].type = kept_.at(input)[0].type();
-    const Engine engine = bench_.engine(part);
+    const Engine engine = engines_.engine(part);
     for (size_t i = 0; i < items_; ++i) {
       Tensors inputs;
       for (const ValueId input : part.inputs) inputs.push_back(kept_.at(input)[i]);
@@ -122,7 +122,7 @@ class Frontier {
 
   const Graph& graph_;
   const Uses uses_;
-  const Workbench& bench_;
+  const EngineFactory& engines_;
   size_t items_;
   std::map<ValueId, Tensors> kept_;  ///< One tensor for each item.
 };
@@ -130,7 +130,7 @@ class Frontier {
 }  // namespace
 
 Graph correct_biases(const Graph& reference, Graph quantized, std::span<const NodeId> layers,
-                     std::span<const Tensors> items, const Workbench& bench) {
+                     std::span<const Tensors> items, const EngineFactory& engines) {
   const Uses uses(reference);
   std::vector<Layer> biased;
   std::map<std::string, ChannelMeans> expected;
@@ -141,19 +141,19 @@ Graph correct_biases(const Graph& reference, Graph quantized, std::span<const No
     biased.push_back(*layer);
     expected.emplace(reference[output_of(*layer)].name, *layer);
   }
-  bench.watch("measuring biases", reference, items,
-              {[&](const std::string& value) { return expected.contains(value); },
-               [&](const std::string& value, const Tensor& t) { expected.at(value).add(t); }});
+  engines.watch("measuring biases", reference, items,
+                {[&](const std::string& value) { return expected.contains(value); },
+                 [&](const std::string& value, const Tensor& t) { expected.at(value).add(t); }});
 
   const Uses quantized_uses(quantized);
-  Frontier frontier(quantized, items, bench);
+  Frontier frontier(quantized, items, engines);
   for (size_t i = 0; i < biased.size(); ++i) {
     const ValueId output = output_of(biased[i]);
     ChannelMeans actual(biased[i]);
     frontier.advance(output, actual);
     shift_bias(quantized, quantized_uses.producer(output), biased[i].bias_input,
                expected.at(reference[output].name).minus(actual));
-    bench.report("correcting biases", i + 1, biased.size());
+    engines.report("correcting biases", i + 1, biased.size());
   }
   return quantized;
 }

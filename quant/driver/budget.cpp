@@ -19,8 +19,8 @@ struct Suspect {
 class BudgetSearch {
  public:
   BudgetSearch(const Candidate& candidate, const Target& target, const AccuracyBudget& budget,
-               const Judge& judge, const Workbench& bench)
-      : candidate_(candidate), target_(target), budget_(budget), judge_(judge), bench_(bench) {}
+               const Judge& judge, const EngineFactory& engines)
+      : candidate_(candidate), target_(target), budget_(budget), judge_(judge), engines_(engines) {}
 
   bool holds(const Graph& graph) const {
     const Verdict verdict = judge_.measure(graph);
@@ -54,7 +54,7 @@ class BudgetSearch {
       } else {
         too_few = count;
       }
-      bench_.report("meeting the budget", too_few, chosen.size());
+      engines_.report("meeting the budget", too_few, chosen.size());
     }
     std::stable_sort(chosen.begin(), chosen.end(), [](const Suspect& a, const Suspect& b) {
       return a.milliseconds < b.milliseconds;
@@ -64,7 +64,7 @@ class BudgetSearch {
       std::vector<Suspect> fewer = chosen;
       fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(--i));
       if (holds(quantize(fewer))) chosen = std::move(fewer);
-      bench_.report("trimming float layers", tried + 1, releases);
+      engines_.report("trimming float layers", tried + 1, releases);
     }
     return chosen;
   }
@@ -84,7 +84,7 @@ class BudgetSearch {
   std::map<std::string, double> step_times(const Graph& graph) const {
     constexpr int kRuns = 7;
     std::map<std::string, double> times;
-    for (const StepInfo& step : bench_.engine(graph).steps(judge_.example(), kRuns)) {
+    for (const StepInfo& step : engines_.engine(graph).steps(judge_.example(), kRuns)) {
       times[step.name] += step.milliseconds;
     }
     return times;
@@ -106,7 +106,7 @@ class BudgetSearch {
       Suspect& layer = layers[i];
       layer.loss = judge_.measure(quantize(others), kSamples).error.loss();
       layer.milliseconds = std::max(0.0, in_float[layer.name] - in_int8[layer.name]) + overhead;
-      bench_.report("weighing layers", i + 1, layers.size());
+      engines_.report("weighing layers", i + 1, layers.size());
     }
     std::stable_sort(layers.begin(), layers.end(), [](const Suspect& a, const Suspect& b) {
       return a.loss / a.milliseconds > b.loss / b.milliseconds;
@@ -118,14 +118,14 @@ class BudgetSearch {
   const Target& target_;
   const AccuracyBudget& budget_;
   const Judge& judge_;
-  const Workbench& bench_;
+  const EngineFactory& engines_;
 };
 
 }  // namespace
 
 bool meet_budget(Candidate& candidate, Target& target, const AccuracyBudget& budget,
-                 const Judge& judge, const Workbench& bench) {
-  const BudgetSearch search(candidate, target, budget, judge, bench);
+                 const Judge& judge, const EngineFactory& engines) {
+  const BudgetSearch search(candidate, target, budget, judge, engines);
   if (search.holds(candidate.quantized)) return true;
   const std::vector<Suspect> in_float = search.choose();
   candidate.quantized = search.quantize(in_float);

@@ -68,20 +68,20 @@ void note_change(size_t index, const Tensors& expected, const Tensors& actual,
 
 Comparison compare_outputs(const std::filesystem::path& reference,
                            const std::filesystem::path& quantized, const Samples& data,
-                           const Workbench& bench) {
-  const Graph graph = bench.load(reference).graph;
-  const Graph other = bench.load(quantized).graph;
+                           const EngineFactory& engines) {
+  const Graph graph = engines.load(reference).graph;
+  const Graph other = engines.load(quantized).graph;
   require_same_ends(graph, other);
-  const Engine first = bench.engine(graph);
-  const Engine second = bench.engine(other);
-  BatchSplitter splitter(graph, bench);
+  const Engine first = engines.engine(graph);
+  const Engine second = engines.engine(other);
+  BatchSplitter splitter(graph, engines);
 
   Comparison result;
   result.reference.file_bytes = std::filesystem::file_size(reference);
   result.quantized.file_bytes = std::filesystem::file_size(quantized);
   OutputError error;
   Tensors expected, actual;
-  result.samples = read_samples(data, bench, "comparing", [&](size_t index, const Feeds& feeds) {
+  result.samples = read_samples(data, engines, "comparing", [&](size_t index, const Feeds& feeds) {
     for (const Tensors& item : splitter.split(feeds)) {
       first.run(item, expected);
       second.run(order_feeds(other, name_feeds(graph, item)), actual);
@@ -104,10 +104,12 @@ namespace octet {
 
 Comparison compare(const std::filesystem::path& reference, const std::filesystem::path& quantized,
                    const Samples& data, const CompareOptions& options) {
-  const quant::Workbench bench(options.threads, options.isa, options.limits, options.progress);
-  Comparison result = quant::compare_outputs(reference, quantized, data, bench);
+  const quant::EngineFactory engines(options.threads, options.isa, options.limits,
+                                     options.progress);
+  Comparison result = quant::compare_outputs(reference, quantized, data, engines);
   if (options.layer_samples > 0) {
-    result.layers = quant::compare_layers(reference, quantized, data, options.layer_samples, bench);
+    result.layers =
+        quant::compare_layers(reference, quantized, data, options.layer_samples, engines);
   }
   return result;
 }

@@ -11,12 +11,12 @@ namespace octet::quant {
 /// Everything but the layers.
 Comparison compare_outputs(const std::filesystem::path& reference,
                            const std::filesystem::path& quantized, const Samples& data,
-                           const Workbench& bench);
+                           const EngineFactory& engines);
 
 /// On the first `count` usable samples. Leaves out a layer that the two models do not both have.
 std::vector<LayerComparison> compare_layers(const std::filesystem::path& reference,
                                             const std::filesystem::path& quantized,
                                             const Samples& data, size_t count,
-                                            const Workbench& bench);
+                                            const EngineFactory& engines);
 
 }  // namespace octet::quant

@@ -32,8 +32,8 @@ struct LayerPair {
 
 class LayerMatcher {
  public:
-  LayerMatcher(const Graph& reference, const Graph& quantized, const Workbench& bench)
-      : reference_(reference), quantized_(quantized), uses_(quantized), bench_(bench) {
+  LayerMatcher(const Graph& reference, const Graph& quantized, const EngineFactory& engines)
+      : reference_(reference), quantized_(quantized), uses_(quantized), engines_(engines) {
     for (const ValueId input : quantized.inputs) values_[quantized[input].name] = input;
     for (const Node& node : quantized.nodes) {
       for (const ValueId output : node.outputs) {
@@ -113,14 +113,14 @@ class LayerMatcher {
       }
       part[input].type = DataType::Float32;
     }
-    pair.alone = std::make_unique<Engine>(std::move(part), bench_.options());
+    pair.alone = std::make_unique<Engine>(std::move(part), engines_.options());
     return true;
   }
 
   const Graph& reference_;
   const Graph& quantized_;
   const Uses uses_;
-  const Workbench& bench_;
+  const EngineFactory& engines_;
   std::map<std::string, ValueId> values_;
   std::map<std::string, const Node*> layers_;
 };
@@ -166,13 +166,13 @@ Graph with_layer_outputs(Graph quantized, const std::vector<LayerPair>& pairs) {
 class LayerMeter {
  public:
   LayerMeter(const Graph& reference, const Graph& quantized, std::vector<LayerPair>& pairs,
-             const Workbench& bench)
+             const EngineFactory& engines)
       : pairs_(pairs),
         keeper_(
             [this](const std::string& value) { return expected_.contains(value); },
             [this](const std::string& value, const Tensor& t) { expected_[value] = t.clone(); }),
-        reference_(bench.engine(reference, &keeper_)),
-        quantized_(bench.engine(with_layer_outputs(quantized, pairs))) {
+        reference_(engines.engine(reference, &keeper_)),
+        quantized_(engines.engine(with_layer_outputs(quantized, pairs))) {
     for (LayerPair& pair : pairs) {
       for (const std::string& input : pair.inputs) expected_[input];
       expected_[pair.expected_output];
@@ -212,10 +212,10 @@ class LayerMeter {
 std::vector<LayerComparison> compare_layers(const std::filesystem::path& reference,
                                             const std::filesystem::path& quantized,
                                             const Samples& data, size_t count,
-                                            const Workbench& bench) {
+                                            const EngineFactory& engines) {
   constexpr int kTimedRuns = 5;
-  Graph graph = bench.load(reference).graph;
-  Model other = bench.load(quantized);
+  Graph graph = engines.load(reference).graph;
+  Model other = engines.load(quantized);
   const auto stored = other.metadata.find(Record::kMetadataKey);
   const Record record =
       stored == other.metadata.end() ? Record{} : Record::from_json(stored->second);
@@ -225,24 +225,24 @@ std::vector<LayerComparison> compare_layers(const std::filesystem::path& referen
   prepare(other.graph);
 
   std::vector<LayerPair> pairs;
-  const LayerMatcher matcher(graph, other.graph, bench);
+  const LayerMatcher matcher(graph, other.graph, engines);
   for (const Node& node : graph.nodes) {
     std::optional<LayerPair> pair = is_layer(node) ? matcher.match(node) : std::nullopt;
     if (pair) pairs.push_back(std::move(*pair));
   }
   if (pairs.empty()) return {};
 
-  LayerMeter meter(graph, other.graph, pairs, bench);
-  BatchSplitter splitter(graph, bench);
+  LayerMeter meter(graph, other.graph, pairs, engines);
+  BatchSplitter splitter(graph, engines);
   std::vector<StepInfo> steps;
   for (size_t i = 0, done = 0; i < data.size() && done < count; ++i) {
     const Feeds feeds = data.read(i);
     if (feeds.empty()) continue;
     for (const Tensors& item : splitter.split(feeds)) {
       meter.add(item);
-      if (steps.empty()) steps = bench.engine(other.graph).steps(item, kTimedRuns);
+      if (steps.empty()) steps = engines.engine(other.graph).steps(item, kTimedRuns);
     }
-    bench.report("comparing layers", ++done, std::min(count, data.size()));
+    engines.report("comparing layers", ++done, std::min(count, data.size()));
   }
 
   std::vector<LayerComparison> layers;

@@ -26,29 +26,30 @@ void check_declaration(const Value& input, const Tensor& tensor) {
 
 }  // namespace
 
-Workbench::Workbench(int threads, std::optional<Isa> isa, const Limits& limits, Progress progress)
+EngineFactory::EngineFactory(int threads, std::optional<Isa> isa, const Limits& limits,
+                             Progress progress)
     : progress_(std::move(progress)) {
   options_.isa = isa;
   options_.limits = limits;
   options_.thread_pool = make_thread_pool(threads);
 }
 
-Model Workbench::load(const std::filesystem::path& model) const {
+Model EngineFactory::load(const std::filesystem::path& model) const {
   return load_within(options_.limits, model);
 }
 
-Engine Workbench::engine(Graph graph, Observer* observer) const {
+Engine EngineFactory::engine(Graph graph, Observer* observer) const {
   SessionOptions options = options_;
   options.observer = observer;
   return {std::move(graph), options};
 }
 
-void Workbench::report(std::string_view stage, size_t done, size_t total) const {
+void EngineFactory::report(std::string_view stage, size_t done, size_t total) const {
   if (progress_) progress_(stage, done, total);
 }
 
-void Workbench::watch(std::string_view stage, const Graph& graph, std::span<const Tensors> items,
-                      Watcher watcher) const {
+void EngineFactory::watch(std::string_view stage, const Graph& graph,
+                          std::span<const Tensors> items, Watcher watcher) const {
   const Engine watched = engine(graph, &watcher);
   Tensors outputs;
   for (size_t i = 0; i < items.size(); ++i) {
@@ -82,7 +83,7 @@ Feeds name_feeds(const Graph& graph, const Tensors& inputs) {
   return feeds;
 }
 
-size_t read_samples(const Samples& samples, const Workbench& bench, std::string_view stage,
+size_t read_samples(const Samples& samples, const EngineFactory& engines, std::string_view stage,
                     const std::function<void(size_t index, const Feeds&)>& use) {
   size_t usable = 0;
   for (size_t i = 0; i < samples.size(); ++i) {
@@ -94,7 +95,7 @@ size_t read_samples(const Samples& samples, const Workbench& bench, std::string_
         fail_within(samples.name(i), error);
       }
     }
-    bench.report(stage, i + 1, samples.size());
+    engines.report(stage, i + 1, samples.size());
   }
   if (usable == 0) {
     fail(ErrorCode::InvalidArgument, "{}",

@@ -32,9 +32,9 @@ class Watcher : public Observer {
 };
 
 /// One set of threads for every engine, and somewhere to report progress.
-class Workbench {
+class EngineFactory {
  public:
-  Workbench(int threads, std::optional<Isa> isa, const Limits& limits, Progress progress);
+  EngineFactory(int threads, std::optional<Isa> isa, const Limits& limits, Progress progress);
 
   ThreadPool& pool() const { return *options_.thread_pool; }
   const SessionOptions& options() const { return options_; }
@@ -59,7 +59,7 @@ Feeds name_feeds(const Graph& graph, const Tensors& inputs);
 
 /// Calls `use` with each usable sample, naming the sample in any error. Returns how many there
 /// were, and throws if there were none.
-size_t read_samples(const Samples& samples, const Workbench& bench, std::string_view stage,
+size_t read_samples(const Samples& samples, const EngineFactory& engines, std::string_view stage,
                     const std::function<void(size_t index, const Feeds&)>& use);
 
 }  // namespace octet::quant

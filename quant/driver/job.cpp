@@ -111,7 +111,7 @@ Job::Job(std::filesystem::path source, std::filesystem::path output, const Quant
     : source_(std::move(source)),
       output_(std::move(output)),
       options_(options),
-      bench_(options.threads, options.isa, options.limits, options.progress) {
+      engines_(options.threads, options.isa, options.limits, options.progress) {
   check_options(options);
   model_ = load_source_within(options.limits, source_, output_);
   const AtomicFile trial(output_);  // Fails now rather than after minutes of work.
@@ -161,15 +161,15 @@ QuantizeResult Job::finish(Graph quantized, Record record, const StatisticsTable
 void Job::check(const Samples& samples) {
   constexpr size_t kLayerSamples = 8;
   if (samples.size() == 0) {
-    const Session loads(output_, bench_.options());
+    const Session loads(output_, engines_.options());
     result_.check.reference.file_bytes = std::filesystem::file_size(source_);
     result_.check.quantized.file_bytes = std::filesystem::file_size(output_);
     return;
   }
-  result_.check = compare_outputs(source_, output_, samples, bench_);
+  result_.check = compare_outputs(source_, output_, samples, engines_);
   result_.collapsed = has_collapsed(result_.check);
   if (!result_.collapsed) return;
-  result_.check.layers = compare_layers(source_, output_, samples, kLayerSamples, bench_);
+  result_.check.layers = compare_layers(source_, output_, samples, kLayerSamples, engines_);
   result_.warnings.push_back(describe_collapse(result_.check, result_.check.layers));
 }
 

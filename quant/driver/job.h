@@ -16,7 +16,7 @@ class Job {
   Job(std::filesystem::path source, std::filesystem::path output, const QuantizeOptions& options);
 
   const Graph& graph() const { return model_.graph; }
-  const Workbench& bench() const { return bench_; }
+  const EngineFactory& engines() const { return engines_; }
   Target& target() { return target_; }
   QuantizeResult& result() { return result_; }
 
@@ -35,7 +35,7 @@ class Job {
   std::filesystem::path source_;
   std::filesystem::path output_;
   const QuantizeOptions& options_;
-  Workbench bench_;
+  EngineFactory engines_;
   Model model_;
   Target target_;
   QuantizeResult result_;

@@ -5,10 +5,10 @@
 namespace octet::quant {
 
 Judge::Judge(const Graph& reference, Samples samples, std::vector<int64_t> labels,
-             const Workbench& bench)
-    : bench_(bench), samples_(std::move(samples)), labels_(std::move(labels)) {
-  const Engine engine = bench.engine(reference);
-  read_samples(samples_, bench, "running the float model", [&](size_t index, const Feeds& feeds) {
+             const EngineFactory& engines)
+    : engines_(engines), samples_(std::move(samples)), labels_(std::move(labels)) {
+  const Engine engine = engines.engine(reference);
+  read_samples(samples_, engines, "running the float model", [&](size_t index, const Feeds& feeds) {
     const Tensors inputs = order_feeds(reference, feeds);
     expected_.emplace_back(index, engine.run(inputs));
     if (!example_.empty()) return;
@@ -17,7 +17,7 @@ Judge::Judge(const Graph& reference, Samples samples, std::vector<int64_t> label
 }
 
 Verdict Judge::measure(const Graph& graph, size_t limit) const {
-  const Engine engine = bench_.engine(graph);
+  const Engine engine = engines_.engine(graph);
   const auto measured = std::span(expected_).first(std::min(limit, expected_.size()));
   Verdict verdict;
   Tensors outputs;

@@ -15,7 +15,7 @@ class Judge {
  public:
   /// `labels` is empty, or has the class of each sample. The workbench must outlive it.
   Judge(const Graph& reference, Samples samples, std::vector<int64_t> labels,
-        const Workbench& bench);
+        const EngineFactory& engines);
 
   /// On at most the first `limit` samples.
   Verdict measure(const Graph& graph, size_t limit = SIZE_MAX) const;
@@ -24,7 +24,7 @@ class Judge {
   const Tensors& example() const { return example_; }
 
  private:
-  const Workbench& bench_;
+  const EngineFactory& engines_;
   Samples samples_;
   std::vector<int64_t> labels_;
   std::vector<std::pair<size_t, Tensors>> expected_;  ///< For each usable sample, with its index.

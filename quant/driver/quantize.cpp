@@ -26,11 +26,11 @@ bool has_budget(const QuantizeOptions& options) {
 
 /// Runs the graph on every item of every sample, and offers each to `pool` if there is one.
 void observe_samples(const Graph& graph, const Samples& samples, Observer& observer,
-                     const Workbench& bench, ItemPool* pool) {
-  BatchSplitter splitter(graph, bench);
-  const Engine engine = bench.engine(graph, &observer);
+                     const EngineFactory& engines, SamplePool* pool) {
+  BatchSplitter splitter(graph, engines);
+  const Engine engine = engines.engine(graph, &observer);
   Tensors outputs;
-  read_samples(samples, bench, "calibrating", [&](size_t /*index*/, const Feeds& feeds) {
+  read_samples(samples, engines, "calibrating", [&](size_t /*index*/, const Feeds& feeds) {
     for (const Tensors& item : splitter.split(feeds)) {
       engine.run(item, outputs);
       if (pool) pool->offer(item);
@@ -59,8 +59,8 @@ QuantizeResult finish(Job& job, Candidate best, const Samples& checked,
                       const QuantizeOptions& options) {
   if (has_budget(options)) {
     const Samples& samples = options.validation.size() > 0 ? options.validation : checked;
-    const Judge judge(job.graph(), samples, options.labels, job.bench());
-    if (!meet_budget(best, job.target(), options.budget, judge, job.bench())) {
+    const Judge judge(job.graph(), samples, options.labels, job.engines());
+    if (!meet_budget(best, job.target(), options.budget, judge, job.engines())) {
       job.result().warnings.emplace_back("the budget does not hold even with every layer in float");
     }
   }
@@ -100,12 +100,12 @@ QuantizeResult quantize(const std::filesystem::path& model, const Samples& calib
                   [&](const std::string& value, const Tensor& tensor) {
                     plain->statistics.add(value, tensor, histograms);
                   });
-  ItemPool pool;
+  SamplePool pool;
   const bool keeps_items = needs_search(options) || has_budget(options);
-  observe_samples(job.graph(), calibration, watcher, job.bench(), keeps_items ? &pool : nullptr);
+  observe_samples(job.graph(), calibration, watcher, job.engines(), keeps_items ? &pool : nullptr);
 
   const SearchData data = hold_back(pool.items());
-  Candidate best = needs_search(options) ? search(plain, job.target(), data, options, job.bench())
+  Candidate best = needs_search(options) ? search(plain, job.target(), data, options, job.engines())
                                          : plain_candidate(plain, job.target(), options);
   // The held-back items are too few to tell whether a budget holds.
   const std::vector<Tensors>& checked = has_budget(options) ? data.all : data.held_back;
@@ -116,11 +116,11 @@ QuantizeResult quantize(const std::filesystem::path& model, const Samples& calib
 CalibrationStatistics calibrate(const std::filesystem::path& model, const Samples& calibration,
                                 const QuantizeOptions& options) {
   const KernelFloatMode mode;
-  const Workbench bench(options.threads, options.isa, options.limits, options.progress);
-  Graph graph = bench.load(model).graph;
+  const EngineFactory engines(options.threads, options.isa, options.limits, options.progress);
+  Graph graph = engines.load(model).graph;
   prepare(graph);
   CalibrationStatistics statistics;
-  observe_samples(graph, calibration, statistics, bench, nullptr);
+  observe_samples(graph, calibration, statistics, engines, nullptr);
   return statistics;
 }
 

@@ -71,7 +71,7 @@ std::vector<Tensors> BatchSplitter::split(const Feeds& feeds) {
 /// A dynamic first dimension may as well be time, so this asks the model.
 bool BatchSplitter::rows_are_independent(const Tensors& batch, const Tensors& last_row) const {
   constexpr double kSameDecibels = 60;
-  const Engine engine = bench_.engine(graph_);
+  const Engine engine = engines_.engine(graph_);
   const Tensors together = engine.run(batch);
   const int64_t rows = batch_size(batch);
   try {
@@ -88,7 +88,7 @@ bool BatchSplitter::rows_are_independent(const Tensors& batch, const Tensors& la
   return true;
 }
 
-void ItemPool::offer(const Tensors& item) {
+void SamplePool::offer(const Tensors& item) {
   const uint64_t hash = hash_of(item);
   if (hash >= least_dropped_ || kept_.contains(hash)) return;
   kept_[hash] = item;
@@ -109,7 +109,7 @@ void ItemPool::offer(const Tensors& item) {
   }
 }
 
-std::vector<Tensors> ItemPool::items() const {
+std::vector<Tensors> SamplePool::items() const {
   std::vector<Tensors> items;
   for (const auto& [hash, item] : kept_) items.push_back(item);
   return items;

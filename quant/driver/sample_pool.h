@@ -13,7 +13,8 @@ namespace octet::quant {
 class BatchSplitter {
  public:
   /// Both must outlive it.
-  BatchSplitter(const Graph& graph, const Workbench& bench) : graph_(graph), bench_(bench) {}
+  BatchSplitter(const Graph& graph, const EngineFactory& engines)
+      : graph_(graph), engines_(engines) {}
 
   /// The items share the feeds' memory. A sample that is no such batch is one item.
   std::vector<Tensors> split(const Feeds& feeds);
@@ -22,12 +23,12 @@ class BatchSplitter {
   bool rows_are_independent(const Tensors& batch, const Tensors& last_row) const;
 
   const Graph& graph_;
-  const Workbench& bench_;
+  const EngineFactory& engines_;
   std::optional<bool> independent_;
 };
 
 /// Keeps a bounded number of the items offered, chosen and ordered by their contents alone.
-class ItemPool {
+class SamplePool {
  public:
   static constexpr size_t kMostItems = 256;
   static constexpr size_t kMostBytes = size_t{512} << 20;

@@ -24,13 +24,13 @@ std::vector<bool> choices(std::optional<bool> setting, const QuantizeOptions& op
 class Search {
  public:
   Search(std::shared_ptr<const Calibrated> plain, const Target& target, const SearchData& data,
-         const QuantizeOptions& options, const Workbench& bench)
+         const QuantizeOptions& options, const EngineFactory& engines)
       : plain_(std::move(plain)),
         target_(target),
         data_(data),
         options_(options),
-        bench_(bench),
-        judge_(plain_->graph, to_samples(plain_->graph, data.held_back), {}, bench) {}
+        engines_(engines),
+        judge_(plain_->graph, to_samples(plain_->graph, data.held_back), {}, engines) {}
 
   Candidate run() {
     const bool automatic = options_.method == CalibrationMethod::Auto;
@@ -86,15 +86,15 @@ class Search {
     const auto observe = [&](const std::string& value, const Tensor& tensor) {
       observe_channels(value, tensor);
       for (auto [reader, end] = readers.equal_range(value); reader != end; ++reader) {
-        moments_.at(reader->second).add(graph[reader->second], tensor, bench_.pool());
+        moments_.at(reader->second).add(graph[reader->second], tensor, engines_.pool());
       }
     };
     const auto wants = [&](const std::string& v) { return equalizes(v) || readers.contains(v); };
-    bench_.watch("studying layers", graph, data_.fitting, {wants, observe});
+    engines_.watch("studying layers", graph, data_.fitting, {wants, observe});
     std::erase_if(moments_, [](const auto& entry) { return entry.second.patches() == 0; });
     // One rare sample can set a channel's extreme, so none is left out of the ranges.
     if (equalizer && data_.fitting.size() < data_.all.size()) {
-      bench_.watch("measuring channels", graph, data_.held_back, {equalizes, observe_channels});
+      engines_.watch("measuring channels", graph, data_.held_back, {equalizes, observe_channels});
     }
   }
 
@@ -113,7 +113,7 @@ class Search {
     const auto observe = [&](const std::string& value, const Tensor& tensor) {
       result->statistics.add(value, tensor, true);
     };
-    if (measure) bench_.watch("equalizing", result->graph, data_.all, {wants, observe});
+    if (measure) engines_.watch("equalizing", result->graph, data_.all, {wants, observe});
     result->statistics.fill_from(plain_->statistics);
     return result;
   }
@@ -125,12 +125,13 @@ class Search {
       // Equalization may add nodes, but a layer keeps its output.
       const NodeId id = uses.producer(plain_->graph[plain_id].output());
       try {
-        weights[id] = round_with_feedback(*as_layer(graph, uses, id), moments,
-                                          weight_format(graph, graph[id], target_), bench_.pool());
+        weights[id] =
+            round_with_feedback(*as_layer(graph, uses, id), moments,
+                                weight_format(graph, graph[id], target_), engines_.pool());
       } catch (const Error& error) {
         fail_within(describe(graph, graph[id]), error);
       }
-      bench_.report("rounding weights", weights.size(), moments_.size());
+      engines_.report("rounding weights", weights.size(), moments_.size());
     }
     return weights;
   }
@@ -160,7 +161,7 @@ class Search {
     const Calibrated& source = *candidate.source;
     const Placement placement = place_quantizers(source.graph, source.statistics, target_);
     candidate.quantized = correct_biases(source.graph, std::move(candidate.quantized),
-                                         placement.layers, items, bench_);
+                                         placement.layers, items, engines_);
     candidate.bias_corrected = true;
     if (always) best_.reset();
     consider(std::move(candidate));
@@ -176,7 +177,7 @@ class Search {
     // can credit them for that, and the fewer the samples, the more it matters.
     if (!candidate.tuning.chosen.empty())
       loss /= 1.2 + 12.0 / static_cast<double>(data_.all.size());
-    bench_.report("trying recipes", std::min(++tried_, kMostCandidates), kMostCandidates);
+    engines_.report("trying recipes", std::min(++tried_, kMostCandidates), kMostCandidates);
     // Within each family the safer come first, and a few samples cannot tell small differences.
     constexpr double kLeastGain = 1.03;
     if (best_ && !(loss * kLeastGain < least_loss_)) return;
@@ -188,7 +189,7 @@ class Search {
   const Target& target_;
   const SearchData& data_;
   const QuantizeOptions& options_;
-  const Workbench& bench_;
+  const EngineFactory& engines_;
   const Judge judge_;
   Moments moments_;
   std::optional<Candidate> best_;
@@ -246,8 +247,9 @@ bool needs_search(const QuantizeOptions& options) {
 }
 
 Candidate search(std::shared_ptr<const Calibrated> plain, const Target& target,
-                 const SearchData& data, const QuantizeOptions& options, const Workbench& bench) {
-  return Search(std::move(plain), target, data, options, bench).run();
+                 const SearchData& data, const QuantizeOptions& options,
+                 const EngineFactory& engines) {
+  return Search(std::move(plain), target, data, options, engines).run();
 }
 
 }  // namespace octet::quant

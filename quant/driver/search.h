@@ -47,16 +47,17 @@ bool needs_search(const QuantizeOptions& options);
 
 /// The best candidate that the options allow.
 Candidate search(std::shared_ptr<const Calibrated> plain, const Target& target,
-                 const SearchData& data, const QuantizeOptions& options, const Workbench& bench);
+                 const SearchData& data, const QuantizeOptions& options,
+                 const EngineFactory& engines);
 
 /// Goes through the layers in order, moving each one's bias so that the mean of each output channel
 /// is the float model's again, given the quantized and corrected layers before it.
 Graph correct_biases(const Graph& reference, Graph quantized, std::span<const NodeId> layers,
-                     std::span<const Tensors> items, const Workbench& bench);
+                     std::span<const Tensors> items, const EngineFactory& engines);
 
 /// Leaves as few and as cheap layers in float as meet the budget, and marks them in `target`.
 /// Returns whether the budget holds.
 bool meet_budget(Candidate& candidate, Target& target, const AccuracyBudget& budget,
-                 const Judge& judge, const Workbench& bench);
+                 const Judge& judge, const EngineFactory& engines);
 
 }  // namespace octet::quant

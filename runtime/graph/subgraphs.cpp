@@ -1,6 +1,6 @@
 #include "runtime/graph/subgraphs.h"
 
-namespace octet::quant {
+namespace octet {
 
 using Body = std::shared_ptr<const Graph>;
 
@@ -35,4 +35,4 @@ std::string node_key(const Graph& graph, const Node& node) {
   return {};
 }
 
-}  // namespace octet::quant
+}  // namespace octet

@@ -7,7 +7,7 @@
 
 #include "runtime/graph/graph.h"
 
-namespace octet::quant {
+namespace octet {
 
 /// Calls `visit` on the graph and on every graph inside it.
 void visit_graphs(const Graph& graph, const std::function<void(const Graph&)>& visit);
@@ -21,4 +21,4 @@ void edit_graphs(Graph& graph, const std::function<void(Graph&)>& edit);
 /// Tells a node from every other in a prepared model: the name of its first output.
 std::string node_key(const Graph& graph, const Node& node);
 
-}  // namespace octet::quant
+}  // namespace octet

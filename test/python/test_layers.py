@@ -7,31 +7,52 @@ import pytest
 
 from bench.paths import ROOT
 
-# Besides itself and the public headers. "providers" means the files directly in that folder.
+RUNTIME = {"runtime", "runtime/platform", "runtime/graph", "runtime/formats"}
+OP_SUPPORT = RUNTIME | {"ops", "ops/common"}
+OPS = OP_SUPPORT | {"ops/params", "ops/patterns", "ops/passes"}
+PROVIDER_SUPPORT = OPS | {"providers", "providers/common", "providers/simd"}
+PROVIDERS = PROVIDER_SUPPORT | {"providers/movement"}
+# Each stage of the quantizer may include those before it.
+STAGES = [f"quant/{name}" for name in ("common", "calibrate", "place", "correct", "emit", "driver")]
+
+# Besides itself and the public headers. A folder that is not listed belongs to its parent.
 MAY_INCLUDE = {
     "include": set(),
-    "runtime": set(),
-    "ops": {"runtime"},
-    "quant": {"runtime", "ops"},
-    "providers": {"runtime", "ops"},
-    "providers/int8": {"runtime", "ops", "providers"},
-    "providers/fp32": {"runtime", "ops", "providers"},
-    "providers/reference": {"runtime", "ops", "providers"},
-    "session": {"runtime", "ops", "quant", "providers"}
-    | {"providers/int8", "providers/fp32", "providers/reference"},
-    "vision": {"runtime"},
+    "runtime": {"runtime/platform"},
+    "runtime/platform": {"runtime"},
+    "runtime/graph": {"runtime"},
+    "runtime/formats": RUNTIME,
+    "ops": OP_SUPPORT,
+    "ops/common": OP_SUPPORT,
+    "ops/params": OP_SUPPORT | {"ops/patterns"},
+    "ops/patterns": OP_SUPPORT,
+    "ops/reference": OPS - {"ops/passes"},
+    "ops/passes": OPS,
+    "providers": OPS,
+    "providers/simd": set(),
+    "providers/common": PROVIDER_SUPPORT,
+    "providers/movement": PROVIDER_SUPPORT,
+    "providers/int8": PROVIDERS,
+    "providers/fp32": PROVIDERS,
+    "providers/reference": PROVIDERS,
+    "session": PROVIDERS,
+    **{stage: OPS | set(STAGES[:i]) for i, stage in enumerate(STAGES[:-1])},
+    "quant/driver": OPS | set(STAGES) | {"session"},
+    "vision": RUNTIME,
+    "data": RUNTIME | {"vision"},
     "capi": set(),
     "cli": set(),
     "python": set(),
     "examples": set(),
     "bench": set(),
 }
+FOLDERS = sorted({layer.split("/")[0] for layer in MAY_INCLUDE})
 LIBRARIES = {"CLI", "fmt", "google", "nlohmann", "onnx", "stb_image.h", "webp", "xsimd"}
 
 
 def layer_of(path):
-    parts = PurePosixPath(path).parts
-    return "/".join(parts[:2]) if parts[0] == "providers" and len(parts) > 2 else parts[0]
+    folders = [folder.as_posix() for folder in PurePosixPath(path).parents]
+    return next((f for f in folders if f in MAY_INCLUDE), PurePosixPath(path).parts[0])
 
 
 def forbidden_includes(path, text):
@@ -47,7 +68,7 @@ def forbidden_includes(path, text):
     return forbidden
 
 
-@pytest.mark.parametrize("folder", sorted({layer.split("/")[0] for layer in MAY_INCLUDE}))
+@pytest.mark.parametrize("folder", FOLDERS)
 def test_folder_includes_only_what_it_may(folder):
     faults = {}
     for file in (ROOT / folder).rglob("*"):
@@ -61,10 +82,16 @@ def test_folder_includes_only_what_it_may(folder):
 @pytest.mark.parametrize(
     ("path", "header"),
     [
-        ("quant/a.cpp", "providers/provider.h"),
-        ("providers/int8/a.cpp", "quant/b.h"),
-        ("providers/int8/a.cpp", "providers/fp32/b.h"),
+        ("quant/emit/a.cpp", "providers/provider.h"),
+        ("quant/place/a.cpp", "quant/emit/b.h"),
+        ("quant/emit/a.cpp", "session/engine.h"),
+        ("session/a.cpp", "quant/common/b.h"),
+        ("providers/int8/kernels/a.cpp", "providers/fp32/kernels/b.h"),
+        ("providers/common/a.cpp", "providers/int8/b.h"),
+        ("ops/common/a.cpp", "ops/passes/b.h"),
+        ("runtime/a.cpp", "runtime/graph/graph.h"),
         ("runtime/a.cpp", "../ops/op.h"),
+        ("vision/a.cpp", "data/npz.h"),
         ("cli/a.cpp", "runtime/graph/graph.h"),
         ("include/octet/a.h", "xsimd/xsimd.hpp"),
     ],

@@ -38,13 +38,13 @@ TEST_CASE("any gains on the channel classes leave the outputs as they were") {
     std::mt19937 random(1);
     Graph graph = network(activation, random);
     const Tensors input{test::random_floats(random, {1, 3, 5, 5}, -3, 3)};
-    const Workbench bench(1, std::nullopt, {}, nullptr);
+    const EngineFactory engines(1, std::nullopt, {}, nullptr);
     StatisticsTable statistics;
-    bench.watch(
+    engines.watch(
         "", graph, std::span(&input, 1),
         {[](const std::string&) { return true; },
          [&](const std::string& value, const Tensor& t) { statistics.add(value, t, false); }});
-    const Tensor expected = bench.engine(graph).run(input)[0];
+    const Tensor expected = engines.engine(graph).run(input)[0];
 
     const Target target{parse_profile(builtin_profile("cpu"))};
     ChannelGains gains;
@@ -57,7 +57,7 @@ TEST_CASE("any gains on the channel classes leave the outputs as they were") {
     const size_t nodes = graph.nodes.size();
     apply_gains(graph, gains);
     CHECK(graph.nodes.size() == nodes + (activation.ends_with("Swish") ? 1 : 0));
-    CHECK(test::max_difference(bench.engine(graph).run(input)[0], expected) < 1e-4);
+    CHECK(test::max_difference(engines.engine(graph).run(input)[0], expected) < 1e-4);
   }
 }
 
