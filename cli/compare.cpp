@@ -1,13 +1,12 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
-#include <fstream>
+#include <filesystem>
 
 #include "commands.h"
 #include "comparison.h"
 #include "console.h"
+#include "runtime/platform/program.h"
 
 namespace octet::cli {
 namespace {
@@ -73,18 +72,6 @@ void check_report_path(const CompareCommand& command) {
   }
 }
 
-/// A failed write leaves an earlier report as it was.
-void save_report(const std::string& path, const std::string& page) {
-  const std::string draft = fmt::format("{}.{}.tmp", path, getpid());
-  if ((std::ofstream(draft) << page << std::flush) &&
-      std::rename(draft.c_str(), path.c_str()) == 0) {
-    return;
-  }
-  const std::string cause = std::strerror(errno);
-  std::remove(draft.c_str());
-  throw Error(ErrorCode::Io, fmt::format("cannot write {}: {}", path, cause));
-}
-
 }  // namespace
 
 std::string describe_size(uint64_t bytes) {
@@ -144,8 +131,8 @@ void execute(const CompareCommand& command, const CommonOptions& common) {
                                          static_cast<size_t>(command.layer_samples)});
   bar.clear();
   if (!command.report.empty()) {
-    save_report(command.report,
-                render_report({command.reference, command.quantized, comparison, data, labels}));
+    write_file_atomically(command.report, render_report({command.reference, command.quantized,
+                                                         comparison, data, labels}));
   }
   if (common.json) {
     Json json = to_json(comparison, data.samples);

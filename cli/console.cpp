@@ -1,11 +1,11 @@
 #include "console.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
+
+#include "runtime/platform/program.h"
 
 namespace octet::cli {
 namespace {
@@ -16,12 +16,6 @@ bool bar_is_showing = false;
 
 void erase_bar() {
   if (std::exchange(bar_is_showing, false)) std::fputs(kEraseLine, stderr);
-}
-
-/// A bar that wrapped could not be erased.
-size_t terminal_width() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
 /// Counts characters, not the bytes of their UTF-8.
@@ -56,8 +50,8 @@ void warn(std::string_view message) {
 void ProgressBar::update(std::string_view stage, size_t done, size_t total) {
   using namespace std::chrono_literals;
   constexpr size_t kCells = 24;
-  static const bool is_terminal = isatty(STDERR_FILENO) != 0;
-  if (!is_terminal || total == 0) return;
+  const std::optional<size_t> width = error_terminal_width();
+  if (!width || total == 0) return;
   const Clock::time_point now = Clock::now();
   if (stage != stage_) {
     stage_ = stage;
@@ -74,7 +68,8 @@ void ProgressBar::update(std::string_view stage, size_t done, size_t total) {
     line += fmt::format(", {:.0f} s left", spent.count() * static_cast<double>(total - done) /
                                                static_cast<double>(done));
   }
-  fmt::print(stderr, "{}{}", kEraseLine, line.substr(0, terminal_width() - 1));
+  // A bar that wrapped could not be erased.
+  fmt::print(stderr, "{}{}", kEraseLine, line.substr(0, *width - 1));
   bar_is_showing = true;
 }
 

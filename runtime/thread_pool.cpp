@@ -1,7 +1,5 @@
 #include "runtime/thread_pool.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -10,6 +8,7 @@
 
 #include "runtime/aligned.h"
 #include "runtime/platform/float_mode.h"
+#include "runtime/platform/fork_safe_lock.h"
 
 namespace octet {
 namespace {
@@ -44,14 +43,6 @@ bool spin_until(const Ready& ready) {
     if (waited > kYieldingSpin) return false;
     if (waited > kBusySpin) std::this_thread::yield();
   }
-}
-
-/// Changes in the child of every fork, where the parent's workers do not exist.
-uint32_t fork_generation() {
-  static std::atomic<uint32_t> generation = 0;
-  [[maybe_unused]] static const int registered =
-      pthread_atfork(nullptr, nullptr, [] { ++generation; });
-  return generation.load(std::memory_order_relaxed);
 }
 
 }  // namespace

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <mutex>
 
 namespace octet {
+
+/// Changes in the child of every later `fork`, where the parent's other threads do not exist.
+uint32_t fork_generation();
 
 /// While any thread has one, `fork` waits in all the others. They may nest.
 class ForkBarrier {

@@ -43,6 +43,13 @@ Tensor InputFile::read_tensor(uint64_t offset, DataType type, const Shape& shape
   return Tensor::view(type, shape, block->storage.get(), block);
 }
 
+int64_t InputFile::read_some(void* destination, uint64_t offset, uint64_t length) const {
+  for (;;) {
+    const ssize_t count = ::pread(descriptor_, destination, length, static_cast<off_t>(offset));
+    if (count >= 0 || errno != EINTR) return count;
+  }
+}
+
 void InputFile::require_range(uint64_t offset, uint64_t length) const {
   if (offset > size_ || length > size_ - offset) {
     fail_because(fmt::format("it is truncated: it has {} bytes, but {} are needed at offset {}",
@@ -52,11 +59,10 @@ void InputFile::require_range(uint64_t offset, uint64_t length) const {
 
 void InputFile::read_into(char* destination, uint64_t offset, uint64_t length) const {
   for (uint64_t done = 0; done < length;) {
-    const ssize_t count =
-        ::pread(descriptor_, destination + done, length - done, static_cast<off_t>(offset + done));
+    const int64_t count = read_some(destination + done, offset + done, length - done);
     if (count == 0) fail_because("it shrank while it was read");
-    if (count < 0 && errno != EINTR) fail_because(std::generic_category().message(errno));
-    if (count > 0) done += count;
+    if (count < 0) fail_because(std::generic_category().message(errno));
+    done += count;
   }
 }
 

@@ -17,12 +17,14 @@ class InputFile {
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
 
-  int descriptor() const { return descriptor_; }
   uint64_t size() const { return size_; }
 
   /// Both check the range against the file's size before they allocate.
   std::string read(uint64_t offset, uint64_t length) const;
   Tensor read_tensor(uint64_t offset, DataType type, const Shape& shape) const;
+
+  /// Reads up to `length` bytes, and never throws: returns how many, 0 at the end, -1 on failure.
+  int64_t read_some(void* destination, uint64_t offset, uint64_t length) const;
 
  private:
   void require_range(uint64_t offset, uint64_t length) const;

@@ -47,7 +47,13 @@ MAY_INCLUDE = {
     "bench": set(),
 }
 FOLDERS = sorted({layer.split("/")[0] for layer in MAY_INCLUDE})
-LIBRARIES = {"CLI", "fmt", "google", "nlohmann", "onnx", "stb_image.h", "webp", "xsimd"}
+# The one private header that a client of the public API includes.
+EXCEPTIONS = {("cli", "runtime/platform/program.h")}
+LIBRARIES = {"CLI", "fmt", "google", "nanobind", "nlohmann", "onnx", "webp", "xsimd", "zip.h"}
+LIBRARIES |= {"octet_onnx.pb.h", "stb_image.h", "stb_image_write.h"}
+# Any other <name.h> is taken for the operating system's.
+PORTABLE = r"octet/.*|sanitizer/.*|\w+intrin\.h|arm_neon\.h|(std\w+|string|math)\.h|\w+"
+MAY_USE_THE_SYSTEM = {"runtime/platform", "bench"}
 
 
 def layer_of(path):
@@ -59,11 +65,15 @@ def forbidden_includes(path, text):
     """The headers that a source file includes but may not."""
     layer = layer_of(path)
     forbidden = []
-    for header in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', text, re.MULTILINE):
+    for bracket, header in re.findall(r'^\s*#\s*include\s*(["<])(.+?)[">]', text, re.MULTILINE):
+        if (layer, header) in EXCEPTIONS:
+            continue
         target = layer_of(header)
         crosses = target in MAY_INCLUDE and target != layer and target not in MAY_INCLUDE[layer]
         leaks = layer == "include" and target in LIBRARIES
-        if crosses or leaks or ".." in header or target == "test":
+        portable = bracket == '"' or target in LIBRARIES or re.fullmatch(PORTABLE, header)
+        ties = not portable and layer not in MAY_USE_THE_SYSTEM
+        if crosses or leaks or ties or ".." in header or target == "test":
             forbidden.append(header)
     return forbidden
 
@@ -93,8 +103,18 @@ def test_folder_includes_only_what_it_may(folder):
         ("runtime/a.cpp", "../ops/op.h"),
         ("vision/a.cpp", "data/npz.h"),
         ("cli/a.cpp", "runtime/graph/graph.h"),
+        ("cli/a.cpp", "runtime/platform/input_file.h"),
+        ("capi/a.cpp", "runtime/platform/program.h"),
         ("include/octet/a.h", "xsimd/xsimd.hpp"),
     ],
 )
 def test_a_crossing_is_noticed(path, header):
     assert forbidden_includes(path, f'#include "{header}"') == [header]
+
+
+@pytest.mark.parametrize("header", ["unistd.h", "pthread.h", "sys/mman.h", "windows.h"])
+def test_only_the_platform_folder_includes_the_systems_headers(header):
+    text = f"#include <{header}>"
+    assert forbidden_includes("runtime/platform/a.cpp", text) == []
+    for path in ("runtime/a.cpp", "runtime/formats/onnx/a.cpp", "cli/a.cpp", "python/native/a.cpp"):
+        assert forbidden_includes(path, text) == [header]

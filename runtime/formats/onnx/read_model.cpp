@@ -1,10 +1,8 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <octet_onnx.pb.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "runtime/fail.h"
 #include "runtime/formats/onnx/graph_reader.h"
@@ -20,20 +18,19 @@ constexpr size_t kSignatureBytes = 64;
 // Stays in the second-level cache between the kernel's copy and protobuf's.
 constexpr int kStreamBlockBytes = 128 << 10;
 
-class DescriptorStream : public google::protobuf::io::CopyingInputStream {
+class FileStream : public google::protobuf::io::CopyingInputStream {
  public:
-  explicit DescriptorStream(int descriptor) : descriptor_(descriptor) {}
+  explicit FileStream(const InputFile& file) : file_(file) {}
 
   int Read(void* buffer, int size) override {
-    ssize_t count = 0;
-    do {
-      count = ::read(descriptor_, buffer, size);
-    } while (count < 0 && errno == EINTR);
+    const int64_t count = file_.read_some(buffer, offset_, size);
+    if (count > 0) offset_ += count;
     return static_cast<int>(count);
   }
 
  private:
-  int descriptor_;
+  const InputFile& file_;
+  uint64_t offset_ = 0;
 };
 
 // What people pass in place of a model, by its first bytes; empty if it is none of those.
@@ -108,7 +105,7 @@ Model read_file(const std::filesystem::path& path, TensorReader& tensors,
                 const ReadLimits& limits) {
   const InputFile file(path);
   try {
-    DescriptorStream source(file.descriptor());
+    FileStream source(file);
     google::protobuf::io::CopyingInputStreamAdaptor stream(&source, kStreamBlockBytes);
     proto::ModelProto message;
     if (!parse(stream, file.size(), message)) {
