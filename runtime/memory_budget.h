@@ -15,6 +15,7 @@ class MemoryBudget {
   explicit MemoryBudget(size_t limit);
 
   size_t limit() const { return limit_; }
+  size_t used() const { return used_.load(std::memory_order_relaxed); }
 
  private:
   friend class MemoryCharge;

@@ -1,3 +1,5 @@
+#include "runtime/memory_budget.h"
+#include "session/engine.h"
 #include "test/session/fixture.h"
 #include "test/session/heap.h"
 
@@ -60,13 +62,18 @@ TEST_CASE_FIXTURE(SessionFixture, "memory stays flat over 1,000 shapes") {
 }
 
 TEST_CASE_FIXTURE(SessionFixture, "plans for different shapes share packed weights") {
-  constexpr int64_t kWeightBytes = 512 * 512 * 4;
-  const Session session =
-      open(finish({node("Conv", {floats({-1, 512, 4, 4}), noise({512, 512, 1, 1})})}));
-  session.run(feed({4, 512, 4, 4}));
-  const int64_t before = heap::live_bytes();
-  for (int64_t batch = 1; batch < 4; ++batch) session.run(feed({batch, 512, 4, 4}));
-  CHECK(heap::live_bytes() - before < kWeightBytes / 2);
+  constexpr size_t kWeightBytes = 512 * 512 * 4;
+  // Packed weights are mapped, so the heap does not show them.
+  const auto budget = std::make_shared<MemoryBudget>(0);
+  const Engine engine(finish({node("Conv", {floats({-1, 512, 4, 4}), noise({512, 512, 1, 1})})}),
+                      {.threads = 1}, budget);
+  const auto cost_of_planning = [&](int64_t batch) {
+    const size_t before = budget->used();
+    engine.run(std::vector{random_floats(random, {batch, 512, 4, 4})});
+    return budget->used() - before;
+  };
+  CHECK(cost_of_planning(1) >= kWeightBytes);
+  for (const int64_t batch : {2, 3, 4}) CHECK(cost_of_planning(batch) < kWeightBytes / 2);
 }
 
 TEST_CASE_FIXTURE(SessionFixture, "a session gives back all its memory") {
