@@ -33,5 +33,6 @@ target_include_directories(octet_library SYSTEM PRIVATE ${xsimd_INCLUDE_DIRS})
 target_link_libraries(octet_library PRIVATE Threads::Threads fmt::fmt
                       $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+include(${CMAKE_CURRENT_LIST_DIR}/Zip.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/OnnxProto.cmake)
 octet_add_onnx_proto(octet_library)

@@ -1,5 +1,6 @@
 # find_package(octet) gives octet::octet, the shared library.
-# find_package(octet COMPONENTS static) adds octet::static, which needs fmt, protobuf and libwebp.
+# find_package(octet COMPONENTS static) adds octet::static, which needs fmt, protobuf, libwebp and
+# libzip.
 
 include(${CMAKE_CURRENT_LIST_DIR}/octetTargets.cmake)
 

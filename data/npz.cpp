@@ -1,95 +1,68 @@
-// A .npz file is a zip archive of .npy files. Its directory is at the end.
+// A .npz file is a zip archive of .npy files.
 
 #include "data/npz.h"
 
+#include <zip.h>
+
 #include <array>
 #include <climits>
-#include <cstring>
+#include <memory>
 
 #include "runtime/formats/npy.h"
-#include "vision/codecs.h"
 #include "vision/parse_file.h"
 
 namespace octet::vision {
 namespace {
 
-constexpr std::string_view kEndOfDirectory = "PK\5\6";
-constexpr std::string_view kDirectoryEntry = "PK\1\2";
 constexpr std::string_view kSuffix = ".npy";
-constexpr uint64_t kStored = 0;
-constexpr uint64_t kDeflated = 8;
+
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
 [[noreturn]] void fail_damaged() {
   fail(ErrorCode::InvalidArgument, "the .npz archive is damaged or truncated");
 }
 
-std::string_view part(std::string_view bytes, uint64_t offset, uint64_t length) {
-  if (offset > bytes.size() || length > bytes.size() - offset) fail_damaged();
-  return bytes.substr(offset, length);
-}
-
-uint64_t number(std::string_view bytes, uint64_t offset, size_t length) {
-  uint64_t value = 0;
-  std::memcpy(&value, part(bytes, offset, length).data(), length);
-  return value;
-}
-
-uint32_t crc32(std::string_view bytes) {
-  static constexpr auto kTable = [] {
-    std::array<uint32_t, 256> table{};
-    for (uint32_t byte = 0; byte < table.size(); ++byte) {
-      uint32_t crc = byte;
-      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (crc & 1 ? 0xEDB88320 : 0);
-      table[byte] = crc;
-    }
-    return table;
-  }();
-  uint32_t crc = UINT32_MAX;
-  for (const char byte : bytes) crc = (crc >> 8) ^ kTable[(crc ^ static_cast<uint8_t>(byte)) & 255];
-  return ~crc;
-}
-
-struct Member {
-  std::string_view name;
-  uint64_t method;
-  uint64_t checksum;
-  uint64_t stored_size;
-  uint64_t size;
-  uint64_t header;
-};
-
-std::vector<Member> read_directory(std::string_view file) {
-  const size_t end = file.rfind(kEndOfDirectory);
+/// `file` must outlive the result.
+Archive open_archive(std::string_view file) {
   if (!file.starts_with("PK")) fail(ErrorCode::InvalidArgument, "this is not a .npz file");
-  if (end == std::string_view::npos) fail_damaged();
-  std::vector<Member> members;
-  uint64_t at = number(file, end + 16, 4);
-  uint64_t total = 0;
-  for (uint64_t left = number(file, end + 10, 2); left > 0; --left) {
-    if (part(file, at, 4) != kDirectoryEntry) fail_damaged();
-    const auto field = [&](uint64_t offset, size_t bytes) {
-      return number(file, at + offset, bytes);
-    };
-    members.push_back({part(file, at + 46, field(28, 2)), field(10, 2), field(16, 4), field(20, 4),
-                       field(24, 4), field(42, 4)});
-    total += members.back().size;
-    if (total > INT_MAX) fail(ErrorCode::LimitExceeded, "its arrays hold more than 2 GB");
-    at += 46 + field(28, 2) + field(30, 2) + field(32, 2);
+  zip_source_t* source = zip_source_buffer_create(file.data(), file.size(), 0, nullptr);
+  Archive archive(zip_open_from_source(source, ZIP_RDONLY, nullptr), zip_discard);
+  if (!archive) {
+    zip_source_free(source);
+    fail_damaged();
+  }
+  return archive;
+}
+
+std::vector<zip_stat_t> list_members(zip_t* archive) {
+  std::vector<zip_stat_t> members(zip_get_num_entries(archive, 0));
+  uint64_t room = INT_MAX;
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (zip_stat_index(archive, i, ZIP_FL_ENC_RAW, &members[i]) != 0) fail_damaged();
+    if (members[i].size > room) fail(ErrorCode::LimitExceeded, "its arrays hold more than 2 GB");
+    room -= members[i].size;
   }
   return members;
 }
 
-std::string extract(std::string_view file, const Member& member) {
-  const uint64_t start = member.header + 30 + number(file, member.header + 26, 2) +
-                         number(file, member.header + 28, 2);
-  const std::string_view stored = part(file, start, member.stored_size);
-  if (member.method != kStored && member.method != kDeflated) {
-    fail(ErrorCode::Unsupported, "it is compressed by zip method {}, not deflate", member.method);
+std::string extract(zip_t* archive, const zip_stat_t& member) {
+  // NumPy writes no others, and libzip's choice of them depends on how it was built.
+  if (member.comp_method != ZIP_CM_STORE && member.comp_method != ZIP_CM_DEFLATE) {
+    fail(ErrorCode::Unsupported, "it is compressed by zip method {}, not deflate",
+         member.comp_method);
   }
-  // The decoder looks a few bytes past the end of the stream, and the directory follows it.
-  std::string bytes =
-      member.method == kStored ? std::string(stored) : inflate(file.substr(start), member.size);
-  if (bytes.size() != member.size || crc32(bytes) != member.checksum) fail_damaged();
+  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> stream(
+      zip_fopen_index(archive, member.index, 0), zip_fclose);
+  if (!stream) fail(ErrorCode::InvalidArgument, "it cannot be opened: {}", zip_strerror(archive));
+  // The stated size may be false, so memory grows only with the data, and only up to that size.
+  // The read that meets the end checks the CRC.
+  std::string bytes;
+  std::array<char, 16 << 10> block;
+  while (const zip_int64_t count = zip_fread(stream.get(), block.data(), block.size())) {
+    if (count < 0 || bytes.size() + count > member.size) fail_damaged();
+    bytes.append(block.data(), count);
+  }
+  if (bytes.size() != member.size) fail_damaged();
   return bytes;
 }
 
@@ -97,12 +70,14 @@ std::string extract(std::string_view file, const Member& member) {
 
 Feeds load_npz(const std::filesystem::path& path) {
   return parse_file(path, INT_MAX, [](std::string_view file) {
+    const Archive archive = open_archive(file);
     Feeds arrays;
-    for (const Member& member : read_directory(file)) {
-      if (!member.name.ends_with(kSuffix)) continue;
-      const std::string key(member.name.substr(0, member.name.size() - kSuffix.size()));
+    for (const zip_stat_t& member : list_members(archive.get())) {
+      const std::string_view name = member.name;
+      if (!name.ends_with(kSuffix)) continue;
+      const std::string key(name.substr(0, name.size() - kSuffix.size()));
       try {
-        arrays.push_back({key, parse_npy(extract(file, member))});
+        arrays.push_back({key, parse_npy(extract(archive.get(), member))});
       } catch (const Error& error) {
         fail_within(fmt::format("array '{}'", key), error);
       }

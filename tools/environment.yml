@@ -10,6 +10,7 @@ dependencies:
   - fmt
   - libprotobuf
   - libwebp-base
+  - libzip
   - ninja
   - nlohmann_json
   - onnx

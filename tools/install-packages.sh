@@ -10,7 +10,7 @@ for group in "$@"; do
     build)
       packages="$packages g++ make cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev
         libonnx-dev libxsimd-dev libfmt-dev libcli11-dev nlohmann-json3-dev libstb-dev libwebp-dev
-        doctest-dev" ;;
+        libzip-dev doctest-dev" ;;
     python) packages="$packages python3 python3-venv ca-certificates" ;;
     sanitize) packages="$packages clang libclang-rt-dev" ;;
     lint) packages="$packages clang-format clang-tidy" ;;

@@ -34,7 +34,7 @@ check() {
 
 # Unpacks Debian's arm64 libraries into the cache, leaving the system's packages as they are.
 fetch_arm64_libraries() {
-  [ -d "$1" ] && return
+  [ -f "$1/usr/include/zip.h" ] && return
   apt=$(mktemp -d)
   mkdir -p "$apt/lists/partial"
   set -- "$1" -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::Cache="$apt" \
@@ -43,10 +43,11 @@ fetch_arm64_libraries() {
   shift
   apt-get "$@" update
   apt-get "$@" install --download-only --no-install-recommends \
-    libfmt-dev libprotobuf-dev libwebp-dev libxsimd-dev
-  for package in "$apt"/archives/lib[fpswx]*.deb; do
+    libfmt-dev libprotobuf-dev libwebp-dev libxsimd-dev libzip-dev
+  for package in "$apt"/archives/lib[bfpswxz]*.deb "$apt"/archives/zlib1g_*.deb; do
     dpkg-deb --extract "$package" "$apt/root"
   done
+  rm -rf "$root"
   mv "$apt/root" "$root"
   rm -r "$apt"
 }
@@ -71,9 +72,10 @@ case "${1:-}" in
     tools/install-packages.sh qemu
     tools/install-packages.sh aarch64
     fetch_arm64_libraries "$cache/arm64"
-    libraries="$cache/arm64/usr/lib/aarch64-linux-gnu"
+    libraries="$cache/arm64/usr/lib/aarch64-linux-gnu:$cache/arm64/lib/aarch64-linux-gnu"
     build build/aarch64 -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-      -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_PREFIX_PATH="$cache/arm64/usr"
+      -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_PREFIX_PATH="$cache/arm64/usr" \
+      -DCMAKE_EXE_LINKER_FLAGS="-Wl,-rpath-link,$libraries"
     prepare_expected_output
     check build/aarch64 qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$libraries"
     ;;

@@ -95,14 +95,4 @@ Tensor decode_webp(std::string_view file, int64_t max_pixels) {
   return image;
 }
 
-std::string inflate(std::string_view stream, size_t size) {
-  constexpr size_t kBestRatio = 1032;
-  std::string bytes(std::min(size, stream.size() * kBestRatio), '\0');
-  const int length = stbi_zlib_decode_noheader_buffer(
-      bytes.data(), static_cast<int>(bytes.size()), stream.data(), static_cast<int>(stream.size()));
-  if (length < 0) fail(ErrorCode::InvalidArgument, "the compressed data is damaged");
-  bytes.resize(length);
-  return bytes;
-}
-
 }  // namespace octet::vision

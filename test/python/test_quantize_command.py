@@ -105,6 +105,11 @@ def test_npz_files_as_people_save_them(job, tmp_path):
     assert job.quantize("--calibration", folder).model == job.quantize().model
 
 
+def with_stated_size(archive, size):
+    field = archive.index(b"PK\1\2") + 24  # In the directory's first entry.
+    return archive[:field] + size.to_bytes(4, "little") + archive[field + 4 :]
+
+
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
@@ -112,6 +117,9 @@ def test_npz_files_as_people_save_them(job, tmp_path):
         (lambda data: data[:300] + bytes([data[300] ^ 1]) + data[301:], "damaged"),
         (lambda data: data.replace(b"a.npy", b"c.npy"), "input 'a'"),
         (lambda data: b"", "not a .npz"),
+        (lambda data: with_stated_size(data, 10), "damaged"),
+        (lambda data: with_stated_size(data, 1 << 30), "damaged"),
+        (lambda data: with_stated_size(data, 3 << 30), "more than 2 GB"),
     ],
 )
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
