@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <charconv>
-#include <nlohmann/json.hpp>
 #include <optional>
 
+#include "runtime/formats/json_fields.h"
 #include "vision/parse_file.h"
 
 namespace octet::vision {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr std::string_view kSpace = " \t\r\n";
 
@@ -110,13 +108,7 @@ std::vector<Label> from_object(const Json& object) {
   return labels;
 }
 
-std::vector<Label> parse_json(std::string_view text) {
-  Json json;
-  try {
-    json = Json::parse(text);
-  } catch (const Json::exception& error) {
-    fail(ErrorCode::InvalidArgument, "not valid JSON: {}", error.what());
-  }
+std::vector<Label> from_json(const Json& json) {
   const Json* table = &json;
   for (const char* key : {"label_names", "id2label"}) {
     if (json.contains(key) && json[key].is_structured()) table = &json[key];
@@ -150,7 +142,7 @@ Label split_label(std::string_view text) {
 std::vector<Label> parse_labels(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  std::vector<Label> labels = is_json(trim(text)) ? parse_json(text) : parse_lines(text);
+  std::vector<Label> labels = is_json(trim(text)) ? from_json(parse_json(text)) : parse_lines(text);
   if (labels.empty()) fail(ErrorCode::InvalidArgument, "there are no labels");
   return labels;
 }

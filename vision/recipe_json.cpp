@@ -4,144 +4,111 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
+#include "runtime/formats/json_fields.h"
 #include "vision/parse_file.h"
 #include "vision/recipe.h"
 
 namespace octet {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr int kVersion = 1;
 
-// In the order of each enumeration.
-using Names = std::initializer_list<std::string_view>;
-const Names kResizeModes = {"cover", "fit", "stretch"};
-const Names kTimmCropModes = {"center", "border", "squash"};
-const Names kFilters = {"nearest", "bilinear", "bicubic", "lanczos"};
-const Names kRoundings = {"even", "floor"};
-const Names kChannels = {"rgb", "bgr", "gray"};
-const Names kLayouts = {"nchw", "nhwc"};
+const Choices<ResizeMode> kResizeModes = {
+    {"cover", ResizeMode::Cover}, {"fit", ResizeMode::Fit}, {"stretch", ResizeMode::Stretch}};
+const Choices<ResizeMode> kTimmCropModes = {
+    {"center", ResizeMode::Cover}, {"border", ResizeMode::Fit}, {"squash", ResizeMode::Stretch}};
+const Choices<ResizeFilter> kFilters = {{"nearest", ResizeFilter::Nearest},
+                                        {"bilinear", ResizeFilter::Bilinear},
+                                        {"bicubic", ResizeFilter::Bicubic},
+                                        {"lanczos", ResizeFilter::Lanczos}};
+const Choices<CropRounding> kRoundings = {{"even", CropRounding::Even},
+                                          {"floor", CropRounding::Floor}};
+const Choices<ImageChannels> kChannels = {
+    {"rgb", ImageChannels::Rgb}, {"bgr", ImageChannels::Bgr}, {"gray", ImageChannels::Gray}};
+const Choices<ImageLayout> kLayouts = {{"nchw", ImageLayout::Nchw}, {"nhwc", ImageLayout::Nhwc}};
 
-template <typename Enum>
-std::string_view name_of(Enum value, Names names) {
-  return std::data(names)[static_cast<size_t>(value)];
+template <typename T>
+std::string_view name_of(T value, Choices<T> choices) {
+  for (const auto& [name, choice] : choices) {
+    if (choice == value) return name;
+  }
+  fail(ErrorCode::InvalidArgument, "the recipe holds a value that is not in its enumeration");
 }
 
-/// Typed access to a JSON object. A field that is missing or null leaves its target alone.
-class Fields {
- public:
-  explicit Fields(const Json& object) : object_(object) {}
+/// The bound keeps every later conversion to int defined.
+double small_number(const char* key, const Json& value) {
+  const auto number = Fields::convert<double>(key, value);
+  if (std::abs(number) > 1e6) Fields::refuse(key, "below a million");
+  return number;
+}
 
-  const Json* find(const char* key) const {
-    const auto field = object_.find(key);
-    return field == object_.end() || field->is_null() ? nullptr : &*field;
+double read_number(const Fields& fields, const char* key, double otherwise) {
+  return fields.has(key) ? small_number(key, *fields.find(key)) : otherwise;
+}
+
+/// A list of `N` numbers, or one number that stands for them all.
+template <typename T, size_t N>
+void read_numbers(const Fields& fields, const char* key, std::array<T, N>& target) {
+  const Json* field = fields.find(key);
+  if (field == nullptr) return;
+  if (field->size() != 1 && field->size() != N) {
+    Fields::refuse(key, fmt::format("1 or {} numbers", N));
   }
-
-  bool flag(const char* key, bool otherwise) const {
-    const Json* field = find(key);
-    if (field != nullptr && !field->is_boolean()) refuse(key, "true or false");
-    return field != nullptr ? field->get<bool>() : otherwise;
-  }
-
-  std::string text(const char* key, const std::string& otherwise) const {
-    const Json* field = find(key);
-    if (field != nullptr && !field->is_string()) refuse(key, "a string");
-    return field != nullptr ? field->get<std::string>() : otherwise;
-  }
-
-  double number(const char* key, double otherwise) const {
-    const Json* field = find(key);
-    return field != nullptr ? to_number(*field, key) : otherwise;
-  }
-
-  /// A list of `N` numbers, or one number that stands for them all.
-  template <typename T, size_t N>
-  void read(const char* key, std::array<T, N>& target) const {
-    const Json* field = find(key);
-    if (field == nullptr) return;
-    if (field->size() != 1 && field->size() != N) refuse(key, fmt::format("1 or {} numbers", N));
-    for (size_t i = 0; i < N; ++i) {
-      const double value = to_number(field->is_array() ? (*field)[i % field->size()] : *field, key);
-      if (std::is_integral_v<T> && value != std::floor(value)) refuse(key, "whole numbers");
-      if (std::is_same_v<T, uint8_t> && (value < 0 || value > 255)) refuse(key, "from 0 to 255");
-      target[i] = static_cast<T>(value);
+  for (size_t i = 0; i < N; ++i) {
+    const double value =
+        small_number(key, field->is_array() ? (*field)[i % field->size()] : *field);
+    if (std::is_integral_v<T> && value != std::floor(value)) Fields::refuse(key, "whole numbers");
+    if (std::is_same_v<T, uint8_t> && (value < 0 || value > 255)) {
+      Fields::refuse(key, "from 0 to 255");
     }
+    target[i] = static_cast<T>(value);
   }
+}
 
-  void read(const char* key, ImageSize& target) const {
-    std::array sides = {target.height, target.width};
-    read(key, sides);
-    target = {sides[0], sides[1]};
-  }
-
-  template <typename Enum>
-  void read(const char* key, Enum& target, Names names) const {
-    if (find(key) == nullptr) return;
-    const auto name = std::find(names.begin(), names.end(), text(key, ""));
-    if (name == names.end()) {
-      std::string choices;
-      for (const std::string_view choice : names) choices += fmt::format(" '{}'", choice);
-      refuse(key, "one of" + choices);
-    }
-    target = static_cast<Enum>(name - names.begin());
-  }
-
-  [[noreturn]] static void refuse(const char* key, const std::string& expected) {
-    fail(ErrorCode::InvalidArgument, "'{}' must be {}", key, expected);
-  }
-
- private:
-  /// The bound keeps every later conversion to int defined.
-  static double to_number(const Json& value, const char* key) {
-    if (!value.is_number() || std::abs(value.get<double>()) > 1e6) {
-      refuse(key, "numeric and below a million");
-    }
-    return value.get<double>();
-  }
-
-  const Json& object_;
-};
+void read_size(const Fields& fields, const char* key, ImageSize& target) {
+  std::array sides = {target.height, target.width};
+  read_numbers(fields, key, sides);
+  target = {sides[0], sides[1]};
+}
 
 void read_own(const Fields& fields, Preprocessing& recipe) {
-  if (const double version = fields.number("version", 0); version != kVersion) {
+  if (const double version = read_number(fields, "version", 0); version != kVersion) {
     fail(ErrorCode::Unsupported, "the recipe has version {}, but this octet reads version {}",
          version, kVersion);
   }
-  fields.read("resize", recipe.resize);
+  read_size(fields, "resize", recipe.resize);
   fields.read("resize_mode", recipe.resize_mode, kResizeModes);
   fields.read("filter", recipe.filter, kFilters);
-  fields.read("crop", recipe.crop);
+  read_size(fields, "crop", recipe.crop);
   fields.read("crop_rounding", recipe.crop_rounding, kRoundings);
-  fields.read("fill", recipe.fill);
+  read_numbers(fields, "fill", recipe.fill);
   fields.read("channels", recipe.channels, kChannels);
-  recipe.divisor = static_cast<float>(fields.number("divisor", recipe.divisor));
-  fields.read("mean", recipe.mean);
-  fields.read("std", recipe.std);
+  recipe.divisor = static_cast<float>(read_number(fields, "divisor", recipe.divisor));
+  read_numbers(fields, "mean", recipe.mean);
+  read_numbers(fields, "std", recipe.std);
   fields.read("layout", recipe.layout, kLayouts);
-  recipe.decoding.exif_orientation = fields.flag("exif", recipe.decoding.exif_orientation);
+  recipe.decoding.exif_orientation = fields.get("exif", recipe.decoding.exif_orientation);
 }
 
 /// The size to resize to, so that the crop keeps the share of it that "crop_pct" gives.
 ImageSize size_before_crop(ImageSize crop, const Fields& fields) {
-  const double share = fields.number("crop_pct", 0.875);
+  const double share = read_number(fields, "crop_pct", 0.875);
   if (share < 0.01) Fields::refuse("crop_pct", "at least 0.01");
   return {static_cast<int>(crop.height / share), static_cast<int>(crop.width / share)};
 }
 
 void read_timm(const Fields& fields, Preprocessing& recipe) {
   std::array size = {3, 224, 224};
-  fields.read("input_size", size);
+  read_numbers(fields, "input_size", size);
   if (size[0] != 1 && size[0] != 3) Fields::refuse("input_size", "of 1 or 3 channels");
   recipe.channels = size[0] == 1 ? ImageChannels::Gray : ImageChannels::Rgb;
   recipe.crop = {size[1], size[2]};
   recipe.resize = size_before_crop(recipe.crop, fields);
   fields.read("crop_mode", recipe.resize_mode, kTimmCropModes);
   fields.read("interpolation", recipe.filter, kFilters);
-  fields.read("mean", recipe.mean);
-  fields.read("std", recipe.std);
+  read_numbers(fields, "mean", recipe.mean);
+  read_numbers(fields, "std", recipe.std);
   if (recipe.resize_mode != ResizeMode::Fit) return;
   for (size_t i = 0; i < 3; ++i) {
     recipe.fill[i] = static_cast<uint8_t>(std::lrint(255 * std::clamp(recipe.mean[i], 0.f, 1.f)));
@@ -189,15 +156,16 @@ const Processor& find_processor(const std::string& name) {
 ResizeMode read_hub_size(const Fields& fields, const char* key, ImageSize& size, ResizeMode usual) {
   const Json* field = fields.find(key);
   if (field == nullptr || !field->is_object()) {
-    fields.read(key, size);
+    read_size(fields, key, size);
     return field != nullptr && field->is_array() ? ResizeMode::Stretch : usual;
   }
   const Fields sides(*field);
-  if (sides.find("shortest_edge") != nullptr) {
-    sides.read("shortest_edge", size);
+  if (sides.has("shortest_edge")) {
+    read_size(sides, "shortest_edge", size);
     return ResizeMode::Cover;
   }
-  size = {static_cast<int>(sides.number("height", 0)), static_cast<int>(sides.number("width", 0))};
+  size = {static_cast<int>(read_number(sides, "height", 0)),
+          static_cast<int>(read_number(sides, "width", 0))};
   return ResizeMode::Stretch;
 }
 
@@ -206,14 +174,14 @@ void read_hub_geometry(const Fields& fields, const Processor& processor, Preproc
   recipe.resize_mode = read_hub_size(fields, "size", recipe.resize, processor.mode);
   recipe.crop = recipe.resize;
   recipe.crop_rounding = CropRounding::Floor;
-  if (!fields.flag("do_resize", true)) Fields::refuse("do_resize", "true");
+  if (!fields.get("do_resize", true)) Fields::refuse("do_resize", "true");
   if (processor.family == "ConvNext") {
     if (recipe.crop.height < 384) {
       recipe.resize = size_before_crop(recipe.crop, fields);
     } else {
       recipe.resize_mode = ResizeMode::Stretch;
     }
-  } else if (processor.crop != 0 && fields.flag("do_center_crop", true)) {
+  } else if (processor.crop != 0 && fields.get("do_center_crop", true)) {
     recipe.crop = {processor.crop, processor.crop};
     read_hub_size(fields, "crop_size", recipe.crop, ResizeMode::Stretch);
   } else if (recipe.resize_mode == ResizeMode::Cover) {
@@ -225,28 +193,28 @@ void read_hub(const Fields& fields, const Processor& processor, Preprocessing& r
   read_hub_geometry(fields, processor, recipe);
 
   recipe.filter = processor.filter;
-  if (fields.find("resample") != nullptr) {
+  if (fields.has("resample")) {
     constexpr std::array kPillowFilters = {ResizeFilter::Nearest, ResizeFilter::Lanczos,
                                            ResizeFilter::Bilinear, ResizeFilter::Bicubic};
-    const double code = fields.number("resample", 0);
+    const double code = read_number(fields, "resample", 0);
     if (code < 0 || code > 3) Fields::refuse("resample", "from 0 to 3");
     recipe.filter = kPillowFilters[static_cast<size_t>(code)];
   }
 
-  const double factor = fields.number("rescale_factor", 1.0 / 255);
+  const double factor = read_number(fields, "rescale_factor", 1.0 / 255);
   if (factor < 1e-6) Fields::refuse("rescale_factor", "positive");
-  recipe.divisor = fields.flag("do_rescale", true) ? static_cast<float>(1 / factor) : 1;
+  recipe.divisor = fields.get("do_rescale", true) ? static_cast<float>(1 / factor) : 1;
 
   const bool is_mobilevit = processor.family == "MobileViT";
-  if (is_mobilevit && fields.flag("do_flip_channel_order", true)) {
+  if (is_mobilevit && fields.get("do_flip_channel_order", true)) {
     recipe.channels = ImageChannels::Bgr;
   }
-  const bool normalises = !is_mobilevit && fields.flag("do_normalize", true);
+  const bool normalises = !is_mobilevit && fields.get("do_normalize", true);
   recipe.mean = normalises ? processor.mean : std::array{0.f, 0.f, 0.f};
   recipe.std = normalises ? processor.std : std::array{1.f, 1.f, 1.f};
   if (normalises) {
-    fields.read("image_mean", recipe.mean);
-    fields.read("image_std", recipe.std);
+    read_numbers(fields, "image_mean", recipe.mean);
+    read_numbers(fields, "image_std", recipe.std);
   }
 }
 
@@ -288,23 +256,18 @@ std::string to_json(const Preprocessing& recipe) {
 }
 
 Preprocessing parse_preprocessing(std::string_view text, const Preprocessing& base) {
-  Json json;
-  try {
-    json = Json::parse(text);
-  } catch (const Json::exception& error) {
-    fail(ErrorCode::InvalidArgument, "not valid JSON: {}", error.what());
-  }
+  const Json json = parse_json(text);
   const Fields fields(json);
-  const std::string processor =
-      fields.text("image_processor_type", fields.text("feature_extractor_type", ""));
+  const std::string processor = fields.get<std::string>(
+      "image_processor_type", fields.get<std::string>("feature_extractor_type", ""));
   Preprocessing recipe = without_steps(base);
   if (!processor.empty()) {
     read_hub(fields, find_processor(processor), recipe);
   } else if (const Json* config = fields.find("pretrained_cfg"); config && config->is_object()) {
     read_timm(Fields(*config), recipe);
-  } else if (fields.find("input_size") != nullptr) {
+  } else if (fields.has("input_size")) {
     read_timm(fields, recipe);
-  } else if (fields.find("version") != nullptr) {
+  } else if (fields.has("version")) {
     recipe = base;
     read_own(fields, recipe);
   } else {

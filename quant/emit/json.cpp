@@ -1,77 +1,49 @@
 // Every JSON format of the quantizer, in one file because the parser is slow to compile.
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <cmath>
 #include <utility>
 
 #include "ops/op.h"
 #include "quant/calibrate/statistics.h"
 #include "quant/common/profile.h"
 #include "quant/common/record.h"
-#include "runtime/fail.h"
+#include "runtime/formats/json_fields.h"
 
 namespace octet::quant {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr int kVersion = 1;
 
-/// The library's own conversion would truncate a fraction, and overflow on a huge number.
+using Names = std::vector<std::string>;
 template <typename T>
-T whole(const Json& json) {
-  const bool fits = json.is_number_unsigned()
-                        ? std::in_range<T>(json.get<uint64_t>())
-                        : json.is_number_integer() && std::in_range<T>(json.get<int64_t>());
-  if (!fits)
-    fail(ErrorCode::InvalidArgument, "expected a whole number in range, not {}",
-         json.is_number() ? json.dump() : json.type_name());
-  return json.get<T>();
-}
+using ByName = std::map<std::string, T>;
 
-template <typename T>
-std::vector<T> whole_list(const Json& json) {
-  std::vector<T> numbers;
-  for (const Json& entry : json.get_ref<const Json::array_t&>()) numbers.push_back(whole<T>(entry));
-  return numbers;
-}
+const Choices<Rule> kRules = {{"never", Rule::Never},
+                              {"always", Rule::Always},
+                              {"after_quantized", Rule::AfterQuantized},
+                              {"between_quantized", Rule::BetweenQuantized},
+                              {"shared_scale", Rule::SharedScale},
+                              {"shortcut", Rule::Shortcut},
+                              {"no_layer_before", Rule::NoLayerBefore},
+                              {"no_layer_after", Rule::NoLayerAfter},
+                              {"weights", Rule::Weights}};
+const Choices<DataType> kActivationTypes = {{"uint8", DataType::UInt8},
+                                            {"int8", DataType::Int8},
+                                            {"uint16", DataType::UInt16},
+                                            {"int16", DataType::Int16}};
 
-/// Calls `read` on the parsed text, turning the parser's errors into ours.
-template <typename Read>
-auto read_versioned(std::string_view text, const Read& read) {
-  try {
-    const Json json = Json::parse(text);
-    if (const int version = whole<int>(json.at("version")); version != kVersion) {
-      fail(ErrorCode::Unsupported, "it has version {}, and this octet reads {}", version, kVersion);
-    }
-    return read(json);
-  } catch (const Json::exception& error) {
-    fail(ErrorCode::InvalidArgument, "{}", error.what());
+Json parse_versioned(std::string_view text) {
+  Json json = parse_json(text);
+  if (const int version = Fields(json).get<int>("version"); version != kVersion) {
+    fail(ErrorCode::Unsupported, "it has version {}, and this octet reads {}", version, kVersion);
   }
+  return json;
 }
 
 std::string write_versioned(Json json) {
   json["version"] = kVersion;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-template <typename T>
-T choose(std::string_view what, const std::string& name,
-         std::initializer_list<std::pair<std::string_view, T>> choices) {
-  std::string known;
-  for (const auto& [choice, value] : choices) {
-    if (choice == name) return value;
-    known.append(known.empty() ? "" : ", ").append(choice);
-  }
-  fail(ErrorCode::InvalidArgument, "unknown {} '{}'; expected one of {}", what, name, known);
-}
-
-void require_keys(const Json& object, std::initializer_list<std::string_view> known) {
-  for (const auto& entry : object.get_ref<const Json::object_t&>()) {
-    if (std::find(known.begin(), known.end(), entry.first) == known.end()) {
-      fail(ErrorCode::InvalidArgument, "unknown key '{}'", entry.first);
-    }
-  }
 }
 
 void require_operator(const std::string& type) {
@@ -81,63 +53,53 @@ void require_operator(const std::string& type) {
   }
 }
 
-void read_operators(const Json& json, Profile& profile) {
-  for (const auto& [name, types] : json.get_ref<const Json::object_t&>()) {
-    const Rule rule = choose<Rule>("rule", name,
-                                   {{"never", Rule::Never},
-                                    {"always", Rule::Always},
-                                    {"after_quantized", Rule::AfterQuantized},
-                                    {"between_quantized", Rule::BetweenQuantized},
-                                    {"shared_scale", Rule::SharedScale},
-                                    {"shortcut", Rule::Shortcut},
-                                    {"no_layer_before", Rule::NoLayerBefore},
-                                    {"no_layer_after", Rule::NoLayerAfter},
-                                    {"weights", Rule::Weights}});
-    for (const std::string& type : types.get<std::vector<std::string>>()) {
+void read_placement(const Fields& fields, Profile& profile) {
+  profile.quantize_outputs = fields.get("quantize_outputs", profile.quantize_outputs);
+  for (const auto& [name, types] : fields.get("operators", ByName<Names>())) {
+    const Rule rule = Fields::choose("operators", name, kRules);
+    for (const std::string& type : types) {
       require_operator(type);
       profile.operators[type] = rule;
     }
   }
+  if (!fields.has("fused")) return;
+  const auto fused = fields.get<Names>("fused");
+  for (const std::string& name : fused) {
+    if (name != "Residual" && name != "ScaleShift" && name != "Swish") require_operator(name);
+  }
+  profile.fused = {fused.begin(), fused.end()};
 }
 
-void read_number_formats(const Json& json, Profile& profile) {
+void read_number_formats(const Fields& fields, Profile& profile) {
   const Json none = Json::object();
-  const Json& activations = json.contains("activations") ? json["activations"] : none;
-  require_keys(activations, {"type", "symmetric"});
-  profile.activation_type =
-      choose<DataType>("type", activations.value("type", to_string(profile.activation_type)),
-                       {{"uint8", DataType::UInt8},
-                        {"int8", DataType::Int8},
-                        {"uint16", DataType::UInt16},
-                        {"int16", DataType::Int16}});
-  profile.symmetric_activations = activations.value("symmetric", profile.symmetric_activations);
+  const Fields activations = fields.get("activations", Fields(none));
+  activations.allow_only({"type", "symmetric"});
+  activations.read("type", profile.activation_type, kActivationTypes);
+  profile.symmetric_activations = activations.get("symmetric", profile.symmetric_activations);
 
-  const Json& weights = json.contains("weights") ? json["weights"] : none;
-  require_keys(weights, {"bits", "per_channel"});
-  if (weights.contains("bits")) profile.weight_bits = whole<int>(weights["bits"]);
+  const Fields weights = fields.get("weights", Fields(none));
+  weights.allow_only({"bits", "per_channel"});
+  profile.weight_bits = weights.get("bits", profile.weight_bits);
   if (profile.weight_bits < 2 || profile.weight_bits > 8) {
     fail(ErrorCode::InvalidArgument, "weights have 2 to 8 bits, not {}", profile.weight_bits);
   }
-  profile.per_channel = weights.value("per_channel", profile.per_channel);
-  if (json.contains("bias")) {
-    profile.integer_bias =
-        choose<bool>("bias", json["bias"], {{"int32", true}, {"float32", false}});
-  }
+  profile.per_channel = weights.get("per_channel", profile.per_channel);
+  fields.read("bias", profile.integer_bias, {{"int32", true}, {"float32", false}});
 }
 
-TensorStatistics read_tensor(const Json& json) {
+TensorStatistics read_tensor(const Fields& fields) {
   TensorStatistics tensor;
-  tensor.shape = whole_list<int64_t>(json.at("shape"));
-  tensor.not_finite = whole<decltype(tensor.not_finite)>(json.at("not_finite"));
-  if (json.contains("low")) {
-    tensor.range = {json["low"], json.at("high")};
+  tensor.shape = fields.get<std::vector<int64_t>>("shape");
+  tensor.not_finite = fields.get<decltype(tensor.not_finite)>("not_finite");
+  if (fields.has("low")) {
+    tensor.range = {fields.get<float>("low"), fields.get<float>("high")};
     if (tensor.range.empty() || !std::isfinite(tensor.range.magnitude())) {
       fail(ErrorCode::InvalidArgument, "a range is reversed or infinite");
     }
   }
-  if (json.contains("counts")) {
+  if (fields.has("counts")) {
     tensor.histogram =
-        Histogram(whole<int>(json.at("bin_exponent")), whole_list<uint64_t>(json["counts"]));
+        Histogram(fields.get<int>("bin_exponent"), fields.get<std::vector<uint64_t>>("counts"));
   }
   return tensor;
 }
@@ -160,31 +122,21 @@ Json write_tensor(const TensorStatistics& tensor) {
 }  // namespace
 
 Profile parse_profile(std::string_view text) {
-  return read_versioned(text, [&](const Json& json) {
-    require_keys(json, {"version", "base", "activations", "weights", "bias", "quantize_outputs",
-                        "operators", "fused"});
-    Profile profile;
-    if (json.contains("base")) {
-      const std::string base = json["base"];
-      if (builtin_profile(base).empty()) {
-        fail(ErrorCode::InvalidArgument, "'{}' is not a built-in profile", base);
-      }
-      profile = parse_profile(builtin_profile(base));
+  const Json json = parse_versioned(text);
+  const Fields fields(json);
+  fields.allow_only({"version", "base", "activations", "weights", "bias", "quantize_outputs",
+                     "operators", "fused"});
+  Profile profile;
+  if (fields.has("base")) {
+    const auto base = fields.get<std::string>("base");
+    if (builtin_profile(base).empty()) {
+      fail(ErrorCode::InvalidArgument, "'{}' is not a built-in profile", base);
     }
-    read_number_formats(json, profile);
-    profile.quantize_outputs = json.value("quantize_outputs", profile.quantize_outputs);
-    if (json.contains("operators")) {
-      read_operators(json["operators"], profile);
-    }
-    if (json.contains("fused")) {
-      const std::vector<std::string> fused = json["fused"];
-      for (const std::string& name : fused) {
-        if (name != "Residual" && name != "ScaleShift" && name != "Swish") require_operator(name);
-      }
-      profile.fused = {fused.begin(), fused.end()};
-    }
-    return profile;
-  });
+    profile = parse_profile(builtin_profile(base));
+  }
+  read_number_formats(fields, profile);
+  read_placement(fields, profile);
+  return profile;
 }
 
 std::string StatisticsTable::to_json() const {
@@ -195,13 +147,12 @@ std::string StatisticsTable::to_json() const {
 }
 
 StatisticsTable StatisticsTable::from_json(std::string_view text) {
-  return read_versioned(text, [](const Json& json) {
-    StatisticsTable table;
-    for (const auto& [value, tensor] : json.at("tensors").get_ref<const Json::object_t&>()) {
-      table.tensors_[value] = read_tensor(tensor);
-    }
-    return table;
-  });
+  const Json json = parse_versioned(text);
+  StatisticsTable table;
+  for (const auto& [value, tensor] : Fields(json).get<ByName<Fields>>("tensors")) {
+    table.tensors_[value] = read_tensor(tensor);
+  }
+  return table;
 }
 
 std::string Record::to_json() const {
@@ -213,9 +164,10 @@ std::string Record::to_json() const {
 }
 
 Record Record::from_json(std::string_view text) {
-  return read_versioned(text, [](const Json& json) {
-    return Record{json.at("recipe"), json.at("channel_gains"), json.at("float_layers")};
-  });
+  const Json json = parse_versioned(text);
+  const Fields fields(json);
+  return {fields.get<std::string>("recipe"), fields.get<ChannelGains>("channel_gains"),
+          fields.get<ByName<std::string>>("float_layers")};
 }
 
 }  // namespace octet::quant
