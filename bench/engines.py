@@ -58,6 +58,7 @@ class Worker:
     """One engine with one model. It starts at once, and ends on `close`."""
 
     def __init__(self, engine: str, model: Path, feeds: Feeds, threads: int, isa: str | None):
+        self.engine, self.model, self.threads, self.isa = engine, model, threads, isa
         self._scratch = tempfile.TemporaryDirectory()
         self._folder = Path(self._scratch.name)
         inputs = {name: str(self._folder / f"input_{i}.npy") for i, name in enumerate(feeds)}

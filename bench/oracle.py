@@ -37,6 +37,13 @@ class Expectation:
     feeds: Feeds
     outputs: list[Array]
     tolerance: float  # Of `relative_error`.
+    by_step: bool = False  # Whether octet must pass bench/stepwise.py too.
+
+    def fault(self, outputs: Sequence[Array]) -> str | None:
+        error = relative_error(outputs, self.outputs)
+        if error <= self.tolerance:
+            return None
+        return f"outputs are off by {error:.2g}, where {self.tolerance:.2g} is allowed"
 
 
 def expect_same(model: Path, feeds: Feeds) -> Expectation:
@@ -48,11 +55,14 @@ def expect_same(model: Path, feeds: Feeds) -> Expectation:
 def expect_quantized(fp32: Path, int8: Path, feeds: Feeds) -> Expectation:
     """The fp32 outputs, give or take twice the error that the quantized file has by itself.
 
-    Engines round differently between layers, so that deep in a network they differ from each other
-    by about as much as each differs from fp32.
+    In a deep network that shows only gross faults, so octet's layers are checked one by one too.
+    What a recurrent cell quantizes cannot be shown, but such networks stay close to fp32.
     """
     outputs = run(fp32, feeds)
-    return Expectation(feeds, outputs, 2 * relative_error(run(int8, feeds), outputs))
+    nodes = onnx.load(fp32, load_external_data=False).graph.node
+    by_step = not any(node.op_type in ("LSTM", "GRU") for node in nodes)
+    tolerance = min(2 * relative_error(run(int8, feeds), outputs), 0.5 if by_step else 0.03)
+    return Expectation(feeds, outputs, tolerance, by_step)
 
 
 def multiply_adds(fp32: Path, feeds: Feeds) -> int:

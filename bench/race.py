@@ -2,13 +2,18 @@
 
 import contextlib
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx
+
+from bench import stepwise
 from bench.engines import OCTET, EngineError, Worker
-from bench.oracle import Expectation, relative_error
+from bench.oracle import Expectation
+from bench.zoo.samples import Array
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,20 @@ def failure_recorded(result: Result) -> Iterator[None]:
 
 
 def check_outputs(worker: Worker, expected: Expectation) -> str | None:
-    error = relative_error(worker.outputs(), expected.outputs)
-    if error <= expected.tolerance:
-        return None
-    return f"outputs are off by {error:.2g}, where {expected.tolerance:.2g} is allowed"
+    def run_alike(model: onnx.ModelProto) -> list[Array]:
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder) / "model.onnx"
+            onnx.save(model, file)
+            other = Worker(worker.engine, file, expected.feeds, worker.threads, worker.isa)
+            with contextlib.closing(other):
+                other.load()
+                return other.outputs()
+
+    outputs = worker.outputs()
+    fault = expected.fault(outputs)
+    if fault is None and expected.by_step and worker.engine == OCTET:
+        return stepwise.check(worker.model, expected.feeds, outputs, run_alike)
+    return fault
 
 
 def race(
