@@ -67,7 +67,7 @@ test-models: build torch-venv
 demo: build venv
 	@"$(VENV)/bin/python" -m tools.demo $(if $(MODEL),--model "$(MODEL)") $(if $(LABELS),--labels "$(LABELS)")
 
-lint: build-all venv
+lint: build-all package-tools
 	@tools/install-packages.sh lint
 	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
 	"$(VENV)/bin/ruff" check

@@ -1,4 +1,4 @@
-# The checks of docs/reliability.md that CI has no time for.
+# The checks of docs/reliability.md. CI has time only for test-threads.
 
 .PHONY: fuzz test-threads bench-scaling
 
@@ -11,9 +11,8 @@ fuzz: build venv
 test-threads:
 	@tools/install-packages.sh build sanitize
 	@cmake --preset threads --log-level=WARNING >/dev/null
-	cmake --build build/threads --parallel $(JOBS) --target test_runtime test_session
-	build/threads/test/test_runtime --test-suite=threads
-	build/threads/test/test_session --test-suite=threads
+	cmake --build build/threads --parallel $(JOBS) --target test_threads
+	build/threads/test_threads --test-suite=threads
 
 bench-scaling: configure venv
 	cmake --build $(BUILD) --parallel $(JOBS) --target bench_sessions

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every source file of a finished build, at a fraction of the usual cost.
+"""Runs clang-tidy on a finished build's files and the API's clients, cheaply.
 
 Most of clang-tidy's time goes to the standard headers, so files of one folder with the same flags
 are checked as one translation unit, with any private names that clash renamed. Files that fail
@@ -9,19 +9,24 @@ skipped if it passed before with the same flags, configuration and contents, hea
 import argparse
 import functools
 import hashlib
+import importlib
 import json
 import re
 import shlex
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 GROUP_SIZE = 16
+
+# A source file, its flags, and the files that compiling it reads, if those are known.
+Unit = tuple[Path, list[str], list[Path] | None]
 
 
 @dataclass(frozen=True)
@@ -59,22 +64,42 @@ def without_precompiled_header(flags: list[str]) -> list[str]:
     return kept
 
 
-def find_sources(root: Path, build: Path, cache: Path) -> list[Source]:
-    version = subprocess.check_output(["clang-tidy", "--version"], text=True)
-    settings = [version, digest(root / ".clang-tidy"), digest(Path(__file__))]
+def built_files(build: Path) -> Iterator[Unit]:
     inputs = files_read(build)
-    sources = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = Path(entry["file"])
         words = shlex.split(entry["command"])
         output = words.index("-o")
-        flags, target = words[1:output], words[output + 1]
-        flags = without_precompiled_header(flags)
-        if path.is_relative_to(build):
-            continue  # Generated code.
+        if not path.is_relative_to(build):  # What is there was generated.
+            yield path, without_precompiled_header(words[1:output]), inputs.get(words[output + 1])
+
+
+def client_files(root: Path) -> Iterator[Unit]:
+    """The examples and the Python module, which have builds of their own."""
+    headers = sorted([*root.glob("include/**/*.h"), *root.glob("python/native/*.h")])
+    public = f"-I{root / 'include'}"
+    for path in sorted(root.glob("examples/*.c")):
+        yield path, [public], [path, *headers]
+    for path in sorted(root.glob("examples/*.cpp")):
+        yield path, [public, "-std=c++20"], [path, *headers]
+    for path in sorted(root.glob("python/native/*.cpp")):
+        nanobind = Path(importlib.import_module("nanobind").include_dir())
+        system = [f"-isystem{folder}" for folder in (nanobind, sysconfig.get_path("include"))]
+        yield (
+            path,
+            [public, "-std=c++20", *system],
+            [path, *headers, nanobind / "nanobind/nanobind.h"],
+        )
+
+
+def find_sources(root: Path, build: Path, cache: Path) -> list[Source]:
+    version = subprocess.check_output(["clang-tidy", "--version"], text=True)
+    settings = [version, digest(root / ".clang-tidy"), digest(Path(__file__))]
+    sources = {}
+    for path, flags, inputs in (*built_files(build), *client_files(root)):
         stamp = None
-        if target in inputs:
-            state = json.dumps([settings, flags, [digest(file) for file in inputs[target]]])
+        if inputs is not None:
+            state = json.dumps([settings, flags, [digest(file) for file in inputs]])
             stamp = cache / hashlib.sha256(state.encode()).hexdigest()
         sources[path] = Source(path, tuple(flags), stamp)
     return list(sources.values())

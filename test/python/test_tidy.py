@@ -48,3 +48,14 @@ def test_clashing_names_pass_and_a_changed_header_is_checked_again(project):
         assert failed.returncode == 1
         assert "1 of 2" in failed.stdout
         assert "readability-else-after-return" in failed.stdout
+
+
+@pytest.mark.parametrize("file", ["examples/a.c", "examples/a.cpp", "python/native/a.cpp"])
+def test_clients_with_builds_of_their_own_are_checked(project, file):
+    if file.startswith("python"):
+        pytest.importorskip("nanobind", reason="needs nanobind: run `make lint`")
+    (project / file).parent.mkdir(parents=True)
+    (project / file).write_text(FAULTY)
+    failed = tidy(project)
+    assert f"{file} fails" in failed.stdout
+    assert "readability-else-after-return" in failed.stdout
