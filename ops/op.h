@@ -1,6 +1,6 @@
 #pragma once
 
-// What an operator is: a name, an opset range, shape inference and a reference kernel.
+// What an operator is: a name, an opset range, shape inference, a reference kernel and traits.
 
 #include <cstdint>
 #include <span>
@@ -54,12 +54,40 @@ struct OpCall {
   bool has_output(size_t i) const { return node.output(i) != ValueId::None; }
 };
 
-enum class OpKind {
-  Compute,
-  View,       ///< With one output, that is input 0's bytes under another shape.
-  ShapeOnly,  ///< Reads only its input's shape; the input may have null data.
-  Random,     ///< Never folded into a constant.
+/// What passes, providers and the quantizer may assume of every node of an operator, whatever its
+/// attributes. A trait includes the bits of those that it implies. test/ops/traits_test.cpp holds
+/// the reference kernels to them.
+enum class Trait : uint32_t {
+  None = 0,
+  /// Output 0 has the element type of input 0.
+  KeepsType = 1 << 0,
+  /// There is one output. Each of its elements is the same function of the elements at that place
+  /// in the inputs, once they are broadcast to its shape.
+  Elementwise = 1 << 1,
+  /// Both of those: Add and Relu, but not Less, Cast or Where.
+  Arithmetic = Elementwise | KeepsType,
+  /// Each element of each output is a copy of one in the data, which is input 0, or every input of
+  /// a variadic operator. Which one does not depend on the data's elements or type.
+  MovesData = 1 << 2 | KeepsType,
+  /// Moves data into one output, which holds each element exactly once.
+  Rearranges = 1 << 3 | MovesData,
+  /// With one output, that is input 0's bytes under another shape.
+  View = 1 << 4 | KeepsType,
+  /// Both of those: Reshape and its kin, but not Dropout, which may have a second output.
+  Reshapes = View | Rearranges,
+  /// A product that repays planning it for each new shape. Results never rest on this one.
+  Heavy = 1 << 5,
+  /// The one output is linear in input 0 and in input 1, the weights, but for a bias in input 2.
+  Layer = 1 << 6 | Heavy | KeepsType,
+  /// Reads only its input's shape; the input may have null data.
+  ShapeOnly = 1 << 7,
+  /// May give other results for the same inputs, so it is never folded into a constant.
+  Random = 1 << 8,
 };
+
+constexpr Trait operator|(Trait a, Trait b) {
+  return static_cast<Trait>(static_cast<uint32_t>(a) | static_cast<uint32_t>(b));
+}
 
 constexpr size_t kVariadic = SIZE_MAX;
 
@@ -76,8 +104,10 @@ struct OpDef {
   void (*reference)(const OpCall&);
   /// Checked at load, so that no pass or provider mistakes a surplus input for an optional one.
   size_t max_inputs;
-  OpKind kind = OpKind::Compute;
+  Trait traits = Trait::None;
   std::string_view domain = {};
+
+  bool has(Trait trait) const { return (traits | trait) == traits; }
 };
 
 /// The newest standard opset whose changes the operators follow.
@@ -85,6 +115,9 @@ constexpr int kLatestOpset = 27;
 
 /// The definition with the highest `first_opset` not above the node's, or null.
 const OpDef* find_op(const Node& node);
+
+/// False for a node without a definition.
+bool has_trait(const Node& node, Trait trait);
 
 /// Every definition, sorted by domain, name and opset.
 std::span<const OpDef> all_ops();

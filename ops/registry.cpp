@@ -6,6 +6,7 @@
 
 #include "ops/op.h"
 #include "runtime/fail.h"
+#include "runtime/graph/subgraphs.h"
 
 namespace octet {
 
@@ -74,11 +75,6 @@ void collect_unsupported(const Graph& graph, std::set<std::string>& names) {
       names.insert(fmt::format("{}{}{} (opset {})", node.domain, node.domain.empty() ? "" : ".",
                                node.op_type, node.opset));
     }
-    for (const auto& [name, value] : node.attributes.entries()) {
-      if (const auto* body = std::get_if<std::shared_ptr<const Graph>>(&value)) {
-        collect_unsupported(**body, names);
-      }
-    }
   }
 }
 
@@ -108,9 +104,14 @@ const OpDef* find_op(const Node& node) {
   return op.domain == node.domain && op.name == node.op_type ? &op : nullptr;
 }
 
+bool has_trait(const Node& node, Trait trait) {
+  const OpDef* op = find_op(node);
+  return op && op->has(trait);
+}
+
 void require_supported(const Graph& graph) {
   std::set<std::string> names;
-  collect_unsupported(graph, names);
+  visit_graphs(graph, [&](const Graph& each) { collect_unsupported(each, names); });
   if (names.empty()) return;
   std::string list;
   for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/common/checks.h"
-#include "ops/passes/editor.h"
+#include "runtime/graph/subgraphs.h"
 
 namespace octet {
 namespace {
@@ -59,7 +59,7 @@ bool keeps_items_apart(const Graph& graph, const Node& node, const std::vector<b
 bool runs_best_by_item(const Graph& graph, const Graph& specialized) {
   // What is computed from shapes could depend on the size of the batch.
   const auto reads_shape = [](const Node& node) {
-    return is_any(node, {"Shape", "Size"}) || has_subgraphs(node);
+    return is_any(node, {"Shape", "Size"}) || has_bodies(node);
   };
   if (specialized.inputs.size() != 1 ||
       std::any_of(graph.nodes.begin(), graph.nodes.end(), reads_shape)) {

@@ -1,29 +1,12 @@
 #include "session/dynamic_shapes.h"
 
 #include <algorithm>
-#include <array>
 
+#include "ops/op.h"
+#include "runtime/graph/subgraphs.h"
 #include "runtime/graph/uses.h"
 
 namespace octet {
-namespace {
-
-constexpr std::array<std::string_view, 8> kHeavyOperators = {
-    "Conv", "ConvTranspose", "ConvInteger", "Gemm", "MatMul", "MatMulInteger", "LSTM", "GRU"};
-
-bool has_subgraph(const Node& node) {
-  const auto& entries = node.attributes.entries();
-  return std::any_of(entries.begin(), entries.end(), [](const Attributes::Entry& entry) {
-    return std::holds_alternative<std::shared_ptr<const Graph>>(entry.second);
-  });
-}
-
-bool is_heavy(const Node& node) {
-  return std::find(kHeavyOperators.begin(), kHeavyOperators.end(), node.op_type) !=
-         kHeavyOperators.end();
-}
-
-}  // namespace
 
 std::vector<ShapeSource> classify_shape_sources(const Graph& graph) {
   std::vector<ShapeSource> sources;
@@ -38,7 +21,7 @@ std::vector<ShapeSource> classify_shape_sources(const Graph& graph) {
     ShapeSource source = ShapeSource::Static;
     if (std::any_of(node.inputs.begin(), node.inputs.end(), is_late)) {
       source = ShapeSource::Downstream;
-    } else if (has_subgraph(node) ||
+    } else if (has_bodies(node) ||
                std::any_of(node.outputs.begin(), node.outputs.end(), lacks_shape)) {
       source = ShapeSource::Dynamic;
     }
@@ -57,7 +40,7 @@ std::optional<Graph> extract_heavy_tail(const Graph& graph,
   };
   bool heavy = false;
   for (size_t i = 0; i < sources.size(); ++i) {
-    heavy |= sources[i] == ShapeSource::Downstream && is_heavy(graph.nodes[i]);
+    heavy |= sources[i] == ShapeSource::Downstream && has_trait(graph.nodes[i], Trait::Heavy);
   }
   if (!heavy) return std::nullopt;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/graph/subgraphs.h"
 #include "runtime/platform/fork_safe_lock.h"
 
 namespace octet {
@@ -33,11 +34,9 @@ class Executor::Subgraphs final : public SubgraphRunner {
 Executor::Executor(std::shared_ptr<const Graph> graph, Environment& environment, Nesting nesting)
     : graph_(std::move(graph)), environment_(environment), nesting_(nesting) {
   for (const Node& node : graph_->nodes) {
-    for (const auto& [name, attribute] : node.attributes.entries()) {
-      if (const auto* body = std::get_if<std::shared_ptr<const Graph>>(&attribute)) {
-        subgraphs_[body->get()] = {
-            std::make_unique<Executor>(*body, environment, Nesting{nesting.tails}), !node.is("If")};
-      }
+    for (const auto& body : bodies_of(node)) {
+      subgraphs_[body.get()] = {
+          std::make_unique<Executor>(body, environment, Nesting{nesting.tails}), !node.is("If")};
     }
   }
 }

@@ -123,14 +123,13 @@ class Partitioner final : public ClaimContext {
     const auto fixed = [&](ValueId value) {
       return value == ValueId::None || graph_.constant(value) || values_[index_of(value)].derived;
     };
-    if (shape_sources_[index_of(id)] != ShapeSource::Static ||
-        find_op(node)->kind == OpKind::Random ||
+    if (shape_sources_[index_of(id)] != ShapeSource::Static || has_trait(node, Trait::Random) ||
         !std::all_of(node.inputs.begin(), node.inputs.end(), fixed)) {
       return false;
     }
     // Anything but dequantized weights and their rearrangements was left unfolded for its size.
     if (!node.is("DequantizeLinear") && !node.is("Transpose") && !node.is("Cast") &&
-        find_op(node)->kind != OpKind::View) {
+        !has_trait(node, Trait::View)) {
       return false;
     }
     for (const ValueId output : node.outputs) {

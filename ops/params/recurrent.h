@@ -5,6 +5,7 @@
 #include <array>
 #include <limits>
 
+#include "ops/patterns/activation.h"
 #include "runtime/graph/graph.h"
 
 namespace octet {
@@ -23,27 +24,6 @@ enum RecurrentInput : size_t {
   kRecurrentPeepholes,
 };
 
-struct GateActivation {
-  enum class Kind {
-    Sigmoid,
-    Tanh,
-    Relu,
-    Affine,
-    LeakyRelu,
-    ThresholdedRelu,
-    ScaledTanh,
-    HardSigmoid,
-    Elu,
-    Softsign,
-    Softplus,
-  };
-  Kind kind = Kind::Tanh;
-  float alpha = 0;
-  float beta = 0;
-
-  float operator()(float x) const;
-};
-
 struct RecurrentGeometry {
   RecurrentCell cell = RecurrentCell::Plain;
   /// Blocks of `hidden` rows in the weights: 1; 3 (update, reset, hidden); or 4 (input, output,
@@ -60,7 +40,7 @@ struct RecurrentGeometry {
   bool input_forget = false;         ///< LSTM only.
   float clip = std::numeric_limits<float>::infinity();
   /// ONNX's f, g and h for each direction.
-  std::array<std::array<GateActivation, 3>, 2> activations{};
+  std::array<std::array<Activation, 3>, 2> activations{};
   /// Whether the activations are the operator's defaults and nothing is clipped.
   bool usual_activations = true;
 

@@ -2,76 +2,12 @@
 
 #include <algorithm>
 
+#include "ops/op.h"
 #include "runtime/fail.h"
 #include "runtime/graph/sort_nodes.h"
 
 namespace octet {
 namespace {
-
-// Standard operators whose first output has the type of their first input. Sorted.
-constexpr std::string_view kKeepType[] = {"Abs",
-                                          "Add",
-                                          "AveragePool",
-                                          "BatchNormalization",
-                                          "Ceil",
-                                          "Clip",
-                                          "Concat",
-                                          "Conv",
-                                          "ConvTranspose",
-                                          "DepthToSpace",
-                                          "Div",
-                                          "Dropout",
-                                          "Elu",
-                                          "Erf",
-                                          "Exp",
-                                          "Expand",
-                                          "Flatten",
-                                          "Floor",
-                                          "Gather",
-                                          "Gelu",
-                                          "Gemm",
-                                          "GlobalAveragePool",
-                                          "GlobalMaxPool",
-                                          "HardSigmoid",
-                                          "HardSwish",
-                                          "Identity",
-                                          "InstanceNormalization",
-                                          "LRN",
-                                          "LayerNormalization",
-                                          "LeakyRelu",
-                                          "Log",
-                                          "LogSoftmax",
-                                          "MatMul",
-                                          "Max",
-                                          "MaxPool",
-                                          "Min",
-                                          "Mul",
-                                          "Neg",
-                                          "PRelu",
-                                          "Pad",
-                                          "Pow",
-                                          "Reciprocal",
-                                          "ReduceMax",
-                                          "ReduceMean",
-                                          "ReduceSum",
-                                          "Relu",
-                                          "Reshape",
-                                          "Resize",
-                                          "Sigmoid",
-                                          "Slice",
-                                          "Softmax",
-                                          "Softplus",
-                                          "SpaceToDepth",
-                                          "Split",
-                                          "Sqrt",
-                                          "Squeeze",
-                                          "Sub",
-                                          "Sum",
-                                          "Tanh",
-                                          "Tile",
-                                          "Transpose",
-                                          "Unsqueeze"};
-static_assert(std::is_sorted(std::begin(kKeepType), std::end(kKeepType)));
 
 DataType type_attribute(const Node& node, std::string_view name, DataType fallback) {
   for (const auto& [key, value] : node.attributes.entries()) {
@@ -84,7 +20,7 @@ DataType type_attribute(const Node& node, std::string_view name, DataType fallba
 DataType first_output_type(const Editor& editor, const Node& node) {
   const auto input = [&](size_t i) { return editor.type(node.input(i)); };
   if (!node.domain.empty()) return DataType::Undefined;
-  if (std::binary_search(std::begin(kKeepType), std::end(kKeepType), node.op_type)) return input(0);
+  if (has_trait(node, Trait::KeepsType)) return input(0);
   if (node.is("QuantizeLinear")) {
     return node.input(2) != ValueId::None ? input(2)
                                           : type_attribute(node, "output_dtype", DataType::UInt8);
@@ -99,9 +35,10 @@ DataType first_output_type(const Editor& editor, const Node& node) {
 
 }  // namespace
 
-Editor::Editor(Graph& graph) : graph_(graph), links_(graph.values.size()) {
+Editor::Editor(Graph& graph, int opset)
+    : graph_(graph), opset_(opset), links_(graph.values.size()) {
   for (const ValueId input : graph.inputs) links(input).type = graph[input].type;
-  for (const ValueId output : graph.outputs) links(output).is_output = true;
+  for (const ValueId output : graph.outputs) links(output).exposed = true;
   for (Node& node : graph.nodes) add(std::move(node));
   graph.nodes.clear();
   collect_garbage();
@@ -118,7 +55,7 @@ DataType Editor::type(ValueId value) const {
 }
 
 bool Editor::is_used(ValueId value) const {
-  return value != ValueId::None && (links_[index_of(value)].reads > 0 || is_output(value));
+  return value != ValueId::None && (links_[index_of(value)].reads > 0 || exposed(value));
 }
 
 Node* Editor::producer(ValueId value) const {
@@ -130,13 +67,14 @@ Node* Editor::producer(ValueId value, std::string_view op_type) const {
   return node && node->is(op_type) ? node : nullptr;
 }
 
-bool Editor::is_used_once(ValueId value) const {
-  return value != ValueId::None && links_[index_of(value)].reads == 1 && !is_output(value);
+Node* Editor::sole_consumer(ValueId value) const {
+  const bool sole = value != ValueId::None && links_[index_of(value)].reads == 1 && !exposed(value);
+  return sole ? consumers(value)[0].node : nullptr;
 }
 
-std::vector<Editor::Reader> Editor::readers(ValueId value) const {
-  std::vector<Reader> result = links_[index_of(value)].readers;
-  std::erase_if(result, [&](const Reader& r) { return r.node->input(r.input) != value; });
+std::vector<Editor::Consumer> Editor::consumers(ValueId value) const {
+  std::vector<Consumer> result = links_[index_of(value)].consumers;
+  std::erase_if(result, [&](const Consumer& r) { return r.node->input(r.input) != value; });
   return result;
 }
 
@@ -182,7 +120,7 @@ Node& Editor::add(Node node) {
 ValueId Editor::add(const std::string& op_type, std::vector<ValueId> inputs,
                     Attributes attributes) {
   const ValueId output = add_value(inputs[0], op_type);
-  add({op_type, std::move(inputs), {output}, std::move(attributes), kRewriteOpset});
+  add({op_type, std::move(inputs), {output}, std::move(attributes), opset_});
   return output;
 }
 
@@ -191,7 +129,7 @@ void Editor::set_input(Node& node, size_t i, ValueId value) {
   const ValueId old = std::exchange(node.inputs[i], value);
   if (old == value) return;
   if (value != ValueId::None) {
-    links(value).readers.push_back({&node, i});
+    links(value).consumers.push_back({&node, i});
     ++links(value).reads;
   }
   if (old != ValueId::None && --links(old).reads == 0) maybe_unused_.push_back(old);
@@ -224,13 +162,13 @@ void Editor::detach(ValueId value) {
 }
 
 void Editor::redirect(ValueId from, ValueId to) {
-  for (const Reader& reader : readers(from)) set_input(*reader.node, reader.input, to);
-  links(from).readers.clear();
+  for (const Consumer& consumer : consumers(from)) set_input(*consumer.node, consumer.input, to);
+  links(from).consumers.clear();
 }
 
 void Editor::infer_types(const Node& node) {
   const DataType type = first_output_type(*this, node);
-  const size_t count = node.is("Split") ? node.outputs.size() : 1;
+  const size_t count = has_trait(node, Trait::MovesData) ? node.outputs.size() : 1;
   for (size_t i = 0; i < count; ++i) {
     if (node.output(i) != ValueId::None) links(node.output(i)).type = type;
   }
@@ -261,8 +199,8 @@ void Editor::finish() {
   sort_nodes(graph_);
 }
 
-void rewrite(Graph& graph, const std::function<void(Editor&, Node&)>& rule) {
-  Editor editor(graph);
+void rewrite(Graph& graph, const std::function<void(Editor&, Node&)>& rule, int opset) {
+  Editor editor(graph, opset);
   const auto visit = [&](Node& node) {
     if (node.outputs.empty()) return;
     editor.infer_types(node);
@@ -279,28 +217,6 @@ void rewrite(Graph& graph, const std::function<void(Editor&, Node&)>& rule) {
     while (added < editor.nodes_.size()) visit(editor.nodes_[added++]);
   }
   editor.finish();
-}
-
-bool has_subgraphs(const Node& node) {
-  const auto& entries = node.attributes.entries();
-  return std::any_of(entries.begin(), entries.end(), [](const Attributes::Entry& entry) {
-    return std::holds_alternative<std::shared_ptr<const Graph>>(entry.second);
-  });
-}
-
-void rewrite_subgraphs(Node& node, const std::function<void(Graph&)>& pass) {
-  for (const auto& [name, value] : node.attributes.entries()) {
-    const auto* subgraph = std::get_if<std::shared_ptr<const Graph>>(&value);
-    if (!subgraph) continue;
-    Graph copy = **subgraph;
-    pass(copy);
-    node.attributes.set(name, std::make_shared<const Graph>(std::move(copy)));
-  }
-}
-
-bool is_any(const Node& node, std::initializer_list<std::string_view> op_types) {
-  return node.domain.empty() &&
-         std::find(op_types.begin(), op_types.end(), node.op_type) != op_types.end();
 }
 
 }  // namespace octet

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the passes share: a sweep over a graph that keeps track of producers and readers.
+// What the passes share: a sweep over a graph that keeps track of producers and consumers.
 
 #include <deque>
 #include <functional>
@@ -15,18 +15,22 @@ namespace octet {
 constexpr int kRewriteOpset = 21;
 
 /// A graph during `rewrite`. Each change takes time in proportion to what it touches. References
-/// to nodes stay valid, but their inputs and outputs must be changed through the editor.
+/// to nodes stay valid, but their inputs and outputs must be changed through the editor. Its
+/// queries are those of `Uses`, kept up to date.
 class Editor {
  public:
   /// Values, inputs and outputs; its nodes are with the editor.
   Graph& graph() { return graph_; }
+  /// The version of the standard operators that new nodes are written in.
+  int opset() const { return opset_; }
 
   /// Undefined unless the value is a constant. A handle, since adding values moves them.
   Tensor constant(ValueId value) const;
   /// The element type where it follows without shapes; otherwise `Undefined`.
   DataType type(ValueId value) const;
   void set_type(ValueId value, DataType type) { links(value).type = type; }
-  bool is_output(ValueId value) const { return links_[index_of(value)].is_output; }
+  /// Whether the graph puts the value out.
+  bool exposed(ValueId value) const { return links_[index_of(value)].exposed; }
   /// Whether a node reads the value or the graph puts it out; `ValueId::None` is allowed.
   bool is_used(ValueId value) const;
 
@@ -34,14 +38,14 @@ class Editor {
   Node* producer(ValueId value) const;
   /// Null unless the producer is the standard operator `op_type`.
   Node* producer(ValueId value, std::string_view op_type) const;
-  /// Whether one input of one node is the value's only use.
-  bool is_used_once(ValueId value) const;
+  /// Null unless one input of one node is the value's only use; `ValueId::None` is allowed.
+  Node* sole_consumer(ValueId value) const;
 
-  struct Reader {
+  struct Consumer {
     Node* node;
     size_t input;
   };
-  std::vector<Reader> readers(ValueId value) const;
+  std::vector<Consumer> consumers(ValueId value) const;
 
   /// A new value named after another.
   ValueId add_value(ValueId after, std::string_view suffix);
@@ -63,19 +67,19 @@ class Editor {
   void redirect(ValueId from, ValueId to);
 
  private:
-  friend void rewrite(Graph&, const std::function<void(Editor&, Node&)>&);
+  friend void rewrite(Graph&, const std::function<void(Editor&, Node&)>&, int);
 
   struct Links {
     Node* producer = nullptr;
     size_t output = 0;  // Which of the producer's outputs.
     // May hold nodes that have since stopped reading the value; `reads` is exact.
-    std::vector<Reader> readers;
+    std::vector<Consumer> consumers;
     size_t reads = 0;
-    bool is_output = false;
+    bool exposed = false;
     DataType type = DataType::Undefined;
   };
 
-  explicit Editor(Graph& graph);
+  Editor(Graph& graph, int opset);
   Links& links(ValueId value) { return links_[index_of(value)]; }
   void detach(ValueId value);
   void infer_types(const Node& node);
@@ -83,6 +87,7 @@ class Editor {
   void finish();
 
   Graph& graph_;
+  int opset_;
   std::deque<Node> nodes_;  // A removed node has no outputs.
   std::vector<Links> links_;
   std::vector<Node*> maybe_dead_;
@@ -90,15 +95,9 @@ class Editor {
 };
 
 /// Calls `rule` on each node in order, and on the nodes that a call adds straight after it. Between
-/// calls, whatever lost its last use is removed. Subgraphs are left to the rule.
-void rewrite(Graph& graph, const std::function<void(Editor&, Node&)>& rule);
-
-bool has_subgraphs(const Node& node);
-
-/// Replaces each subgraph of the node with a copy that `pass` has changed.
-void rewrite_subgraphs(Node& node, const std::function<void(Graph&)>& pass);
-
-/// Whether the node is one of these standard operators.
-bool is_any(const Node& node, std::initializer_list<std::string_view> op_types);
+/// calls, whatever lost its last use is removed. Subgraphs are left to the rule. A graph that
+/// will be saved must be given its model's `opset`.
+void rewrite(Graph& graph, const std::function<void(Editor&, Node&)>& rule,
+             int opset = kRewriteOpset);
 
 }  // namespace octet

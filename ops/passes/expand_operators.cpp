@@ -8,6 +8,7 @@
 #include "ops/passes/qdq.h"
 #include "ops/passes/widen_float16.h"
 #include "runtime/fail.h"
+#include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"
 
 namespace octet {
@@ -276,7 +277,7 @@ constexpr Expander kExpanders[] = {
 
 void expand_nodes(Graph& graph) {
   rewrite(graph, [](Editor& editor, Node& node) {
-    rewrite_subgraphs(node, expand_nodes);
+    edit_bodies(node, expand_nodes);
     require_valid_scale(editor, node);
     for (const auto& [op, expand] : kExpanders) {
       if (op.domain != node.domain || op.name != node.op_type) continue;

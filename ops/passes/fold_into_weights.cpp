@@ -142,7 +142,7 @@ void fold_channel_affine(Editor& editor, Node& node) {
   if (!is_any(node, {"BatchNormalization", "Mul", "Div", "Add", "Sub"})) return;
   const size_t data = editor.producer(node.input(0)) ? 0 : 1;
   Node* producer = editor.producer(node.input(data));
-  if (!producer || !editor.is_used_once(node.input(data))) return;
+  if (!producer || !editor.sole_consumer(node.input(data))) return;
   const std::optional<Layer> layer = read_layer(editor, *producer);
   const auto affine = layer ? read_affine(editor, node, data, *layer) : std::nullopt;
   if (!affine) return;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/passes/editor.h"
+#include "runtime/graph/subgraphs.h"
 
 namespace octet {
 namespace {
@@ -26,15 +26,14 @@ std::optional<std::vector<TensorInfo>> input_infos(const Graph& graph, const Nod
 
 bool ConstantFolder::is_foldable(const Graph& graph, const Node& node, const OpDef& op) {
   const auto is_known = [&](ValueId id) { return id == ValueId::None || graph.constant(id); };
-  return op.kind != OpKind::Random &&
-         std::all_of(node.inputs.begin(), node.inputs.end(), is_known) &&
-         !node.is("DequantizeLinear") && !has_subgraphs(node);
+  return !op.has(Trait::Random) && std::all_of(node.inputs.begin(), node.inputs.end(), is_known) &&
+         !node.is("DequantizeLinear") && !has_bodies(node);
 }
 
 std::vector<Tensor> ConstantFolder::fold(const Node& node, const OpDef& op,
                                          std::span<const TensorInfo> inputs,
                                          std::span<const TensorInfo> outputs) {
-  if (op.kind == OpKind::View && outputs.size() == 1 && outputs[0].type == inputs[0].type) {
+  if (op.has(Trait::View) && outputs.size() == 1 && outputs[0].type == inputs[0].type) {
     return {inputs[0].data->reshaped(outputs[0].shape)};
   }
   std::vector<Tensor> tensors;

@@ -13,6 +13,7 @@
 #include "ops/passes/rescale.h"
 #include "ops/passes/sink_transposes.h"
 #include "ops/passes/transposed_conv.h"
+#include "runtime/graph/subgraphs.h"
 
 namespace octet {
 namespace {
@@ -86,10 +87,10 @@ void make_unsigned(Editor& editor, Node& node) {
     return editor.constant(conversion.input(2)).type() == DataType::Int8;
   };
   if (!node.is("QuantizeLinear") || !has_signed_zero_point(node) || node.outputs.size() != 1 ||
-      editor.is_output(node.output())) {
+      editor.exposed(node.output())) {
     return;
   }
-  const std::vector<Editor::Reader> readers = editor.readers(node.output());
+  const std::vector<Editor::Consumer> readers = editor.consumers(node.output());
   for (const auto& [reader, input] : readers) {
     if (input != 0 || !reader->is("DequantizeLinear") || !has_signed_zero_point(*reader)) return;
   }
@@ -148,7 +149,7 @@ void merge_conversions(Graph& graph) {
 }  // namespace
 
 void normalize_quantization(Graph& graph) {
-  for (Node& node : graph.nodes) rewrite_subgraphs(node, normalize_quantization);
+  for (Node& node : graph.nodes) edit_bodies(node, normalize_quantization);
   if (std::none_of(graph.nodes.begin(), graph.nodes.end(), is_q_or_dq)) return;
 
   rewrite(graph, [](Editor& editor, Node& node) {

@@ -1,8 +1,10 @@
 #include "ops/passes/qdq.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "runtime/fail.h"
+#include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"
 
 namespace octet {
@@ -23,7 +25,7 @@ ValueId add_conversion(Editor& editor, const std::string& op_type, ValueId input
                editor.add_constant(input, "zero_point", zero_point)},
               {output},
               {},
-              kRewriteOpset});
+              editor.opset()});
   return output;
 }
 
@@ -86,18 +88,14 @@ void require_valid_scale(const Editor& editor, const Node& node) {
 }
 
 bool is_quantized(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
+  const auto works_on_integers = [](const Node& node) {
     const std::string& type = node.op_type;
-    if (type.find("uantize") != std::string::npos || type.starts_with("QLinear") ||
-        type.find("Integer") != std::string::npos || type == "QGemm") {
-      return true;
-    }
-    for (const auto& [name, value] : node.attributes.entries()) {
-      const auto* body = std::get_if<std::shared_ptr<const Graph>>(&value);
-      if (body && is_quantized(**body)) return true;
-    }
-  }
-  return false;
+    return type.find("uantize") != std::string::npos || type.starts_with("QLinear") ||
+           type.find("Integer") != std::string::npos || type == "QGemm";
+  };
+  return any_graph(graph, [&](const Graph& each) {
+    return std::any_of(each.nodes.begin(), each.nodes.end(), works_on_integers);
+  });
 }
 
 }  // namespace octet

@@ -99,14 +99,15 @@ std::vector<bool> find_wanted_values(const Graph& graph) {
 }
 
 bool is_only_quantized(const Editor& editor, ValueId value) {
-  return editor.is_used_once(value) && editor.readers(value)[0].node->is("QuantizeLinear");
+  const Node* consumer = editor.sole_consumer(value);
+  return consumer && consumer->is("QuantizeLinear");
 }
 
 // Whether a Q on the node's output is better placed on its inputs too.
 bool is_worth_hoisting(const Editor& editor, const Node& node) {
   if (node.is("Concat")) return true;
   const Node* before = editor.producer(node.input(0));
-  if (!before || !editor.is_used_once(node.input(0))) return false;
+  if (!before || !editor.sole_consumer(node.input(0))) return false;
   // A Relu fuses with a layer, but not with a pool or shuffle that comes between the two.
   if (node.is("Relu")) return is_any(*before, {"MaxPool", "DepthToSpace"});
   return rearranges(node) || is_zero_pad(editor, node);
@@ -121,7 +122,7 @@ void wrap_integer_operator(Editor& editor, Node& node) {
   if (!selects(node) && !interpolates && !is_any(node, {"Pad", "Clip"})) return;
   const std::optional<Grid> grid = shared_grid(editor, node, "QuantizeLinear");
   // Whoever asks for interpolated integers gets the operator's own rounding.
-  if (!grid || (interpolates && editor.is_output(node.output()))) return;
+  if (!grid || (interpolates && editor.exposed(node.output()))) return;
   if (node.is("Clip")) return move_clip_before_quantize(editor, node, *grid);
   if (node.is("Pad") && !rearranges(node)) {
     if (node.opset < 11 || !is_absent_or_scalar(editor, node.input(2), *grid)) return;
@@ -154,7 +155,7 @@ void hoist_quantize(Editor& editor, Node& node) {
   const std::optional<Grid> grid =
       node.is("QuantizeLinear") ? grid_of(editor, &node) : std::nullopt;
   Node* op = editor.producer(node.input(0));
-  if (!grid || !op || !editor.is_used_once(node.input(0)) || !is_worth_hoisting(editor, *op))
+  if (!grid || !op || !editor.sole_consumer(node.input(0)) || !is_worth_hoisting(editor, *op))
     return;
   for (size_t i = 0; i < data_inputs(*op); ++i) {
     const ValueId input = op->input(i);

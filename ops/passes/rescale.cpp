@@ -20,7 +20,7 @@ bool is_computed_for(const Editor& editor, ValueId real) {
   const ValueId bytes = editor.producer(real)->input(0);
   const Node* quantize = editor.producer(bytes, "QuantizeLinear");
   const Node* maker = quantize ? editor.producer(quantize->input(0)) : nullptr;
-  return maker && editor.is_used_once(real) && editor.is_used_once(bytes) &&
+  return maker && editor.sole_consumer(real) && editor.sole_consumer(bytes) &&
          is_any(*maker, {"Conv", "Add", "Mul", "Relu", "Clip", "LeakyRelu", "HardSwish", "Sigmoid",
                          "MaxPool", "AveragePool", "Resize"});
 }
@@ -30,8 +30,8 @@ bool is_computed_for(const Editor& editor, ValueId real) {
 void read_signed_as_unsigned(Editor& editor, Node& node) {
   const auto twin = node.is("DequantizeLinear") ? unsigned_twin(editor, node) : std::nullopt;
   const ValueId real = node.output();
-  if (!twin || editor.constant(node.input(0)).defined() || editor.is_output(real) ||
-      (editor.is_used_once(real) && is_converted_by(editor, editor.readers(real)[0].node, *twin))) {
+  if (!twin || editor.constant(node.input(0)).defined() || editor.exposed(real) ||
+      is_converted_by(editor, editor.sole_consumer(real), *twin)) {
     return;
   }
   editor.set_output(node, 0, editor.add_value(real, "signed"));
@@ -48,8 +48,8 @@ void write_signed_from_unsigned(Editor& editor, Node& node) {
 }
 
 void rescale_before_concat(Editor& editor, Node& node) {
-  if (!node.is("Concat") || !editor.is_used_once(node.output())) return;
-  const Node* quantize = editor.readers(node.output())[0].node;
+  Node* quantize = node.is("Concat") ? editor.sole_consumer(node.output()) : nullptr;
+  if (!quantize) return;
   const auto grid = quantize->is("QuantizeLinear") ? grid_of(editor, quantize) : std::nullopt;
   for (size_t i = 0; grid && i < node.inputs.size(); ++i) {
     const ValueId input = node.inputs[i];
@@ -57,9 +57,8 @@ void rescale_before_concat(Editor& editor, Node& node) {
     if (!own || own == grid || !is_computed_for(editor, input)) continue;
     editor.set_input(node, i, add_dequantize(editor, add_quantize(editor, input, *grid), *grid));
     // The result is rounded now, so it gives up its name.
-    Node& reader = *editor.readers(node.output())[0].node;
     editor.set_output(node, 0, editor.add_value(node.output(), "rounded"));
-    editor.set_input(reader, 0, node.output());
+    editor.set_input(*quantize, 0, node.output());
   }
 }
 

@@ -6,6 +6,7 @@
 #include "ops/passes/passes.h"
 #include "ops/passes/sink_transposes.h"
 #include "runtime/fail.h"
+#include "runtime/graph/subgraphs.h"
 #include "runtime/graph/uses.h"
 #include "runtime/tensor_values.h"
 
@@ -58,9 +59,9 @@ void bypass(Editor& editor, Node& node) {
   const ValueId input = node.input(0);
   const ValueId output = node.output();
   Node* producer = editor.producer(input);
-  if (!editor.is_output(output)) {
+  if (!editor.exposed(output)) {
     editor.redirect(output, input);
-  } else if (producer && producer->output() == input && !editor.is_output(input)) {
+  } else if (producer && producer->output() == input && !editor.exposed(input)) {
     editor.set_output(*producer, 0, output);
     editor.redirect(input, output);
   }
@@ -69,7 +70,7 @@ void bypass(Editor& editor, Node& node) {
 // Replaces the subgraph's captures for which `keep` is false with the outer constant, if any.
 void drop_captures(Editor& editor, Node& node, const std::vector<bool>& keep) {
   const size_t own = node.inputs.size() - node.captures;
-  rewrite_subgraphs(node, [&](Graph& subgraph) {
+  edit_bodies(node, [&](Graph& subgraph) {
     const std::vector<ValueId> captures(subgraph.inputs.end() - std::ssize(keep),
                                         subgraph.inputs.end());
     subgraph.inputs.resize(subgraph.inputs.size() - keep.size());
@@ -91,11 +92,9 @@ void drop_captures(Editor& editor, Node& node, const std::vector<bool>& keep) {
 
 std::vector<bool> captures_in_use(const Node& node) {
   std::vector<bool> used(node.captures);
-  for (const auto& [name, value] : node.attributes.entries()) {
-    const auto* subgraph = std::get_if<std::shared_ptr<const Graph>>(&value);
-    if (!subgraph) continue;
-    const Uses uses(**subgraph);
-    const auto captures = std::span((*subgraph)->inputs).last(node.captures);
+  for (const auto& body : bodies_of(node)) {
+    const Uses uses(*body);
+    const auto captures = std::span(body->inputs).last(node.captures);
     for (size_t i = 0; i < used.size(); ++i) {
       if (uses.exposed(captures[i]) || !uses.consumers(captures[i]).empty()) used[i] = true;
     }
@@ -109,7 +108,7 @@ void simplify_subgraphs(Editor& editor, Node& node) {
     variable.push_back(!editor.graph().constant(capture));
   }
   drop_captures(editor, node, variable);
-  rewrite_subgraphs(node, simplify);
+  edit_bodies(node, simplify);
   drop_captures(editor, node, captures_in_use(node));
 }
 
@@ -150,7 +149,7 @@ bool inline_constant_if(Editor& editor, Node& node) {
 void simplify(Graph& graph) {
   ConstantFolder folder;
   rewrite(graph, [&](Editor& editor, Node& node) {
-    if (has_subgraphs(node)) {
+    if (has_bodies(node)) {
       if (!inline_constant_if(editor, node)) simplify_subgraphs(editor, node);
       return;
     }

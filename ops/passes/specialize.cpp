@@ -30,7 +30,7 @@ bool specialize_node(Graph& graph, const Node& node, ConstantFolder& folder) {
   std::vector<Tensor> results;
   if (const auto inputs = input_infos(graph, node)) {
     op->infer({node, *inputs, outputs});
-    if (op->kind == OpKind::ShapeOnly || ConstantFolder::is_foldable(graph, node, *op)) {
+    if (op->has(Trait::ShapeOnly) || ConstantFolder::is_foldable(graph, node, *op)) {
       results = folder.fold(node, *op, *inputs, outputs);
     }
   }

@@ -4,6 +4,7 @@
 
 #include "ops/passes/editor.h"
 #include "runtime/graph/sort_nodes.h"
+#include "runtime/graph/subgraphs.h"
 #include "runtime/graph/uses.h"
 #include "runtime/half.h"
 
@@ -19,17 +20,6 @@ bool is_half_attribute(const Attributes::Entry& entry) {
   const auto* code = std::get_if<int64_t>(&value);
   return code && *code == kHalf &&
          (name == "to" || name == "dtype" || name == "output_dtype" || name == "output_datatype");
-}
-
-// Whether `test` holds for the graph or one nested in it.
-bool any_graph(const Graph& graph, bool (*test)(const Graph&)) {
-  for (const Node& node : graph.nodes) {
-    for (const auto& [name, value] : node.attributes.entries()) {
-      const auto* subgraph = std::get_if<std::shared_ptr<const Graph>>(&value);
-      if (subgraph && any_graph(**subgraph, test)) return true;
-    }
-  }
-  return test(graph);
 }
 
 bool mentions_half(const Graph& graph) {
@@ -72,7 +62,7 @@ void widen_all(Graph& graph) {
   }
   const Uses uses(graph);
   for (Node& node : graph.nodes) {
-    rewrite_subgraphs(node, widen_all);
+    edit_bodies(node, widen_all);
     if (only_rounds(graph, uses, node)) continue;
     for (const Attributes::Entry& entry : node.attributes.entries()) {
       if (!is_half_attribute(entry)) continue;

@@ -32,7 +32,8 @@ enum class Curve {
   Floor,
   Ceil,
   Round,
-  NanTo,  ///< u, or `alpha` where it is NaN.
+  NanTo,      ///< u, or `alpha` where it is NaN.
+  Threshold,  ///< u where it is above `alpha`, else 0. Only in reference recurrent kernels.
 };
 
 /// scale * curve(slope * x + shift) + offset, times x if `gated`. The default changes nothing;

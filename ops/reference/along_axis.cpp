@@ -203,12 +203,12 @@ void run_running(const OpCall& call) {
 constexpr OpDef kAlongAxisOps[] = {
     {"ArgMax", 1, infer_arg_extreme, run_arg_extreme<true>, 1},
     {"ArgMin", 1, infer_arg_extreme, run_arg_extreme<false>, 1},
-    {"CumProd", 26, infer_running, run_running<Times, 1>, 2},
-    {"CumSum", 11, infer_running, run_running<Plus, 0>, 2},
-    {"Hardmax", 1, infer_softmax, run_hardmax, 1},
-    {"LogSoftmax", 1, infer_softmax, run_softmax<true>, 1},
-    {"Softmax", 1, infer_softmax, run_softmax<false>, 1},
-    {"TopK", 1, infer_top_k, run_top_k, 2},
+    {"CumProd", 26, infer_running, run_running<Times, 1>, 2, Trait::KeepsType},
+    {"CumSum", 11, infer_running, run_running<Plus, 0>, 2, Trait::KeepsType},
+    {"Hardmax", 1, infer_softmax, run_hardmax, 1, Trait::KeepsType},
+    {"LogSoftmax", 1, infer_softmax, run_softmax<true>, 1, Trait::KeepsType},
+    {"Softmax", 1, infer_softmax, run_softmax<false>, 1, Trait::KeepsType},
+    {"TopK", 1, infer_top_k, run_top_k, 2, Trait::KeepsType},
 };
 
 }  // namespace

@@ -272,9 +272,9 @@ void run_tensor_scatter(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"Attention", 23, infer_attention, run_attention, 7},
-    {"RotaryEmbedding", 23, infer_rotary, run_rotary, 4},
-    {"TensorScatter", 24, infer_tensor_scatter, run_tensor_scatter, 3},
+    {"Attention", 23, infer_attention, run_attention, 7, Trait::KeepsType},
+    {"RotaryEmbedding", 23, infer_rotary, run_rotary, 4, Trait::KeepsType},
+    {"TensorScatter", 24, infer_tensor_scatter, run_tensor_scatter, 3, Trait::KeepsType},
 };
 
 }  // namespace

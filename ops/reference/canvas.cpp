@@ -167,9 +167,9 @@ void run_center_crop_pad(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"CenterCropPad", 18, infer_center_crop_pad, run_center_crop_pad, 2},
-    {"Col2Im", 18, infer_col2im, run_col2im, 3},
-    {"MaxUnpool", 9, infer_max_unpool, run_max_unpool, 3},
+    {"CenterCropPad", 18, infer_center_crop_pad, run_center_crop_pad, 2, Trait::KeepsType},
+    {"Col2Im", 18, infer_col2im, run_col2im, 3, Trait::KeepsType},
+    {"MaxUnpool", 9, infer_max_unpool, run_max_unpool, 3, Trait::KeepsType},
 };
 
 }  // namespace

@@ -36,8 +36,8 @@ void run_bit_cast(const OpCall& call) {
 }
 
 constexpr OpDef kCastOps[] = {
-    {"BitCast", 26, infer_bit_cast, run_bit_cast, 1},
-    {"Cast", 6, infer_cast, run_cast, 1},
+    {"BitCast", 26, infer_bit_cast, run_bit_cast, 1, Trait::Elementwise},
+    {"Cast", 6, infer_cast, run_cast, 1, Trait::Elementwise},
     {"CastLike", 15, infer_cast_like, run_cast, 2},
 };
 

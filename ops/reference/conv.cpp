@@ -168,8 +168,8 @@ void run_conv_integer(const OpCall& call) {
 }
 
 constexpr OpDef kConvOps[] = {
-    {"Conv", 1, infer_conv, run_conv, 3},
-    {"ConvInteger", 10, infer_conv_integer, run_conv_integer, 4},
+    {"Conv", 1, infer_conv, run_conv, 3, Trait::Layer},
+    {"ConvInteger", 10, infer_conv_integer, run_conv_integer, 4, Trait::Heavy},
 };
 
 }  // namespace

@@ -61,7 +61,8 @@ void run_conv_transpose(const OpCall& call) {
   }
 }
 
-constexpr OpDef kOps[] = {{"ConvTranspose", 1, infer_conv_transpose, run_conv_transpose, 3}};
+constexpr OpDef kOps[] = {
+    {"ConvTranspose", 1, infer_conv_transpose, run_conv_transpose, 3, Trait::Layer}};
 
 }  // namespace
 

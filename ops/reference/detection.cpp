@@ -240,9 +240,9 @@ void run_max_roi_pool(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"MaxRoiPool", 1, infer_max_roi_pool, run_max_roi_pool, 2},
+    {"MaxRoiPool", 1, infer_max_roi_pool, run_max_roi_pool, 2, Trait::KeepsType},
     {"NonMaxSuppression", 10, infer_suppression, run_suppression, 5},
-    {"RoiAlign", 10, infer_roi_align, run_roi_align, 3},
+    {"RoiAlign", 10, infer_roi_align, run_roi_align, 3, Trait::KeepsType},
 };
 
 }  // namespace

@@ -82,7 +82,7 @@ void run_einsum(const OpCall& call) {
   }
 }
 
-constexpr OpDef kOps[] = {{"Einsum", 12, infer_einsum, run_einsum, kVariadic}};
+constexpr OpDef kOps[] = {{"Einsum", 12, infer_einsum, run_einsum, kVariadic, Trait::KeepsType}};
 
 }  // namespace
 

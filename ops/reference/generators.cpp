@@ -109,7 +109,7 @@ constexpr OpDef kGeneratorOps[] = {
     {"Constant", 1, infer_constant, run_constant, 0},
     {"ConstantOfShape", 9, infer_constant_of_shape, run_constant_of_shape, 1},
     {"OneHot", 9, infer_one_hot, run_one_hot, 3},
-    {"Range", 11, infer_range, run_range, 3},
+    {"Range", 11, infer_range, run_range, 3, Trait::KeepsType},
 };
 
 }  // namespace

@@ -212,13 +212,13 @@ void run_non_zero(const OpCall& call) {
 }
 
 constexpr OpDef kIndexingOps[] = {
-    {"Gather", 1, infer_gather, run_gather, 2},
-    {"GatherElements", 11, infer_gather_elements, run_gather_elements, 2},
-    {"GatherND", 11, infer_gather_nd, run_gather_nd, 2},
+    {"Gather", 1, infer_gather, run_gather, 2, Trait::MovesData},
+    {"GatherElements", 11, infer_gather_elements, run_gather_elements, 2, Trait::MovesData},
+    {"GatherND", 11, infer_gather_nd, run_gather_nd, 2, Trait::MovesData},
     {"NonZero", 9, infer_non_zero, run_non_zero, 1},
-    {"Scatter", 9, infer_scatter_elements, run_scatter_elements, 3},
-    {"ScatterElements", 11, infer_scatter_elements, run_scatter_elements, 3},
-    {"ScatterND", 11, infer_scatter_nd, run_scatter_nd, 3},
+    {"Scatter", 9, infer_scatter_elements, run_scatter_elements, 3, Trait::KeepsType},
+    {"ScatterElements", 11, infer_scatter_elements, run_scatter_elements, 3, Trait::KeepsType},
+    {"ScatterND", 11, infer_scatter_nd, run_scatter_nd, 3, Trait::KeepsType},
 };
 
 }  // namespace

@@ -67,7 +67,7 @@ void run_eye_like(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"Det", 11, infer_det, run_det, 1},
+    {"Det", 11, infer_det, run_det, 1, Trait::KeepsType},
     {"EyeLike", 9, infer_eye_like, run_eye_like, 1},
 };
 

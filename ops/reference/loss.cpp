@@ -72,8 +72,8 @@ void run_loss(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"NegativeLogLikelihoodLoss", 12, infer_loss, run_loss, 3},
-    {"SoftmaxCrossEntropyLoss", 12, infer_loss, run_loss, 3},
+    {"NegativeLogLikelihoodLoss", 12, infer_loss, run_loss, 3, Trait::KeepsType},
+    {"SoftmaxCrossEntropyLoss", 12, infer_loss, run_loss, 3, Trait::KeepsType},
 };
 
 }  // namespace

@@ -229,9 +229,9 @@ void run_gemm(const OpCall& call) {
 }
 
 constexpr OpDef kMatmulOps[] = {
-    {"Gemm", 7, infer_gemm, run_gemm, 3},
-    {"MatMul", 1, infer_matmul, run_matmul, 2},
-    {"MatMulInteger", 10, infer_matmul_integer, run_matmul, 4},
+    {"Gemm", 7, infer_gemm, run_gemm, 3, Trait::Layer},
+    {"MatMul", 1, infer_matmul, run_matmul, 2, Trait::Layer},
+    {"MatMulInteger", 10, infer_matmul_integer, run_matmul, 4, Trait::Heavy},
 };
 
 }  // namespace

@@ -246,15 +246,15 @@ void run_trilu(const OpCall& call) {
 }
 
 constexpr OpDef kMovementOps[] = {
-    {"Concat", 4, infer_concat, run_concat, kVariadic},
-    {"DepthToSpace", 1, infer_depth_to_space, run_depth_to_space, 1},
-    {"Expand", 8, infer_expand, run_expand, 2},
-    {"Slice", 1, infer_slice, run_slice, 5},
-    {"SpaceToDepth", 1, infer_space_to_depth, run_space_to_depth, 1},
-    {"Split", 2, infer_split, run_split, 2},
-    {"Tile", 6, infer_tile, run_tile, 2},
-    {"Transpose", 1, infer_transpose, run_transpose, 1},
-    {"Trilu", 14, infer_trilu, run_trilu, 2},
+    {"Concat", 4, infer_concat, run_concat, kVariadic, Trait::Rearranges},
+    {"DepthToSpace", 1, infer_depth_to_space, run_depth_to_space, 1, Trait::Rearranges},
+    {"Expand", 8, infer_expand, run_expand, 2, Trait::MovesData},
+    {"Slice", 1, infer_slice, run_slice, 5, Trait::MovesData},
+    {"SpaceToDepth", 1, infer_space_to_depth, run_space_to_depth, 1, Trait::Rearranges},
+    {"Split", 2, infer_split, run_split, 2, Trait::MovesData},
+    {"Tile", 6, infer_tile, run_tile, 2, Trait::MovesData},
+    {"Transpose", 1, infer_transpose, run_transpose, 1, Trait::Rearranges},
+    {"Trilu", 14, infer_trilu, run_trilu, 2, Trait::KeepsType},
 };
 
 }  // namespace

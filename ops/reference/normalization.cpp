@@ -278,15 +278,19 @@ void run_lrn(const OpCall& call) {
 }
 
 constexpr OpDef kNormalizationOps[] = {
-    {"BatchNormalization", 7, infer_batch_normalization, run_batch_normalization, 5},
-    {"GroupNormalization", 18, infer_group_normalization, run_group_normalization, 3},
-    {"InstanceNormalization", 6, infer_instance_normalization, run_instance_normalization, 3},
-    {"LRN", 1, infer_lrn, run_lrn, 1},
+    {"BatchNormalization", 7, infer_batch_normalization, run_batch_normalization, 5,
+     Trait::KeepsType},
+    {"GroupNormalization", 18, infer_group_normalization, run_group_normalization, 3,
+     Trait::KeepsType},
+    {"InstanceNormalization", 6, infer_instance_normalization, run_instance_normalization, 3,
+     Trait::KeepsType},
+    {"LRN", 1, infer_lrn, run_lrn, 1, Trait::KeepsType},
     // ONNX Runtime's optimizer writes this one into models of every opset.
-    {"LayerNormalization", 1, infer_layer_normalization, run_layer_normalization<true>, 3},
-    {"LpNormalization", 1, infer_lp_normalization, run_lp_normalization, 1},
+    {"LayerNormalization", 1, infer_layer_normalization, run_layer_normalization<true>, 3,
+     Trait::KeepsType},
+    {"LpNormalization", 1, infer_lp_normalization, run_lp_normalization, 1, Trait::KeepsType},
     {"MeanVarianceNormalization", 9, infer_mean_variance_normalization,
-     run_mean_variance_normalization, 1},
+     run_mean_variance_normalization, 1, Trait::KeepsType},
     {"RMSNormalization", 23, infer_rms_normalization, run_layer_normalization<false>, 2},
 };
 

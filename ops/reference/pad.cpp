@@ -79,7 +79,7 @@ void run_pad(const OpCall& call) {
   }
 }
 
-constexpr OpDef kPadOps[] = {{"Pad", 2, infer_pad, run_pad, 4}};
+constexpr OpDef kPadOps[] = {{"Pad", 2, infer_pad, run_pad, 4, Trait::KeepsType}};
 
 }  // namespace
 

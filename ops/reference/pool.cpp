@@ -135,9 +135,9 @@ void run_lp_pool(const OpCall& call) {
 }
 
 constexpr OpDef kPoolOps[] = {
-    {"AveragePool", 1, infer_average_pool, run_average_pool, 1},
-    {"LpPool", 2, infer_lp_pool, run_lp_pool, 1},
-    {"MaxPool", 1, infer_max_pool, run_max_pool, 1},
+    {"AveragePool", 1, infer_average_pool, run_average_pool, 1, Trait::KeepsType},
+    {"LpPool", 2, infer_lp_pool, run_lp_pool, 1, Trait::KeepsType},
+    {"MaxPool", 1, infer_max_pool, run_max_pool, 1, Trait::KeepsType},
 };
 
 }  // namespace

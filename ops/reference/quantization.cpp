@@ -225,10 +225,10 @@ void run_dynamic_quantize(const OpCall& call) {
 
 constexpr OpDef kQuantizationOps[] = {
     {"DequantizeLinear", 10, infer_dequantize, run_dequantize, 3},
-    {"DequantizeLinear", 1, infer_dequantize, run_dequantize, 3, OpKind::Compute, kMicrosoftDomain},
+    {"DequantizeLinear", 1, infer_dequantize, run_dequantize, 3, Trait::None, kMicrosoftDomain},
     {"DynamicQuantizeLinear", 11, infer_dynamic_quantize, run_dynamic_quantize, 1},
     {"QuantizeLinear", 10, infer_quantize, run_quantize, 3},
-    {"QuantizeLinear", 1, infer_quantize, run_quantize, 3, OpKind::Compute, kMicrosoftDomain},
+    {"QuantizeLinear", 1, infer_quantize, run_quantize, 3, Trait::None, kMicrosoftDomain},
 };
 
 }  // namespace

@@ -94,12 +94,12 @@ void run_multinomial(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"Bernoulli", 15, infer_like, run_bernoulli, 1, OpKind::Random},
-    {"Multinomial", 7, infer_multinomial, run_multinomial, 1, OpKind::Random},
-    {"RandomNormal", 1, infer_shaped, run_normal, 0, OpKind::Random},
-    {"RandomNormalLike", 1, infer_like, run_normal, 1, OpKind::Random},
-    {"RandomUniform", 1, infer_shaped, run_uniform, 0, OpKind::Random},
-    {"RandomUniformLike", 1, infer_like, run_uniform, 1, OpKind::Random},
+    {"Bernoulli", 15, infer_like, run_bernoulli, 1, Trait::Random},
+    {"Multinomial", 7, infer_multinomial, run_multinomial, 1, Trait::Random},
+    {"RandomNormal", 1, infer_shaped, run_normal, 0, Trait::Random},
+    {"RandomNormalLike", 1, infer_like, run_normal, 1, Trait::Random},
+    {"RandomUniform", 1, infer_shaped, run_uniform, 0, Trait::Random},
+    {"RandomUniformLike", 1, infer_like, run_uniform, 1, Trait::Random},
 };
 
 }  // namespace

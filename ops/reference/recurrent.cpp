@@ -11,26 +11,29 @@
 namespace octet {
 namespace {
 
-using Kind = GateActivation::Kind;
-
 struct NamedActivation {
   std::string_view name;
-  GateActivation defaults;
-  int parameters = 0;
+  Activation defaults;
+  /// Where ONNX's two parameters go, if it has them.
+  float Activation::*alpha = nullptr;
+  float Activation::*beta = nullptr;
 };
 
 constexpr NamedActivation kActivations[] = {
-    {"sigmoid", {Kind::Sigmoid}},
-    {"tanh", {Kind::Tanh}},
-    {"relu", {Kind::Relu}},
-    {"affine", {Kind::Affine, 1, 0}, 2},
-    {"leakyrelu", {Kind::LeakyRelu, 0.01f}, 1},
-    {"thresholdedrelu", {Kind::ThresholdedRelu, 1}, 1},
-    {"scaledtanh", {Kind::ScaledTanh, 1, 1}, 2},
-    {"hardsigmoid", {Kind::HardSigmoid, 0.2f, 0.5f}, 2},
-    {"elu", {Kind::Elu, 1}, 1},
-    {"softsign", {Kind::Softsign}},
-    {"softplus", {Kind::Softplus}},
+    {"sigmoid", {Curve::Sigmoid}},
+    {"tanh", {Curve::Tanh}},
+    {"relu", {.bounds = {0, kInfinity}}},
+    {"affine", {.shift = 0}, &Activation::slope, &Activation::shift},
+    {"leakyrelu", {.curve = Curve::Leaky, .alpha = 0.01f}, &Activation::alpha},
+    {"thresholdedrelu", {.curve = Curve::Threshold, .alpha = 1}, &Activation::alpha},
+    {"scaledtanh", {Curve::Tanh}, &Activation::scale, &Activation::slope},
+    {"hardsigmoid",
+     {.bounds = {0, 1}, .slope = 0.2f, .shift = 0.5f},
+     &Activation::slope,
+     &Activation::shift},
+    {"elu", {.curve = Curve::Elu, .alpha = 1}, &Activation::alpha},
+    {"softsign", {Curve::Softsign}},
+    {"softplus", {Curve::Softplus}},
 };
 
 const NamedActivation& find_activation(std::string_view name) {
@@ -59,15 +62,13 @@ void parse_activations(const Node& node, RecurrentGeometry& g) {
     list = list.subspan(1);
   };
   for (size_t i = 0; i < count; ++i) {
-    GateActivation& activation = g.activations[i / each][i % each];
-    const Kind usual = i % each == 0 && each > 1 ? Kind::Sigmoid : Kind::Tanh;
-    activation.kind = usual;
-    if (names.empty()) continue;
-    const NamedActivation& named = find_activation(names[i]);
+    const std::string_view usual = i % each == 0 && each > 1 ? "sigmoid" : "tanh";
+    const NamedActivation& named = find_activation(names.empty() ? usual : names[i]);
+    Activation& activation = g.activations[i / each][i % each];
     activation = named.defaults;
-    if (named.parameters > 0) take(alphas, activation.alpha);
-    if (named.parameters > 1) take(betas, activation.beta);
-    g.usual_activations &= activation.kind == usual;
+    if (named.alpha) take(alphas, activation.*named.alpha);
+    if (named.beta) take(betas, activation.*named.beta);
+    g.usual_activations &= named.name == usual;
   }
 }
 
@@ -93,6 +94,24 @@ void infer_recurrent(const InferContext& c) {
                              : Shape{g.steps, g.directions, g.batch, g.hidden});
   c.set_output(1, x.type, state);
   if (g.cell == RecurrentCell::Lstm) c.set_output(2, x.type, state);
+}
+
+// For the curves that `recurrent_geometry` gives.
+float gate_curve(const Activation& f, float u) {
+  switch (f.curve) {
+    case Curve::Sigmoid: return 1 / (1 + std::exp(-u));
+    case Curve::Tanh: return std::tanh(u);
+    case Curve::Leaky: return u >= 0 ? u : f.alpha * u;
+    case Curve::Threshold: return u > f.alpha ? u : 0;
+    case Curve::Elu: return u >= 0 ? u : f.alpha * std::expm1(u);
+    case Curve::Softsign: return u / (1 + std::abs(u));
+    case Curve::Softplus: return std::max(u, 0.f) + std::log1p(std::exp(-std::abs(u)));
+    default: return std::clamp(u, f.bounds.low, f.bounds.high);
+  }
+}
+
+float apply_gate(const Activation& f, float x) {
+  return f.scale * gate_curve(f, f.slope * x + f.shift);
 }
 
 // Runs one item of the batch in one direction.
@@ -170,8 +189,8 @@ class Sequence {
   }
 
   double activate(size_t function, double x) const {
-    return g_.activations[direction_][function](
-        std::clamp(static_cast<float>(x), -g_.clip, g_.clip));
+    return apply_gate(g_.activations[direction_][function],
+                      std::clamp(static_cast<float>(x), -g_.clip, g_.clip));
   }
 
   void step_plain() {
@@ -200,7 +219,7 @@ class Sequence {
       const double input = gate(0);
       const double forget = g_.input_forget ? 1 - input : gate(2);
       cell_[j] = forget * cell_[j] + input * activate(1, both(3, j));
-      next_[j] = gate(1) * g_.activations[direction_][2](static_cast<float>(cell_[j]));
+      next_[j] = gate(1) * apply_gate(g_.activations[direction_][2], static_cast<float>(cell_[j]));
     }
   }
 
@@ -224,29 +243,12 @@ void run_recurrent(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"GRU", 7, infer_recurrent, run_recurrent, 6},
-    {"LSTM", 7, infer_recurrent, run_recurrent, 8},
-    {"RNN", 7, infer_recurrent, run_recurrent, 6},
+    {"GRU", 7, infer_recurrent, run_recurrent, 6, Trait::Heavy | Trait::KeepsType},
+    {"LSTM", 7, infer_recurrent, run_recurrent, 8, Trait::Heavy | Trait::KeepsType},
+    {"RNN", 7, infer_recurrent, run_recurrent, 6, Trait::Heavy | Trait::KeepsType},
 };
 
 }  // namespace
-
-float GateActivation::operator()(float x) const {
-  switch (kind) {
-    case Kind::Sigmoid: return 1 / (1 + std::exp(-x));
-    case Kind::Tanh: return std::tanh(x);
-    case Kind::Relu: return std::max(x, 0.f);
-    case Kind::Affine: return alpha * x + beta;
-    case Kind::LeakyRelu: return x >= 0 ? x : alpha * x;
-    case Kind::ThresholdedRelu: return x > alpha ? x : 0;
-    case Kind::ScaledTanh: return alpha * std::tanh(beta * x);
-    case Kind::HardSigmoid: return std::clamp(alpha * x + beta, 0.f, 1.f);
-    case Kind::Elu: return x >= 0 ? x : alpha * std::expm1(x);
-    case Kind::Softsign: return x / (1 + std::abs(x));
-    case Kind::Softplus: break;
-  }
-  return std::max(x, 0.f) + std::log1p(std::exp(-std::abs(x)));
-}
 
 RecurrentGeometry recurrent_geometry(const Node& node, const Shape& input,
                                      const Shape& state_weights) {

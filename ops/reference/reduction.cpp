@@ -161,19 +161,19 @@ void run_global_lp_pool(const OpCall& call) {
 constexpr auto kInferFold = infer_reduction<kNumbers>;
 
 constexpr OpDef kReductionOps[] = {
-    {"GlobalAveragePool", 1, infer_global_pool, run_real<mean>, 1},
-    {"GlobalLpPool", 2, infer_global_pool, run_global_lp_pool, 1},
-    {"GlobalMaxPool", 1, infer_global_pool, run_extreme<Larger>, 1},
-    {"ReduceL1", 1, kInferFold, run_exact<PlusMagnitude, 0>, 2},
-    {"ReduceL2", 1, kInferFold, run_real<euclidean_norm>, 2},
-    {"ReduceLogSum", 1, kInferFold, run_real<log_sum>, 2},
-    {"ReduceLogSumExp", 1, kInferFold, run_real<log_sum_exp>, 2},
-    {"ReduceMax", 1, infer_reduction<kNumbers | kBool>, run_extreme<Larger>, 2},
-    {"ReduceMean", 1, kInferFold, run_real<mean>, 2},
-    {"ReduceMin", 1, infer_reduction<kNumbers | kBool>, run_extreme<Smaller>, 2},
-    {"ReduceProd", 1, kInferFold, run_exact<Times, 1>, 2},
-    {"ReduceSum", 1, kInferFold, run_exact<Plus, 0>, 2},
-    {"ReduceSumSquare", 1, kInferFold, run_exact<PlusSquare, 0>, 2},
+    {"GlobalAveragePool", 1, infer_global_pool, run_real<mean>, 1, Trait::KeepsType},
+    {"GlobalLpPool", 2, infer_global_pool, run_global_lp_pool, 1, Trait::KeepsType},
+    {"GlobalMaxPool", 1, infer_global_pool, run_extreme<Larger>, 1, Trait::KeepsType},
+    {"ReduceL1", 1, kInferFold, run_exact<PlusMagnitude, 0>, 2, Trait::KeepsType},
+    {"ReduceL2", 1, kInferFold, run_real<euclidean_norm>, 2, Trait::KeepsType},
+    {"ReduceLogSum", 1, kInferFold, run_real<log_sum>, 2, Trait::KeepsType},
+    {"ReduceLogSumExp", 1, kInferFold, run_real<log_sum_exp>, 2, Trait::KeepsType},
+    {"ReduceMax", 1, infer_reduction<kNumbers | kBool>, run_extreme<Larger>, 2, Trait::KeepsType},
+    {"ReduceMean", 1, kInferFold, run_real<mean>, 2, Trait::KeepsType},
+    {"ReduceMin", 1, infer_reduction<kNumbers | kBool>, run_extreme<Smaller>, 2, Trait::KeepsType},
+    {"ReduceProd", 1, kInferFold, run_exact<Times, 1>, 2, Trait::KeepsType},
+    {"ReduceSum", 1, kInferFold, run_exact<Plus, 0>, 2, Trait::KeepsType},
+    {"ReduceSumSquare", 1, kInferFold, run_exact<PlusSquare, 0>, 2, Trait::KeepsType},
 };
 
 }  // namespace

@@ -332,8 +332,8 @@ void run_resize(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"Resize", 10, infer_resize, run_resize, 4},
-    {"Upsample", 7, infer_resize, run_resize, 2},
+    {"Resize", 10, infer_resize, run_resize, 4, Trait::KeepsType},
+    {"Upsample", 7, infer_resize, run_resize, 2, Trait::KeepsType},
 };
 
 }  // namespace

@@ -131,9 +131,9 @@ void run_reverse_sequence(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"Compress", 9, infer_compress, run_compress, 2},
-    {"ReverseSequence", 10, infer_reverse_sequence, run_reverse_sequence, 2},
-    {"Unique", 11, infer_unique, run_unique, 1},
+    {"Compress", 9, infer_compress, run_compress, 2, Trait::MovesData},
+    {"ReverseSequence", 10, infer_reverse_sequence, run_reverse_sequence, 2, Trait::MovesData},
+    {"Unique", 11, infer_unique, run_unique, 1, Trait::KeepsType},
 };
 
 }  // namespace

@@ -262,11 +262,11 @@ void run_mel(const OpCall& call) {
 
 constexpr OpDef kOps[] = {
     {"BlackmanWindow", 17, infer_window, run_blackman, 1},
-    {"DFT", 17, infer_dft, run_dft, 3},
+    {"DFT", 17, infer_dft, run_dft, 3, Trait::KeepsType},
     {"HammingWindow", 17, infer_window, run_hamming, 1},
     {"HannWindow", 17, infer_window, run_hann, 1},
     {"MelWeightMatrix", 17, infer_mel, run_mel, 5},
-    {"STFT", 17, infer_stft, run_stft, 4},
+    {"STFT", 17, infer_stft, run_stft, 4, Trait::KeepsType},
 };
 
 }  // namespace

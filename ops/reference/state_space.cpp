@@ -152,8 +152,8 @@ void run_causal_conv(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"CausalConvWithState", 27, infer_causal_conv, run_causal_conv, 4},
-    {"LinearAttention", 27, infer_linear_attention, run_linear_attention, 6},
+    {"CausalConvWithState", 27, infer_causal_conv, run_causal_conv, 4, Trait::KeepsType},
+    {"LinearAttention", 27, infer_linear_attention, run_linear_attention, 6, Trait::KeepsType},
 };
 
 }  // namespace

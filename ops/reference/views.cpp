@@ -128,14 +128,14 @@ void infer_size(const InferContext& context) {
 void run_size(const OpCall& call) { store(call.outputs[0], 0, count_of(call.inputs[0])); }
 
 constexpr OpDef kViewOps[] = {
-    {"Dropout", 7, infer_dropout, run_dropout, 3, OpKind::View},
-    {"Flatten", 1, infer_flatten, copy_input, 1, OpKind::View},
-    {"Identity", 1, infer_identity, copy_input, 1, OpKind::View},
-    {"Reshape", 5, infer_reshape, copy_input, 2, OpKind::View},
-    {"Shape", 1, infer_shape, run_shape, 1, OpKind::ShapeOnly},
-    {"Size", 1, infer_size, run_size, 1, OpKind::ShapeOnly},
-    {"Squeeze", 1, infer_squeeze, copy_input, 2, OpKind::View},
-    {"Unsqueeze", 1, infer_unsqueeze, copy_input, 2, OpKind::View},
+    {"Dropout", 7, infer_dropout, run_dropout, 3, Trait::View},
+    {"Flatten", 1, infer_flatten, copy_input, 1, Trait::Reshapes},
+    {"Identity", 1, infer_identity, copy_input, 1, Trait::Reshapes | Trait::Elementwise},
+    {"Reshape", 5, infer_reshape, copy_input, 2, Trait::Reshapes},
+    {"Shape", 1, infer_shape, run_shape, 1, Trait::ShapeOnly},
+    {"Size", 1, infer_size, run_size, 1, Trait::ShapeOnly},
+    {"Squeeze", 1, infer_squeeze, copy_input, 2, Trait::Reshapes},
+    {"Unsqueeze", 1, infer_unsqueeze, copy_input, 2, Trait::Reshapes},
 };
 
 }  // namespace

@@ -218,9 +218,9 @@ void run_deform_conv(const OpCall& call) {
 }
 
 constexpr OpDef kOps[] = {
-    {"AffineGrid", 20, infer_affine_grid, run_affine_grid, 2},
-    {"DeformConv", 19, infer_deform_conv, run_deform_conv, 5},
-    {"GridSample", 16, infer_grid_sample, run_grid_sample, 2},
+    {"AffineGrid", 20, infer_affine_grid, run_affine_grid, 2, Trait::KeepsType},
+    {"DeformConv", 19, infer_deform_conv, run_deform_conv, 5, Trait::KeepsType},
+    {"GridSample", 16, infer_grid_sample, run_grid_sample, 2, Trait::KeepsType},
 };
 
 }  // namespace

@@ -79,11 +79,6 @@ inline Operand operand(ValueId value, Layout layout = Layout::ChannelsLast) {
   return {value, layout, layout == Layout::ChannelsLast};
 }
 
-/// The input of a two-input node that is not `value`.
-inline ValueId other_input(const Node& node, ValueId value) {
-  return node.input(node.input(0) == value ? 1 : 0);
-}
-
 /// The value's producer if it is of this type and the value has one use, else null.
 const Node* sole_source(const ClaimContext& context, ValueId value, std::string_view type);
 

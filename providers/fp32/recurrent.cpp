@@ -14,26 +14,6 @@
 namespace octet::fp32 {
 namespace {
 
-std::optional<Activation> as_activation(const GateActivation& gate) {
-  using Kind = GateActivation::Kind;
-  switch (gate.kind) {
-    case Kind::Sigmoid: return Activation{Curve::Sigmoid};
-    case Kind::Tanh: return Activation{Curve::Tanh};
-    case Kind::Softsign: return Activation{Curve::Softsign};
-    case Kind::Softplus: return Activation{Curve::Softplus};
-    case Kind::Relu: return Activation{.bounds = {0, kInfinity}};
-    case Kind::LeakyRelu: return Activation{.curve = Curve::Leaky, .alpha = gate.alpha};
-    case Kind::Elu: return Activation{.curve = Curve::Elu, .alpha = gate.alpha};
-    case Kind::Affine: return Activation{.slope = gate.alpha, .shift = gate.beta};
-    case Kind::ScaledTanh:
-      return Activation{.curve = Curve::Tanh, .slope = gate.beta, .scale = gate.alpha};
-    case Kind::HardSigmoid:
-      return Activation{.bounds = {0, 1}, .slope = gate.alpha, .shift = gate.beta};
-    case Kind::ThresholdedRelu: break;
-  }
-  return std::nullopt;
-}
-
 /// Some gates' rows of W or R in one direction, packed as columns.
 struct GateMatrix {
   GateMatrix(ClaimContext& context, ValueId value, int64_t direction, Range rows)
@@ -316,11 +296,10 @@ Offer offer_recurrent(ClaimContext& context, NodeId id) {
   std::vector<Direction> directions;
   for (int64_t d = 0; d < g.directions; ++d) {
     directions.push_back(pack_direction(context, node, g, d));
-    for (size_t i = 0; i < g.activations[d].size(); ++i) {
-      const std::optional<Activation> activation = as_activation(g.activations[d][i]);
-      if (!activation) return Declined{"an activation has no fp32 kernel"};
-      directions.back().activations[i] = *activation;
+    for (const Activation& activation : g.activations[d]) {
+      if (activation.curve == Curve::Threshold) return Declined{"an activation has no fp32 kernel"};
     }
+    directions.back().activations = g.activations[d];
   }
 
   Claim claim = start_claim(context, id, node.is("LSTM") ? "lstm" : node.is("GRU") ? "gru" : "rnn");

@@ -38,7 +38,7 @@ bool keeps_batch_and_channels(const Shape& from, const Shape& to) {
 
 std::optional<Layout> alias_layout(const Node& node, const Shape& from, const Shape& to,
                                    Layout& input) {
-  if (find_op(node)->kind == OpKind::View) {
+  if (has_trait(node, Trait::View)) {
     if (!keeps_batch_and_channels(from, to)) input = Layout::Plain;
     return input;
   }

@@ -93,6 +93,11 @@ const Tensor* Graph::constant(ValueId id) const {
   return id != ValueId::None && (*this)[id].constant.defined() ? &(*this)[id].constant : nullptr;
 }
 
+bool is_any(const Node& node, std::initializer_list<std::string_view> op_types) {
+  return node.domain.empty() &&
+         std::find(op_types.begin(), op_types.end(), node.op_type) != op_types.end();
+}
+
 std::string label(const Graph& graph, const Node& node) {
   return !node.name.empty() || node.output() == ValueId::None ? node.name
                                                               : graph[node.output()].name;

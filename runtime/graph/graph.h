@@ -99,6 +99,14 @@ struct Node {
   bool is(std::string_view type) const { return domain.empty() && op_type == type; }
 };
 
+/// Whether the node is one of these standard operators.
+bool is_any(const Node& node, std::initializer_list<std::string_view> op_types);
+
+/// The input of a two-input node that is not `value`.
+inline ValueId other_input(const Node& node, ValueId value) {
+  return node.input(node.input(0) == value ? 1 : 0);
+}
+
 /// Nodes are in topological order. A `ValueId` stays valid through every pass, and a pass that
 /// keeps a value's name keeps its meaning. A `NodeId` lasts until nodes are added or removed.
 struct Graph {

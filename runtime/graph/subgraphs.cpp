@@ -4,12 +4,24 @@ namespace octet {
 
 using Body = std::shared_ptr<const Graph>;
 
+std::vector<Body> bodies_of(const Node& node) {
+  std::vector<Body> bodies;
+  for (const auto& [name, attribute] : node.attributes.entries()) {
+    if (const Body* body = std::get_if<Body>(&attribute)) bodies.push_back(*body);
+  }
+  return bodies;
+}
+
+bool any_graph(const Graph& graph, const std::function<bool(const Graph&)>& test) {
+  bool found = false;
+  visit_graphs(graph, [&](const Graph& each) { found = found || test(each); });
+  return found;
+}
+
 void visit_graphs(const Graph& graph, const std::function<void(const Graph&)>& visit) {
   visit(graph);
   for (const Node& node : graph.nodes) {
-    for (const auto& [name, attribute] : node.attributes.entries()) {
-      if (const Body* body = std::get_if<Body>(&attribute)) visit_graphs(**body, visit);
-    }
+    for (const Body& body : bodies_of(node)) visit_graphs(*body, visit);
   }
 }
 

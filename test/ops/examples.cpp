@@ -84,6 +84,7 @@ std::vector<Example> movement() {
       {{"ScatterElements", {kBytes, "int64 2x1: 1 1", "uint8 2x1: 10 20"}, {{"reduction", "add"}}},
        "uint8 2x3: 1 2 3 34 5 6"},
       {{"ScatterND", {kBytes, "int64 1x1: -1", "uint8 1x3: 7 8 9"}}, "uint8 2x3: 1 2 3 7 8 9"},
+      {{"Scatter-9", {kBytes, "int64 1x1: 1", "uint8 1x1: 9"}}, "uint8 2x3: 1 2 3 9 5 6"},
       {{"NonZero", {"float32 2x2: 0 nan 0.5 0"}}, "int64 2x2: 0 1 1 0"},
       {{"OneHot", {"int64 3: -1 0 5", "int64: 2", "int8 2: 3 4"}}, "int8 3x2: 3 4 4 3 3 3"},
       {{"Range", {"int64: 5", "int64: 0", "int64: -2"}}, "int64 3: 5 3 1"},
@@ -112,6 +113,8 @@ std::vector<Example> reductions() {
       {{"TopK-9", {kBytes}, {{"k", 1}, {"axis", 0}}, 2}, "uint8 1x3: 4 5 6; int64 1x3: 1 1 1"},
       {{"CumSum", {kMatrix, "int32: -1"}, {{"exclusive", 1}, {"reverse", 1}}},
        "float32 2x3: 5 3 0 11 6 0"},
+      {{"CumProd", {kMatrix, "int64: 1"}}, "float32 2x3: 1 2 6 4 20 120"},
+      {{"GlobalAveragePool", {kImage}}, "float32 1x1x1x1: 5"},
       {{"LogSoftmax", {"float32 3: 1000 1000 -inf"}}, "float32 3: -0.69315 -0.69315 -inf"},
       {{"Hardmax-11", {"float32 1x2x2: 1 2 4 4"}}, "float32 1x2x2: 0 0 1 0"},
   };

@@ -120,6 +120,7 @@ inline void activate(const Activation& activation, ConstRows in, Extent extent, 
       // NOLINTNEXTLINE(misc-redundant-expression)
       return apply([=](Vector u) { return xsimd::select(u == u, u, alpha); });
     case Curve::Round: return apply([](Vector u) { return round_to_even(u); });
+    case Curve::Threshold: break;  // Declined.
   }
 }
 
