@@ -4,9 +4,11 @@ import argparse
 import os
 import sys
 import time
+from pathlib import Path
 
 from bench import machine
-from bench.paths import ROOT
+from bench.changing import ENGINES
+from bench.paths import LIBRARY, ROOT
 from bench.race import Pace
 from bench.report import rewrite_block, speedup_chart
 from bench.run import Run
@@ -15,7 +17,7 @@ from bench.sections import MODEL_NAMES, SECTIONS
 PAGE = ROOT / "docs" / "performance.md"
 CHART = ROOT / "docs" / "performance.svg"
 # The rest run at one thread unless asked otherwise, which keeps the whole run to minutes.
-AT_TWO_THREADS_TOO = ("peak", "int8", "fp32", "footprint")
+AT_TWO_THREADS_TOO = ("peak", "int8", "fp32", "changing", "footprint")
 
 
 def positive(text: str) -> int:
@@ -29,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="make bench ARGS=",
         description="Races octet against ONNX Runtime and OpenVINO. Sections run whole, without\n"
-        "--models, --threads or --turns, rewrite their tables in docs/performance.md.",
+        "any other option, rewrite their tables in docs/performance.md.",
         epilog=f'sections:\n{sections}\n\nexample:\n  make bench ARGS="--models resnet18 '
         '--sections int8"',
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -39,6 +41,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--models", nargs="+", choices=MODEL_NAMES, default=[], metavar="NAME")
     parser.add_argument("--threads", nargs="+", type=positive, metavar="N")
     parser.add_argument("--turns", type=positive, help=f"for each engine (default {Pace.turns})")
+    only = parser.add_argument_group("for the section `changing`")
+    only.add_argument("--engines", nargs="+", choices=ENGINES, default=[])
+    only.add_argument("--rounds", type=positive, help=f"of new processes (default {Pace.rounds})")
+    only.add_argument("--library", type=Path, metavar="FILE", help="another build's liboctet.so")
     return parser.parse_args()
 
 
@@ -52,7 +58,9 @@ def publish(name: str, run: Run) -> None:
 def main() -> int:
     arguments = parse_arguments()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy starts no threads in the workers.
-    whole = not (arguments.models or arguments.threads or arguments.turns)
+    whole = not any(value for option, value in vars(arguments).items() if option != "sections")
+    pace = Pace(arguments.turns or Pace.turns, rounds=arguments.rounds or Pace.rounds)
+    library = (arguments.library or LIBRARY).resolve()
     start = time.monotonic()
     print(machine.description())
 
@@ -60,7 +68,7 @@ def main() -> int:
     for name in arguments.sections:
         print(f"\n== {name}: {SECTIONS[name].__doc__}", flush=True)
         threads = arguments.threads or ([1, 2] if name in AT_TWO_THREADS_TOO else [1])
-        run = Run(arguments.models, threads, Pace(arguments.turns or Pace.turns))
+        run = Run(arguments.models, threads, pace, arguments.engines, library)
         SECTIONS[name](run)
         if run.table.octet_failed:
             failed.append(name)

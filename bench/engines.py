@@ -18,7 +18,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -54,27 +56,17 @@ def named_dimensions(model: Path, feeds: Feeds) -> dict[str, int]:
     }
 
 
-class Worker:
-    """One engine with one model. It starts at once, and ends on `close`."""
+class Process:
+    """A worker that is given `job` when it is asked to load. It starts at once; `close` ends it."""
 
-    def __init__(self, engine: str, model: Path, feeds: Feeds, threads: int, isa: str | None):
-        self.engine, self.model, self.threads, self.isa = engine, model, threads, isa
+    def __init__(self, command: Sequence[str], job: dict[str, Any]):
+        self._job = job
         self._scratch = tempfile.TemporaryDirectory()
         self._folder = Path(self._scratch.name)
-        inputs = {name: str(self._folder / f"input_{i}.npy") for i, name in enumerate(feeds)}
-        for name, path in inputs.items():
-            np.save(path, feeds[name])
-        self._job = {
-            "model": str(model),
-            "inputs": inputs,
-            "dimensions": named_dimensions(model, feeds) if engine == ONNXRUNTIME else {},
-            "threads": threads,
-            "isa": isa,
-        }
         with (self._folder / "log").open("w") as log:
             pipe = subprocess.PIPE
             self._process = subprocess.Popen(
-                COMMANDS[engine], stdin=pipe, stdout=pipe, stderr=log, bufsize=0, cwd=ROOT
+                command, stdin=pipe, stdout=pipe, stderr=log, bufsize=0, cwd=ROOT
             )
 
     def close(self) -> None:
@@ -83,21 +75,17 @@ class Worker:
         self._scratch.cleanup()
 
     def load(self) -> tuple[float, float]:
-        """Milliseconds to the first result, and the megabytes that the peak memory grew by."""
-        self._ask(self._job)
-        before = self._megabytes("VmRSS")
-        milliseconds = self._ask({"load": True})
-        return milliseconds, self._megabytes("VmHWM") - before
+        """The milliseconds that loading took, and the megabytes that the peak memory grew by."""
+        self.ask(self._job)
+        self._before_loading = self._megabytes("VmRSS")
+        return self.ask({"load": True}), self.peak_growth()
+
+    def peak_growth(self) -> float:
+        return self._megabytes("VmHWM") - self._before_loading
 
     def outputs(self) -> list[Array]:
-        count = int(self._ask({"save": str(self._folder)}))
+        count = self.ask({"save": str(self._folder)})
         return [np.load(self._folder / f"{index}.npy") for index in range(count)]
-
-    def best_time(self, budget_ms: float) -> float:
-        return self._ask({"time": budget_ms})
-
-    def cpu_time(self) -> float:
-        return self._ask({"cpu": True})
 
     def wait_until_asleep(self) -> None:
         """Pauses until no thread is still spinning, which would rob the next engine of a core."""
@@ -112,14 +100,34 @@ class Worker:
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) * 1024 / 1e6
 
-    def _ask(self, request: object) -> float:
+    def ask(self, request: object) -> Any:
         assert self._process.stdin and self._process.stdout
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.write(json.dumps(request).encode() + b"\n")
         if not select.select([self._process.stdout], [], [], PATIENCE_SECONDS)[0]:
             raise EngineError(f"no answer in {PATIENCE_SECONDS} s")
         if answer := self._process.stdout.readline():
-            return float(answer)
+            return json.loads(answer)
         status = self._process.wait()
         log = (self._folder / "log").read_text(errors="replace").strip().splitlines()
         raise EngineError(log[-1][:200] if log and status > 0 else f"ended with status {status}")
+
+
+class Worker(Process):
+    """One engine with one model and one set of inputs."""
+
+    def __init__(self, engine: str, model: Path, feeds: Feeds, threads: int, isa: str | None):
+        self.engine, self.model, self.threads, self.isa = engine, model, threads, isa
+        dimensions = named_dimensions(model, feeds) if engine == ONNXRUNTIME else {}
+        job = {"model": str(model), "dimensions": dimensions, "threads": threads, "isa": isa}
+        super().__init__(COMMANDS[engine], job)
+        inputs = {name: str(self._folder / f"input_{i}.npy") for i, name in enumerate(feeds)}
+        for name, path in inputs.items():
+            np.save(path, feeds[name])
+        self._job["inputs"] = inputs
+
+    def best_time(self, budget_ms: float) -> float:
+        return float(self.ask({"time": budget_ms}))
+
+    def cpu_time(self) -> float:
+        return float(self.ask({"cpu": True}))

@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -29,14 +29,21 @@ def mask_cpuid(isa: str) -> bool:
     return bool(mask(isa != "avx2"))
 
 
+def onnxruntime_options(threads: int) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    return options
+
+
 def onnxruntime_loader(job: Job, feeds: Feeds) -> Load:
     if job["isa"] and not mask_cpuid(job["isa"]):
         sys.exit(f"cannot be held to {job['isa']}: this machine cannot trap CPUID")
     import onnxruntime
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = job["threads"]
-    options.log_severity_level = 3
+    options = onnxruntime_options(job["threads"])
     options.add_session_config_entry("session.x64quantprecision", str(int(job["isa"] == "avx2")))
     for name, size in job["dimensions"].items():
         options.add_free_dimension_override_by_name(name, size)
@@ -48,6 +55,16 @@ def onnxruntime_loader(job: Job, feeds: Feeds) -> Load:
     return load
 
 
+def openvino_settings(threads: int) -> dict[str, object]:
+    return {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",  # Otherwise bf16, where the CPU has it.
+        "ENABLE_HYPER_THREADING": True,  # Otherwise it may use fewer threads than asked for.
+        "ENABLE_CPU_PINNING": False,
+    }
+
+
 def openvino_loader(job: Job, feeds: Feeds) -> Load:
     if job["isa"]:
         ceilings = {"avx2": "AVX2", "avx512vnni": "AVX512_CORE_VNNI"}
@@ -57,18 +74,11 @@ def openvino_loader(job: Job, feeds: Feeds) -> Load:
     import openvino
 
     core = openvino.Core()
-    settings = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": job["threads"],
-        "INFERENCE_PRECISION_HINT": "f32",  # Otherwise bf16, where the CPU has it.
-        "ENABLE_HYPER_THREADING": True,  # Otherwise it may use fewer threads than asked for.
-        "ENABLE_CPU_PINNING": False,
-    }
 
     def load() -> Run:
         model = core.read_model(job["model"])
         model.reshape({name: list(array.shape) for name, array in feeds.items()})
-        compiled = core.compile_model(model, "CPU", settings)
+        compiled = core.compile_model(model, "CPU", openvino_settings(job["threads"]))
         if job["isa"]:
             require_held(compiled, job["isa"])
         request = compiled.create_infer_request()
@@ -97,10 +107,15 @@ def best_time(run: Run, budget_ms: float) -> float:
             return 1000 * best
 
 
-def main() -> None:
-    # Whatever a peer prints must not be taken for an answer.
+def answer_stream() -> TextIO:
+    """Takes over the standard output, so that nothing an engine prints passes for an answer."""
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
+    return answers
+
+
+def main() -> None:
+    answers = answer_stream()
     job = json.loads(input())
     feeds = {name: np.load(path) for name, path in job["inputs"].items()}
     loaders = {"onnxruntime": onnxruntime_loader, "openvino": openvino_loader}

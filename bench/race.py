@@ -33,6 +33,7 @@ class Result:
 class Pace:
     turns: int = 5
     turn_ms: float = 60
+    rounds: int = 2  # Of a race on changing shapes, each with new processes.
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from typing import Protocol, TypeVar
 from bench import machine
 from bench.engines import OCTET, ONNXRUNTIME, OPENVINO
 from bench.oracle import Expectation
+from bench.paths import LIBRARY
 from bench.race import Entrant, Pace, Result, race
 from bench.report import Table, count_of_threads
 
@@ -54,6 +55,9 @@ class Run:
     models: Sequence[str]  # Empty for all.
     threads: Sequence[int]
     pace: Pace
+    # For the race on changing shapes: the engines, or none for all, and octet's library.
+    engines: Sequence[str] = ()
+    library: Path = LIBRARY
     table: Table = field(default_factory=Table)
     # The faster peer's time over octet's, by row and number of threads.
     speedups: dict[str, dict[int, float]] = field(default_factory=lambda: defaultdict(dict))
@@ -74,7 +78,7 @@ class Run:
             results = race(entrants, expected, threads, self.pace)
             row = {"Model": name, "Threads": str(threads)}
             for label, result in results.items():
-                row[f"{label}, ms"] = _time_cell(result, images)
+                row[f"{label}, ms"] = time_cell(result, images)
             row |= self._ratios(name, threads, results)
             if work:
                 peak = machine.peak(work.kind, threads, entrants[OCTET].isa)
@@ -110,7 +114,7 @@ class Run:
         return {f"{p} / octet": f"{ratios[p]:.2f}" if p in ratios else "" for p in peers}
 
 
-def _time_cell(result: Result, images: int) -> str:
+def time_cell(result: Result, images: int = 1) -> str:
     if result.milliseconds is None:
         return "failed"
     return figure(result.milliseconds / images) + (" (off)" if result.problem else "")

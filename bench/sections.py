@@ -10,8 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import machine, oracle
+from bench.changing import changing
 from bench.engines import OCTET, ONNXRUNTIME, OPENVINO, EngineError, Worker
-from bench.paths import BUILD
+from bench.paths import LIBRARY
 from bench.race import Entrant, Pace, Result, check_outputs, failure_recorded, race
 from bench.report import count_of_threads
 from bench.run import Run, Work, figure, on_one_file, with_amx_held
@@ -19,6 +20,7 @@ from bench.zoo import classifiers, exported, published
 from bench.zoo.classifiers import Classifier
 from bench.zoo.dynamic import MODELS as DYNAMIC_MODELS
 from bench.zoo.matmul import MatMul
+from bench.zoo.streams import STREAMS
 
 CLASSIFIERS = [Classifier(name) for name in classifiers.NAMES]
 LARGE_BATCH = 8
@@ -46,7 +48,9 @@ OTHER_MODELS: list[exported.Network | published.Published | published.MiniLm] = 
     published.MiniLm(),
     *published.THIRD_PARTY,
 ]
-MODEL_NAMES = sorted({model.name for model in (*CLASSIFIERS, *RESHAPED, *MATMULS, *OTHER_MODELS)})
+MODEL_NAMES = sorted(
+    {model.name for model in (*CLASSIFIERS, *RESHAPED, *MATMULS, *STREAMS, *OTHER_MODELS)}
+)
 
 
 @functools.cache
@@ -196,7 +200,7 @@ def footprint(run: Run) -> None:
     run.note_problems(model.name, results)
 
     with tempfile.NamedTemporaryFile() as stripped:
-        subprocess.run(["strip", "-o", stripped.name, BUILD / "liboctet.so"], check=True)
+        subprocess.run(["strip", "-o", stripped.name, LIBRARY], check=True)
         size = os.path.getsize(stripped.name)
     run.table.note(f"The stripped shared library takes {size / 1e6:.2f} MB.")
 
@@ -223,6 +227,7 @@ SECTIONS: dict[str, Callable[[Run], None]] = {
         shapes,
         matmul,
         dynamic,
+        changing,
         startup,
         footprint,
         models,

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from bench.zoo import samples
+from bench.zoo import hub, samples
 from bench.zoo.samples import Array, Feeds
 
 
@@ -79,16 +79,17 @@ class MiniLm:
 
     name = "all-MiniLM-L6-v2"
 
-    def file(self) -> Path:
-        from huggingface_hub import hf_hub_download
-
-        return Path(hf_hub_download(f"Xenova/{self.name}", "onnx/model.onnx"))
+    def file(self, stem: str = "model") -> Path:
+        return hub.download(f"Xenova/{self.name}", f"onnx/{stem}.onnx")
 
     def feeds(self, batch: int = 1, length: int = 128) -> Feeds:
-        """Random tokens. Each sentence after the first is shorter, and padded."""
-        tokens = np.random.default_rng(1).integers(1000, 30000, (batch, length))
-        lengths = length // np.arange(1, batch + 1)
-        mask = (np.arange(length) < lengths[:, None]).astype(np.int64)
+        """Each sentence after the first is shorter."""
+        return self.padded(length // np.arange(1, batch + 1))
+
+    def padded(self, lengths: Array) -> Feeds:
+        """Sentences of random tokens, padded to the longest."""
+        tokens = np.random.default_rng(1).integers(1000, 30000, (len(lengths), lengths.max()))
+        mask = (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)
         return {
             "input_ids": tokens * mask,
             "attention_mask": mask,
