@@ -34,4 +34,7 @@ struct Padding {
 /// The constant is the node's input 2, or else its `value` attribute, or else zero.
 Padding padding_of(const Node& node, const Shape& input, const Tensor* pads, const Tensor* axes);
 
+/// The length of the input that is left after cropping; not positive if there is none.
+int64_t kept_length(const Padding& padding, const Shape& input, size_t axis);
+
 }  // namespace octet

@@ -2,7 +2,6 @@
 
 // Resize and Upsample, parsed once for inference and every provider.
 
-#include <optional>
 #include <vector>
 
 #include "runtime/graph/graph.h"
@@ -37,8 +36,16 @@ struct ResizeGeometry {
   float extrapolation_value = 0;
 };
 
-/// For a Resize or Upsample node of a specialized graph. Absent unless the region, scales and sizes
-/// are constants.
-std::optional<ResizeGeometry> resize_geometry(const Graph& graph, const Node& node);
+/// Whether the node's opset and attributes give a meaning to its optional input `i`.
+bool resize_reads(const Node& node, size_t i);
+
+/// The tensors are the node's inputs 1 to 3: region, scales and sizes, or before opset 11 only
+/// scales. Each may be null if it is omitted, empty or not read. Throws if they do not fit `input`.
+ResizeGeometry resize_geometry(const Node& node, const Shape& input, const Tensor* first,
+                               const Tensor* second, const Tensor* third);
+
+/// `ResizeGeometry::output`, without the cost of the tables.
+Shape resized_shape(const Node& node, const Shape& input, const Tensor* first, const Tensor* second,
+                    const Tensor* third);
 
 }  // namespace octet

@@ -259,54 +259,6 @@ constexpr OpDef kMovementOps[] = {
 
 }  // namespace
 
-Shape transpose_permutation(const Node& node, size_t rank) {
-  Shape permutation = node.attributes.integers("perm");
-  if (permutation.empty()) {
-    for (size_t axis = rank; axis-- > 0;) permutation.push_back(static_cast<int64_t>(axis));
-  }
-  if (axis_mask(permutation, rank) + 1 != 1U << rank) {
-    invalid("attribute 'perm' has {} axes, but the input has {}", permutation.size(), rank);
-  }
-  for (int64_t& axis : permutation) axis = static_cast<int64_t>(checked_axis(axis, rank));
-  return permutation;
-}
-
-SliceRanges slice_ranges(const Node& node, const Shape& input, const Tensor* starts,
-                         const Tensor* ends, const Tensor* axes, const Tensor* steps) {
-  if (!(starts && ends) && !node.attributes.has("starts")) invalid("starts or ends are missing");
-  const Shape firsts = integer_list(node, "starts", starts);
-  const Shape limits = integer_list(node, "ends", ends);
-  const Shape strides = steps ? integer_list(*steps) : filled_shape(firsts.size(), 1);
-  Shape sliced = integer_list(node, "axes", axes);
-  if (sliced.empty()) {
-    for (int64_t axis = 0; axis < std::ssize(firsts); ++axis) sliced.push_back(axis);
-  }
-  if (limits.size() != firsts.size() || strides.size() != firsts.size() ||
-      sliced.size() != firsts.size()) {
-    invalid("starts, ends, axes and steps differ in length");
-  }
-  axis_mask(sliced, input.size());
-
-  SliceRanges ranges{filled_shape(input.size(), 0), filled_shape(input.size(), 1), input};
-  for (size_t i = 0; i < sliced.size(); ++i) {
-    const size_t axis = checked_axis(sliced[i], input.size());
-    const int64_t size = input[axis];
-    if (strides[i] == 0) invalid("the step along axis {} is zero", axis);
-    if (size == 0) continue;
-    const int64_t step = std::clamp(strides[i], -size, size);
-    const int64_t last = step > 0 ? size : size - 1;
-    const auto bound = [&](int64_t index, int64_t least) {
-      return std::clamp(index < 0 ? index + size : index, least, last);
-    };
-    const int64_t start = bound(firsts[i], 0);
-    const int64_t span = step > 0 ? bound(limits[i], 0) - start : start - bound(limits[i], -1);
-    ranges.starts[axis] = start;
-    ranges.steps[axis] = step;
-    ranges.output[axis] = span > 0 ? ceil_divide(span, std::abs(step)) : 0;
-  }
-  return ranges;
-}
-
 std::span<const OpDef> movement_ops() { return kMovementOps; }
 
 }  // namespace octet

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "ops/common/attributes.h"
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
 #include "ops/common/runs.h"
@@ -9,16 +8,6 @@
 
 namespace octet {
 namespace {
-
-PadMode mode_of(const Node& node) {
-  return static_cast<PadMode>(choice(node, "mode", {"constant", "reflect", "edge", "wrap"}));
-}
-
-/// The length of the input that is left after cropping; not positive if there is none.
-int64_t kept_length(const Padding& padding, const Shape& input, size_t axis) {
-  return checked_add(input[axis] + std::min<int64_t>(padding.begin[axis], 0),
-                     std::min<int64_t>(padding.end[axis], 0));
-}
 
 /// Which of `length` elements is repeated at `position`, which lies outside them.
 int64_t source_of(PadMode mode, int64_t position, int64_t length) {
@@ -82,34 +71,6 @@ void run_pad(const OpCall& call) {
 constexpr OpDef kPadOps[] = {{"Pad", 2, infer_pad, run_pad, 4, Trait::KeepsType}};
 
 }  // namespace
-
-Padding padding_of(const Node& node, const Shape& input, const Tensor* pads, const Tensor* axes) {
-  if (pads && pads->type() != DataType::Int64) invalid("the pads must be int64");
-  const std::span<const int64_t> amounts =
-      pads ? pads->values<int64_t>() : node.attributes.integers("pads");
-  const size_t rank = input.size();
-  Shape padded = axes ? integer_list(*axes) : Shape();
-  for (size_t axis = 0; !axes && axis < rank; ++axis) padded.push_back(static_cast<int64_t>(axis));
-  axis_mask(padded, rank);
-  if (amounts.size() != 2 * padded.size()) {
-    invalid("{} axes need {} pads, but there are {}", padded.size(), 2 * padded.size(),
-            amounts.size());
-  }
-  Padding padding{mode_of(node), filled_shape(rank, 0), filled_shape(rank, 0), input};
-  for (size_t i = 0; i < padded.size(); ++i) {
-    const size_t axis = checked_axis(padded[i], rank);
-    padding.begin[axis] = amounts[i];
-    padding.end[axis] = amounts[padded.size() + i];
-    const int64_t length = checked_add(checked_add(input[axis], amounts[i]), padding.end[axis]);
-    const bool has_source = kept_length(padding, input, axis) > 0;
-    if (length < 0 || (length > 0 && !has_source && padding.mode != PadMode::Constant)) {
-      invalid("axis {} of {} is too short for the pads {} and {}", axis, to_string(input),
-              padding.begin[axis], padding.end[axis]);
-    }
-    padding.output[axis] = length;
-  }
-  return padding;
-}
 
 std::span<const OpDef> pad_ops() { return kPadOps; }
 

@@ -110,11 +110,12 @@ std::vector<size_t> memory_order(size_t rank, Layout layout) {
 
 Offer offer_resize(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  std::optional<ResizeGeometry> geometry = resize_geometry(context.graph(), node);
-  if (!geometry) return Declined{"its scales or sizes are not constant"};
-  if (geometry->extrapolates) return Declined{"it samples outside its input"};
-  const Shape& shape = geometry->input;
-  std::vector<ResizeAxis>& axes = geometry->axes;
+  const auto constant = [&](size_t i) { return context.graph().constant(node.input(i)); };
+  ResizeGeometry geometry =
+      resize_geometry(node, context.shape(node.input(0)), constant(1), constant(2), constant(3));
+  if (geometry.extrapolates) return Declined{"it samples outside its input"};
+  const Shape& shape = geometry.input;
+  std::vector<ResizeAxis>& axes = geometry.axes;
   const bool spatial = shape.size() > 2 && axes[0].identity && axes[1].identity;
   const Layout layout = spatial ? context.layout(node.input(0)) : Layout::Plain;
 

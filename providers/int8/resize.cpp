@@ -74,14 +74,15 @@ Offer offer_resize(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const std::optional<Source> source = unsigned_source(context, node.input(0));
   if (!source) return not_quantized(context, node.input(0));
-  const std::optional<ResizeGeometry> geometry = resize_geometry(context.graph(), node);
-  if (!geometry || geometry->axes.size() != 4 || geometry->extrapolates ||
-      !geometry->axes[0].identity || !geometry->axes[1].identity || geometry->axes[2].taps > 2 ||
-      geometry->axes[3].taps > 2) {
+  const auto constant = [&](size_t i) { return context.graph().constant(node.input(i)); };
+  const ResizeGeometry geometry =
+      resize_geometry(node, context.shape(node.input(0)), constant(1), constant(2), constant(3));
+  if (geometry.axes.size() != 4 || geometry.extrapolates || !geometry.axes[0].identity ||
+      !geometry.axes[1].identity || geometry.axes[2].taps > 2 || geometry.axes[3].taps > 2) {
     return Declined{"it is not a nearest or bilinear resize of an image's height and width"};
   }
   Cursor cursor{context, node.output(), {id, source->node}};
-  const bool nearest = geometry->mode == ResizeMode::Nearest;
+  const bool nearest = geometry.mode == ResizeMode::Nearest;
   ResizeArgs common{};
   Table after;
   if (nearest) {
@@ -98,7 +99,7 @@ Offer offer_resize(ClaimContext& context, NodeId id) {
   Claim claim = start_claim(cursor, nearest ? "resize_nearest" : "resize_linear");
   claim.inputs = {{source->bytes, Layout::ChannelsLast, true}};
   claim.outputs = {{cursor.value, Layout::ChannelsLast, true}};
-  claim.kernel = std::make_unique<Resize>(kernels_for(context.isa()), *geometry, common, after);
+  claim.kernel = std::make_unique<Resize>(kernels_for(context.isa()), geometry, common, after);
   return claim;
 }
 
