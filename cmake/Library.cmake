@@ -19,6 +19,12 @@ octet_set_source_property(COMPILE_OPTIONS -O3
   quant/calibrate/moments.cpp quant/calibrate/statistics.cpp quant/correct/weights.cpp)
 octet_set_source_property(COMPILE_DEFINITIONS OCTET_VERSION="${PROJECT_VERSION}" session/system.cpp)
 
+# The registry calls each operator family by name, so a static link cannot drop one.
+file(GLOB families CONFIGURE_DEPENDS ops/reference/*.cpp)
+list(TRANSFORM families REPLACE "^.*/([^/]+)[.]cpp$" "\\1_ops")
+list(JOIN families "," families)
+octet_set_source_property(COMPILE_DEFINITIONS OCTET_OPERATOR_FAMILIES=${families} ops/registry.cpp)
+
 add_library(octet_library STATIC ${sources})
 add_library(octet::octet ALIAS octet_library)
 add_library(octet::static ALIAS octet_library)

@@ -1,4 +1,4 @@
-// The list of operator families, and look-up in it.
+// Look-up among the operators of every family.
 
 #include <algorithm>
 #include <set>
@@ -10,51 +10,13 @@
 
 namespace octet {
 
-// Each family's file defines its table.
+// ops/reference/NAME.cpp defines NAME_ops, and cmake/Library.cmake lists those in this macro.
 using Family = std::span<const OpDef>();
-Family along_axis_ops;
-Family attention_ops;
-Family binary_ops;
-Family canvas_ops;
-Family cast_ops;
-Family control_flow_ops;
-Family conv_ops;
-Family conv_transpose_ops;
-Family detection_ops;
-Family einsum_ops;
-Family generator_ops;
-Family indexing_ops;
-Family linear_algebra_ops;
-Family loss_ops;
-Family matmul_ops;
-Family movement_ops;
-Family normalization_ops;
-Family pad_ops;
-Family pool_ops;
-Family quantization_ops;
-Family random_ops;
-Family recurrent_ops;
-Family reduction_ops;
-Family resize_ops;
-Family selection_ops;
-Family signal_ops;
-Family state_space_ops;
-Family unary_ops;
-Family view_ops;
-Family warp_ops;
+Family OCTET_OPERATOR_FAMILIES;
 
 namespace {
 
-constexpr Family* kFamilies[] = {
-    along_axis_ops,     attention_ops,    binary_ops,      canvas_ops,
-    cast_ops,           control_flow_ops, conv_ops,        conv_transpose_ops,
-    detection_ops,      einsum_ops,       generator_ops,   indexing_ops,
-    linear_algebra_ops, loss_ops,         matmul_ops,      movement_ops,
-    normalization_ops,  pad_ops,          pool_ops,        quantization_ops,
-    random_ops,         recurrent_ops,    reduction_ops,   resize_ops,
-    selection_ops,      signal_ops,       state_space_ops, unary_ops,
-    view_ops,           warp_ops,
-};
+constexpr Family* kFamilies[] = {OCTET_OPERATOR_FAMILIES};
 
 auto key_of(const OpDef& op) { return std::tuple(op.domain, op.name, op.first_opset); }
 

@@ -1,6 +1,6 @@
 // docs/operators.md ends with tables that are made here. To bring them up to date:
 //
-//     OCTET_UPDATE_DOCS=1 build/release/test/test_ops -tc='docs/*'
+//     OCTET_UPDATE_DOCS=1 build/release/test/test_ops
 
 #include <doctest/doctest.h>
 
@@ -47,7 +47,7 @@ TEST_CASE("docs/operators.md lists the operators that there are") {
     REQUIRE((std::ofstream(path) << wanted).good());
   } else {
     const bool current = file.str() == wanted;
-    CHECK_MESSAGE(current, "run this test with OCTET_UPDATE_DOCS=1");
+    CHECK_MESSAGE(current, "to update it: OCTET_UPDATE_DOCS=1 build/release/test/test_ops");
   }
 }
 
