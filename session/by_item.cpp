@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/common/checks.h"
+#include "ops/op.h"
 #include "runtime/graph/subgraphs.h"
 
 namespace octet {
@@ -26,7 +27,7 @@ bool keeps_items_apart(const Graph& graph, const Node& node, const std::vector<b
   const auto all_inputs = [&](const auto& test) {
     return std::all_of(node.inputs.begin(), node.inputs.end(), test);
   };
-  if (is_any(node, {"Add", "Sub", "Mul", "Div", "PRelu"})) {
+  if (has_trait(node, Trait::Elementwise)) {
     return all_inputs([&](ValueId id) {
       return is_batched(id) ? graph[id].shape->size() == output.size() : is_shared(id);
     });
@@ -50,8 +51,7 @@ bool keeps_items_apart(const Graph& graph, const Node& node, const std::vector<b
     const Tensor* shape = graph.constant(node.input(1));
     return shape && integer_list(*shape)[0] <= 0;
   }
-  return is_any(node, {"Conv", "AveragePool", "GlobalAveragePool", "Relu", "Clip", "LeakyRelu",
-                       "Sigmoid", "HardSigmoid", "HardSwish"});
+  return is_any(node, {"Conv", "AveragePool", "GlobalAveragePool"});
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ bool keeps_items_apart(const Graph& graph, const Node& node, const std::vector<b
 bool runs_best_by_item(const Graph& graph, const Graph& specialized) {
   // What is computed from shapes could depend on the size of the batch.
   const auto reads_shape = [](const Node& node) {
-    return is_any(node, {"Shape", "Size"}) || has_bodies(node);
+    return has_trait(node, Trait::ShapeOnly) || has_bodies(node);
   };
   if (specialized.inputs.size() != 1 ||
       std::any_of(graph.nodes.begin(), graph.nodes.end(), reads_shape)) {

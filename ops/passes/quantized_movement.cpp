@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/op.h"
 #include "ops/passes/fold_into_weights.h"
 #include "ops/passes/qdq.h"
 #include "runtime/graph/uses.h"
@@ -18,10 +19,10 @@ bool rearranges(const Node& node) {
            node.attributes.text("coordinate_transformation_mode", "") != "tf_crop_and_resize";
   }
   if (node.is("Pad")) return node.attributes.text("mode", "constant") != "constant";
-  return is_any(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Concat",
-                       "DepthToSpace", "SpaceToDepth", "GlobalMaxPool"});
+  return has_trait(node, Trait::Rearranges) || node.is("GlobalMaxPool");
 }
 
+// Not whatever moves data: a Gather, Expand or Tile has no int8 kernel, and would run on floats.
 bool selects(const Node& node) { return rearranges(node) || is_any(node, {"Split", "Slice"}); }
 
 // Zero lies on every grid.
@@ -85,7 +86,7 @@ std::vector<bool> find_wanted_values(const Graph& graph) {
   const auto is_wanted = [&](ValueId id) { return id != ValueId::None && wanted[index_of(id)]; };
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     bool wants = node->is("QuantizeLinear");
-    if (is_any(*node, {"Conv", "ConvTranspose", "Gemm", "MatMul"})) {
+    if (has_trait(*node, Trait::Layer)) {
       wants = node->is("MatMul") || is_dequantized(node->input(1));
     } else if (selects(*node) || is_any(*node, {"Relu", "Clip", "Pad", "Add", "Mul", "AveragePool",
                                                 "GlobalAveragePool", "BatchNormalization"})) {

@@ -48,7 +48,7 @@ void fold_quantized_constant(Editor& editor, Node& node) {
 }
 
 void fold_through_dequantize(Editor& editor, Node& node) {
-  if (!is_any(node, {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze"})) return;
+  if (!node.is("Transpose") && !has_trait(node, Trait::Reshapes)) return;
   const Node* source = dequantized_constant(editor, node.input(0));
   if (!source || source->attributes.has("block_size")) return;
   const Tensor before = editor.constant(source->input(0));

@@ -1,5 +1,6 @@
 #include "ops/passes/rescale.h"
 
+#include "ops/op.h"
 #include "ops/passes/qdq.h"
 
 namespace octet {
@@ -21,8 +22,8 @@ bool is_computed_for(const Editor& editor, ValueId real) {
   const Node* quantize = editor.producer(bytes, "QuantizeLinear");
   const Node* maker = quantize ? editor.producer(quantize->input(0)) : nullptr;
   return maker && editor.sole_consumer(real) && editor.sole_consumer(bytes) &&
-         is_any(*maker, {"Conv", "Add", "Mul", "Relu", "Clip", "LeakyRelu", "HardSwish", "Sigmoid",
-                         "MaxPool", "AveragePool", "Resize"});
+         (has_trait(*maker, Trait::Arithmetic) ||
+          is_any(*maker, {"Conv", "MaxPool", "AveragePool", "Resize"}));
 }
 
 }  // namespace

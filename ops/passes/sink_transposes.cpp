@@ -48,9 +48,8 @@ void merge_transposes(Editor& editor, Node& second) {
 // How many leading inputs the operator treats element by element; 0 for other operators.
 size_t elementwise_inputs(const Editor& editor, const Node& node) {
   if (node.opset < 7 || node.outputs.size() != 1) return 0;
-  if (is_any(node, {"Add", "Sub", "Mul", "Div", "PRelu", "Concat"})) return node.inputs.size();
-  return grid_of(editor, &node) ||
-         is_any(node, {"Relu", "Clip", "LeakyRelu", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish"});
+  if (node.is("Clip") || grid_of(editor, &node)) return 1;  // The others are scalars.
+  return node.is("Concat") || has_trait(node, Trait::Arithmetic) ? node.inputs.size() : 0;
 }
 
 // The constant as it broadcasts against a tensor that `perm` has not transposed yet.

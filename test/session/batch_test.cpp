@@ -6,8 +6,16 @@
 namespace octet::test {
 
 TEST_CASE("a batch of large images runs an image at a time, unless the images meet") {
-  enum Ending { kFlatten, kFixedBatch, kConstantForEachImage, kMeanOverBatch };
-  for (const Ending ending : {kFlatten, kFixedBatch, kConstantForEachImage, kMeanOverBatch}) {
+  enum Ending {
+    kFlatten,
+    kElementwise,
+    kFixedBatch,
+    kConstantForEachImage,
+    kChoiceForEachImage,
+    kMeanOverBatch
+  };
+  for (const Ending ending : {kFlatten, kElementwise, kFixedBatch, kConstantForEachImage,
+                              kChoiceForEachImage, kMeanOverBatch}) {
     CAPTURE(static_cast<int>(ending));
     std::mt19937 random(0);
     const std::vector<Tensor> inputs = {random_floats(random, {2, 1, 256, 256})};
@@ -22,6 +30,12 @@ TEST_CASE("a batch of large images runs an image at a time, unless the images me
     if (ending == kConstantForEachImage) {
       x = builder.node("Add", {x, builder.constant(random_floats(random, {2, 16}))});
     }
+    if (ending == kElementwise || ending == kChoiceForEachImage) {
+      const ValueId other =
+          builder.constant(random_floats(random, {ending == kElementwise ? 1 : 2, 16}));
+      x = builder.node("Where", {builder.node("IsNaN", {x}), x,
+                                 builder.node("Max", {builder.node("Tanh", {x}), other})});
+    }
     if (ending == kMeanOverBatch) {
       x = builder.node("Sub", {x, builder.node("ReduceMean", {x, integers({0})})});
     }
@@ -29,7 +43,7 @@ TEST_CASE("a batch of large images runs an image at a time, unless the images me
     const Engine engine(graph, {.threads = 2});
     const Engine reference(graph, {.threads = 1, .optimize = false});
     CHECK(max_difference(engine.run(inputs)[0], reference.run(inputs)[0]) < 1e-4);
-    CHECK((*engine.steps(inputs)[0].output_shape)[0] == (ending == kFlatten ? 1 : 2));
+    CHECK((*engine.steps(inputs)[0].output_shape)[0] == (ending <= kElementwise ? 1 : 2));
   }
 }
 

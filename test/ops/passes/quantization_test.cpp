@@ -113,6 +113,12 @@ TEST_CASE_FIXTURE(Normalize, "a Relu stays where the range goes below zero, thro
         "Q DQ W Conv Relu W Conv Q DQ Q DQ Concat Q DQ");
 }
 
+TEST_CASE_FIXTURE(Normalize, "the arithmetic that feeds a Concat is given its scale") {
+  const ValueId x = qdq(image());
+  const ValueId both = node("Concat", {qdq(node("Tanh", {x}), 0.02F), x}, {{"axis", int64_t{1}}});
+  CHECK(normalized({qdq(both)}) == "Q DQ Tanh Q DQ Q DQ Concat Q DQ");
+}
+
 TEST_CASE_FIXTURE(Normalize, "a Relu on a graph input stays") {
   CHECK(normalized({conv(qdq(node("Relu", {image()})))}) == "Relu Q DQ W Conv");
 }

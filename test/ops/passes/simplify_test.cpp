@@ -112,6 +112,14 @@ TEST_CASE_FIXTURE(Simplify, "the transposes around channels-last layers cancel")
         "Transpose Conv Relu Conv Add Concat Conv Transpose");
 }
 
+TEST_CASE_FIXTURE(Simplify, "a Transpose sinks through arithmetic whose operands can all follow") {
+  const ValueId x = node("Transpose", {floats({2, 3, 4, 5})}, {{"perm", Ints{0, 2, 3, 1}}});
+  CHECK(simplified({node("Max", {node("Elu", {x}), noise({5, 1}), x})}) == "Elu Max Transpose");
+  CHECK(simplified({node("Clip", {x, ValueId::None, scalar(0.5F)})}) == "Clip Transpose");
+  CHECK(simplified({node("Softmax", {x})}) == "Transpose Softmax");
+  CHECK(simplified({node("Max", {x, x, floats({3})})}) == "Transpose Max");
+}
+
 TEST_CASE_FIXTURE(Simplify, "a mean over a channels-last map reads the map before its Transpose") {
   const ValueId x = node("Transpose", {floats({2, 3, 4, 5})}, {{"perm", Ints{0, 2, 3, 1}}});
   const auto mean = [&](const Ints& axes, int64_t keep) {
