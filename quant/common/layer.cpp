@@ -29,33 +29,31 @@ bool is_layer(const Node& node) {
   return node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm") || node.is("MatMul");
 }
 
-AxisSplit::AxisSplit(const Shape& shape, int axis) {
-  const int rank = static_cast<int>(shape.size());
-  if (axis < 0) axis += rank;
-  for (int i = 0; i < rank; ++i) {
-    (i < axis ? outer : i == axis ? channels : inner) *= static_cast<size_t>(shape[i]);
-  }
+AxisSplit split_channels(const Shape& shape, int axis) {
+  const int64_t index = axis < 0 ? axis + std::ssize(shape) : axis;
+  if (index < 0 || index >= std::ssize(shape)) return {{shape.elements(), 1}, 1};
+  return {shape, static_cast<size_t>(index)};
 }
 
 Matrix::Matrix(const Tensor& tensor, int axis) : values(tensor.size()) {
-  const AxisSplit split(tensor.shape(), axis);
-  rows = split.channels;
-  columns = split.outer * split.inner;
+  const AxisSplit split = split_channels(tensor.shape(), axis);
+  rows = static_cast<size_t>(split.length);
+  columns = static_cast<size_t>(split.lines());
   const float* source = tensor.values<float>().data();
-  for (size_t o = 0; o < split.outer; ++o) {
-    for (size_t r = 0; r < rows; ++r) {
-      std::copy_n(source + split.offset(o, r), split.inner, row(r).data() + o * split.inner);
+  for (int64_t o = 0; o < split.outer; ++o) {
+    for (size_t r = 0; r < rows; ++r, source += split.inner) {
+      std::copy_n(source, split.inner, row(r).data() + o * split.inner);
     }
   }
 }
 
 Tensor Matrix::to_tensor(const Shape& shape, int axis) const {
   Tensor tensor(DataType::Float32, shape);
-  const AxisSplit split(shape, axis);
+  const AxisSplit split = split_channels(shape, axis);
   float* target = tensor.values<float>().data();
-  for (size_t o = 0; o < split.outer; ++o) {
+  for (int64_t o = 0; o < split.outer; ++o) {
     for (size_t r = 0; r < rows; ++r) {
-      std::copy_n(row(r).data() + o * split.inner, split.inner, target + split.offset(o, r));
+      target = std::copy_n(row(r).data() + o * split.inner, split.inner, target);
     }
   }
   return tensor;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "ops/common/shapes.h"
 #include "runtime/graph/graph.h"
 #include "runtime/graph/uses.h"
 
@@ -12,17 +13,8 @@ namespace octet::quant {
 
 bool is_layer(const Node& node);
 
-/// A tensor seen as outer x channels x inner.
-struct AxisSplit {
-  /// A negative axis counts from the end.
-  AxisSplit(const Shape& shape, int axis);
-
-  size_t offset(size_t o, size_t channel) const { return (o * channels + channel) * inner; }
-
-  size_t outer = 1;
-  size_t channels = 1;
-  size_t inner = 1;
-};
+/// A negative axis counts from the end. A tensor without that axis has one channel.
+AxisSplit split_channels(const Shape& shape, int axis);
 
 /// A tensor with one row for each index along an axis.
 struct Matrix {

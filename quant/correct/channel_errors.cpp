@@ -64,16 +64,16 @@ void ChannelHistograms::count(std::span<const float> values, Channel& channel) c
 void ChannelHistograms::add(const Tensor& tensor) {
   if (tensor.type() != DataType::Float32) return;
   const bool whole = channels_.size() == 1;
-  const AxisSplit split = whole ? AxisSplit({1, static_cast<int64_t>(tensor.size())}, 0)
-                                : AxisSplit(tensor.shape(), axis_);
-  if (split.channels != channels_.size()) return;
+  const AxisSplit split =
+      whole ? AxisSplit({1, tensor.shape().elements()}, 0) : split_channels(tensor.shape(), axis_);
+  if (split.length != std::ssize(channels_)) return;
 
-  const std::span<const float> values = tensor.values<float>();
-  std::vector<Range> ranges(split.channels);
+  const float* next = tensor.values<float>().data();
+  std::vector<Range> ranges(channels_.size());
   uint64_t not_finite = 0;
-  for (size_t o = 0; o < split.outer; ++o) {
-    for (size_t c = 0; c < split.channels; ++c) {
-      const std::span<const float> run = values.subspan(split.offset(o, c), split.inner);
+  for (int64_t o = 0; o < split.outer; ++o) {
+    for (size_t c = 0; c < ranges.size(); ++c, next += split.inner) {
+      const std::span<const float> run(next, next + split.inner);
       count(run, channels_[c]);
       if (run.size() != 1) {
         ranges[c].include(finite_range(run, not_finite));
@@ -82,7 +82,7 @@ void ChannelHistograms::add(const Tensor& tensor) {
       }
     }
   }
-  for (size_t c = 0; c < split.channels; ++c) {
+  for (size_t c = 0; c < ranges.size(); ++c) {
     for (const int side : {0, 1}) {
       float size = side == 0 ? ranges[c].high : -ranges[c].low;
       for (float& peak : channels_[c].peaks[side]) {

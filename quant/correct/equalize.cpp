@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "quant/common/disjoint_sets.h"
-#include "quant/emit/qdq.h"
+#include "quant/correct/tuning.h"
 
 namespace octet::quant {
 namespace {

@@ -14,15 +14,15 @@ class ChannelMeans {
   explicit ChannelMeans(const Layer& layer) : axis_(layer.channel_axis), means_(layer.channels()) {}
 
   void add(const Tensor& tensor) {
-    const AxisSplit split(tensor.shape(), axis_);
-    if (split.channels != means_.size()) return;
-    std::vector<double> totals(split.channels);
+    const AxisSplit split = split_channels(tensor.shape(), axis_);
+    if (split.length != std::ssize(means_)) return;
+    std::vector<double> totals(means_.size());
     const float* value = tensor.values<float>().data();
-    for (size_t o = 0; o < split.outer; ++o) {
+    for (int64_t o = 0; o < split.outer; ++o) {
       for (double& total : totals) {
         // Four sums at once, since each addition waits for the last.
         float sums[4] = {};
-        size_t i = 0;
+        int64_t i = 0;
         for (; i + 4 <= split.inner; i += 4, value += 4) {
           for (int lane = 0; lane < 4; ++lane) sums[lane] += value[lane];
         }
@@ -31,7 +31,7 @@ class ChannelMeans {
       }
     }
     for (size_t c = 0; c < totals.size(); ++c) {
-      means_[c].push_back(totals[c] / static_cast<double>(split.outer * split.inner));
+      means_[c].push_back(totals[c] / static_cast<double>(split.lines()));
     }
   }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "quant/driver/search.h"
+#include "quant/place/selection.h"
 #include "runtime/graph/subgraphs.h"
 
 namespace octet::quant {

@@ -6,7 +6,7 @@
 #include "ops/passes/qdq.h"
 #include "quant/driver/compare.h"
 #include "quant/emit/prepare.h"
-#include "quant/emit/qdq.h"
+#include "quant/emit/qoperator.h"
 #include "quant/place/selection.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"

@@ -13,7 +13,7 @@ struct Verdict {
 /// Measures graphs against the float model's outputs on fixed samples.
 class Judge {
  public:
-  /// `labels` is empty, or has the class of each sample. The workbench must outlive it.
+  /// `labels` is empty, or has the class of each sample. `engines` must outlive it.
   Judge(const Graph& reference, Samples samples, std::vector<int64_t> labels,
         const EngineFactory& engines);
 

@@ -19,16 +19,18 @@ Tensor as_floats(const Tensor& tensor) {
 class Rows {
  public:
   explicit Rows(const Tensor& scores)
-      : scores_(as_floats(scores)), split_(scores.shape(), scores.shape().size() >= 4 ? 1 : -1) {}
+      : scores_(as_floats(scores)),
+        split_(split_channels(scores.shape(), scores.shape().size() >= 4 ? 1 : -1)) {}
 
-  size_t size() const { return split_.channels == 0 ? 0 : split_.outer * split_.inner; }
+  size_t size() const { return split_.length == 0 ? 0 : static_cast<size_t>(split_.lines()); }
 
   std::vector<double> operator[](size_t r) const {
     constexpr float kHuge = 1e30f;
-    const float* first = scores_.values<float>().data() + split_.offset(r / split_.inner, 0);
-    std::vector<double> row(split_.channels);
-    for (size_t c = 0; c < row.size(); ++c) {
-      const float x = first[c * split_.inner + r % split_.inner];
+    const float* first =
+        scores_.values<float>().data() + split_.line_start(static_cast<int64_t>(r));
+    std::vector<double> row(static_cast<size_t>(split_.length));
+    for (int64_t c = 0; c < split_.length; ++c) {
+      const float x = first[c * split_.inner];
       row[c] = std::isnan(x) ? 0 : std::clamp(x, -kHuge, kHuge);
     }
     return row;

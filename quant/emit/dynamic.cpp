@@ -1,8 +1,10 @@
 // Dynamic quantization, in the form that ONNX Runtime writes and every runtime therefore knows.
 
+#include "quant/emit/dynamic.h"
+
 #include "ops/passes/passes.h"
 #include "quant/correct/norm_spread.h"
-#include "quant/emit/qdq.h"
+#include "quant/correct/tuning.h"
 #include "quant/emit/stored_weights.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"

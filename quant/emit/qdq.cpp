@@ -128,7 +128,7 @@ class QdqWriter {
   /// Rounds again just the channels whose scale is too small. False if they have no scale apart.
   static bool widen_idle_channels(const Layer& layer, std::span<const float> least_scales,
                                   RoundedWeights& rounded) {
-    const AxisSplit split(layer.weights.shape(), layer.weight_axis);
+    const AxisSplit split = split_channels(layer.weights.shape(), layer.weight_axis);
     bool shared = true;
     for (size_t c = 0; c < least_scales.size(); ++c) {
       if (rounded.scale(c) >= least_scales[c]) continue;
@@ -136,11 +136,10 @@ class QdqWriter {
       if (std::exchange(shared, false)) rounded.codes = rounded.codes.clone();
       const float ratio = rounded.scales[c] / least_scales[c];
       rounded.scales[c] = least_scales[c];
-      for (size_t o = 0; o < split.outer; ++o) {
-        for (int8_t& code :
-             rounded.codes.values<int8_t>().subspan(split.offset(o, c), split.inner)) {
-          code = static_cast<int8_t>(std::nearbyint(static_cast<float>(code) * ratio));
-        }
+      int8_t* channel = rounded.codes.values<int8_t>().data() + c * split.inner;
+      for (int64_t line = 0; line < split.lines(); ++line) {
+        int8_t& code = channel[split.line_start(line)];
+        code = static_cast<int8_t>(std::nearbyint(static_cast<float>(code) * ratio));
       }
     }
     return true;
@@ -214,30 +213,6 @@ class QdqWriter {
 };
 
 }  // namespace
-
-Range quantizer_range(const Graph& graph, const Quantizer& quantizer,
-                      const StatisticsTable& statistics, const Tuning& tuning,
-                      const Profile& profile) {
-  if (quantizer.fixed) return *quantizer.fixed;
-  TensorStatistics all;
-  Range chosen;
-  for (const ValueId value : quantizer.measured) {
-    if (const auto given = tuning.chosen.find(graph[value].name); given != tuning.chosen.end()) {
-      chosen.include(given->second);
-    } else {
-      all.merge(*statistics.find(graph[value].name));
-    }
-  }
-  chosen.include(choose_range(all, tuning.ranges, profile));
-  const Range useful = quantizer.useful.value_or(chosen);
-  return {std::max(chosen.low, std::min(useful.low, 0.0f)),
-          std::min(chosen.high, std::max(useful.high, 0.0f))};
-}
-
-WeightFormat weight_format(const Graph& graph, const Node& node, const Target& target) {
-  return {target.profile.weight_bits,
-          target.settings(graph, node).per_channel.value_or(target.profile.per_channel)};
-}
 
 Graph write_qdq(Graph graph, const StatisticsTable& statistics, const Target& target,
                 const Tuning& tuning) {

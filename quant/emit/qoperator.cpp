@@ -1,11 +1,14 @@
 // From QDQ to QOperator. Working from the QDQ graph keeps the two formats' numbers the same.
 
+#include "quant/emit/qoperator.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "ops/passes/passes.h"
+#include "quant/calibrate/ranges.h"
+#include "quant/common/layer.h"
 #include "quant/common/rewriter.h"
-#include "quant/emit/qdq.h"
 #include "quant/place/fusion_units.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"

@@ -1,5 +1,7 @@
 // Taking quantizers out from around nodes of a QDQ graph.
 
+#include "quant/emit/strip.h"
+
 #include <algorithm>
 
 #include "ops/passes/passes.h"

@@ -7,6 +7,7 @@
 #include "quant/common/disjoint_sets.h"
 #include "quant/common/layer.h"
 #include "quant/place/fusion_units.h"
+#include "quant/place/selection.h"
 #include "runtime/graph/subgraphs.h"
 
 namespace octet::quant {

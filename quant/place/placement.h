@@ -23,7 +23,7 @@ struct NodeSettings {
 
 struct Target {
   Profile profile;
-  /// By the name of the node's first output.
+  /// By `node_key`.
   std::map<std::string, NodeSettings> nodes = {};
 
   NodeSettings settings(const Graph& graph, const Node& node) const;

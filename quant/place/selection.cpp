@@ -108,6 +108,13 @@ std::regex compile(const std::string& pattern) {
 
 }  // namespace
 
+std::string node_key(const Graph& graph, const Node& node) {
+  for (const ValueId output : node.outputs) {
+    if (output != ValueId::None) return graph[output].name;
+  }
+  return {};
+}
+
 std::set<std::string> select_nodes(const Graph& graph, const NodeSelector& selector) {
   // The matcher recurses for each character, and a name comes from the model.
   constexpr size_t kLongestSearched = 1024;

@@ -40,11 +40,4 @@ void edit_graphs(Graph& graph, const std::function<void(Graph&)>& edit) {
   for (Node& node : graph.nodes) edit_bodies(node, [&](Graph& body) { edit_graphs(body, edit); });
 }
 
-std::string node_key(const Graph& graph, const Node& node) {
-  for (const ValueId output : node.outputs) {
-    if (output != ValueId::None) return graph[output].name;
-  }
-  return {};
-}
-
 }  // namespace octet

@@ -4,7 +4,6 @@
 
 #include <functional>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "runtime/graph/graph.h"
@@ -27,8 +26,5 @@ void edit_bodies(Node& node, const std::function<void(Graph&)>& edit);
 
 /// Calls `edit` on the graph and then on every graph inside it.
 void edit_graphs(Graph& graph, const std::function<void(Graph&)>& edit);
-
-/// Tells a node from every other in a prepared model: the name of its first output.
-std::string node_key(const Graph& graph, const Node& node);
 
 }  // namespace octet
