@@ -35,13 +35,29 @@ DataType first_output_type(const Editor& editor, const Node& node) {
 
 }  // namespace
 
-Editor::Editor(Graph& graph, int opset)
-    : graph_(graph), opset_(opset), links_(graph.values.size()) {
+Editor::Editor(Graph& graph)
+    : graph_(graph), own_nodes_(graph.nodes.size()), links_(graph.values.size()) {
   for (const ValueId input : graph.inputs) links(input).type = graph[input].type;
   for (const ValueId output : graph.outputs) links(output).exposed = true;
   for (Node& node : graph.nodes) add(std::move(node));
   graph.nodes.clear();
-  collect_garbage();
+}
+
+Editor::Editor(Graph& graph, int opset) : Editor(graph) {
+  opset_ = opset;
+  will_be_saved_ = true;
+  order_.clear();  // The sweep lists them among the new ones.
+}
+
+void Editor::sweep(const std::function<void(NodeId, Node&)>& rule) {
+  for (size_t i = 0; i < own_nodes_; ++i) {
+    order_.push_back(&nodes_[i]);
+    try {
+      rule(static_cast<NodeId>(i), nodes_[i]);
+    } catch (const Error& error) {
+      fail_within(describe(graph_, nodes_[i]), error);
+    }
+  }
 }
 
 Tensor Editor::constant(ValueId value) const {
@@ -84,8 +100,9 @@ ValueId Editor::add_value(std::string name) {
 }
 
 ValueId Editor::add_value(ValueId after, std::string_view suffix) {
-  // Names made from such names must not grow with the length of a chain.
   const std::string_view base = after == ValueId::None ? "" : std::string_view(graph_[after].name);
+  if (will_be_saved_) return add_value(std::string(base).append(suffix));
+  // Names made from such names must not grow with the length of a chain.
   return add_value(fmt::format("{}#{}", base.substr(0, base.find('#')), suffix));
 }
 
@@ -106,6 +123,7 @@ void Editor::set_constant(ValueId value, Tensor tensor) {
 
 Node& Editor::add(Node node) {
   Node& added = nodes_.emplace_back(std::move(node));
+  order_.push_back(&added);
   for (size_t i = 0; i < added.inputs.size(); ++i) {
     set_input(added, i, std::exchange(added.inputs[i], ValueId::None));
   }
@@ -119,9 +137,19 @@ Node& Editor::add(Node node) {
 
 ValueId Editor::add(const std::string& op_type, std::vector<ValueId> inputs,
                     Attributes attributes) {
-  const ValueId output = add_value(inputs[0], op_type);
-  add({op_type, std::move(inputs), {output}, std::move(attributes), opset_});
-  return output;
+  const ValueId after = inputs[0];
+  return add(op_type, std::move(inputs), after, op_type, std::move(attributes));
+}
+
+ValueId Editor::add(const std::string& op_type, std::vector<ValueId> inputs, ValueId after,
+                    std::string_view suffix, Attributes attributes) {
+  return add_into(op_type, std::move(inputs), {add_value(after, suffix)}, std::move(attributes))
+      .output();
+}
+
+Node& Editor::add_into(const std::string& op_type, std::vector<ValueId> inputs,
+                       std::vector<ValueId> outputs, Attributes attributes) {
+  return add({op_type, std::move(inputs), std::move(outputs), std::move(attributes), opset_});
 }
 
 void Editor::set_input(Node& node, size_t i, ValueId value) {
@@ -166,6 +194,12 @@ void Editor::redirect(ValueId from, ValueId to) {
   links(from).consumers.clear();
 }
 
+void Editor::redirect_output(ValueId from, ValueId to) {
+  std::replace(graph_.outputs.begin(), graph_.outputs.end(), from, to);
+  links(to).exposed |= std::exchange(links(from).exposed, false);
+  maybe_unused_.push_back(from);
+}
+
 void Editor::infer_types(const Node& node) {
   const DataType type = first_output_type(*this, node);
   const size_t count = has_trait(node, Trait::MovesData) ? node.outputs.size() : 1;
@@ -193,14 +227,16 @@ void Editor::collect_garbage() {
 }
 
 void Editor::finish() {
-  for (Node& node : nodes_) {
-    if (!node.outputs.empty()) graph_.nodes.push_back(std::move(node));
+  collect_garbage();
+  for (Node* node : order_) {
+    if (!node->outputs.empty()) graph_.nodes.push_back(std::move(*node));
   }
   sort_nodes(graph_);
 }
 
-void rewrite(Graph& graph, const std::function<void(Editor&, Node&)>& rule, int opset) {
-  Editor editor(graph, opset);
+void rewrite(Graph& graph, const std::function<void(Editor&, Node&)>& rule) {
+  Editor editor(graph);
+  editor.collect_garbage();
   const auto visit = [&](Node& node) {
     if (node.outputs.empty()) return;
     editor.infer_types(node);
@@ -211,8 +247,7 @@ void rewrite(Graph& graph, const std::function<void(Editor&, Node&)>& rule, int 
     }
     editor.collect_garbage();
   };
-  const size_t original = editor.nodes_.size();
-  for (size_t i = 0, added = original; i < original; ++i) {
+  for (size_t i = 0, added = editor.own_nodes_; i < editor.own_nodes_; ++i) {
     visit(editor.nodes_[i]);
     while (added < editor.nodes_.size()) visit(editor.nodes_[added++]);
   }

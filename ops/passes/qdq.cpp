@@ -20,12 +20,10 @@ ValueId add_conversion(Editor& editor, const std::string& op_type, ValueId input
                                 ? make_scalar(static_cast<uint8_t>(grid.zero_point))
                                 : make_scalar(static_cast<int8_t>(grid.zero_point));
   if (output == ValueId::None) output = editor.add_value(input, op_type);
-  editor.add({op_type,
-              {input, editor.add_constant(input, "scale", make_scalar(grid.scale)),
-               editor.add_constant(input, "zero_point", zero_point)},
-              {output},
-              {},
-              editor.opset()});
+  editor.add_into(op_type,
+                  {input, editor.add_constant(input, "scale", make_scalar(grid.scale)),
+                   editor.add_constant(input, "zero_point", zero_point)},
+                  {output});
   return output;
 }
 

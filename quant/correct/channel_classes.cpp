@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/passes/editor.h"
 #include "quant/calibrate/moments.h"
 #include "quant/common/disjoint_sets.h"
-#include "quant/common/rewriter.h"
+#include "quant/common/opsets.h"
 #include "quant/correct/channel_errors.h"
 #include "quant/place/fusion_units.h"
 #include "runtime/fail.h"
@@ -330,23 +331,25 @@ Shape channel_shape(const Graph& graph, const Uses& uses, ValueId value) {
 void add_multipliers(Graph& graph, const ChannelGains& gains) {
   const auto has_gains = [&](ValueId v) { return !gains_of(graph, v, gains).empty(); };
   const Uses uses(graph);
-  Rewriter rewriter(graph);
-  for (Node node : graph.nodes) {
-    const ValueId output = node.output();
-    if (!has_gains(output) || scales_each_channel(graph, node) ||
-        std::any_of(node.inputs.begin(), node.inputs.end(), has_gains)) {
-      rewriter.keep(std::move(node));
-      continue;
+  std::map<NodeId, Shape> shapes;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (has_gains(node.output()) && !scales_each_channel(graph, node) &&
+        std::none_of(node.inputs.begin(), node.inputs.end(), has_gains)) {
+      shapes[static_cast<NodeId>(i)] = channel_shape(graph, uses, node.output());
     }
-    const Shape shape = channel_shape(graph, uses, output);
-    const Tensor ones = make_tensor(shape, std::vector<float>(shape[0], 1));
-    const ValueId unscaled = node.outputs[0] = rewriter.value(output, "_unscaled");
-    const int opset = node.opset;
-    rewriter.keep(std::move(node));
-    rewriter.keep(
-        {"Mul", {unscaled, rewriter.constant(ones, output, "_gains")}, {output}, {}, opset});
   }
-  rewriter.finish();
+  Editor editor(graph, kQuantizedOpset);
+  editor.sweep([&](NodeId id, Node& node) {
+    if (!shapes.contains(id)) return;
+    const Shape& shape = shapes.at(id);
+    const Tensor ones = make_tensor(shape, std::vector<float>(shape[0], 1));
+    const ValueId output = node.output();
+    const ValueId unscaled = editor.add_value(output, "_unscaled");
+    editor.set_output(node, 0, unscaled);
+    editor.add_into("Mul", {unscaled, editor.add_constant(output, "_gains", ones)}, {output});
+  });
+  editor.finish();
 }
 
 }  // namespace

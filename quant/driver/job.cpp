@@ -148,7 +148,7 @@ QuantizeResult Job::finish(Graph quantized, Record record, const StatisticsTable
     Model model = std::move(model_);
     model.graph = std::move(quantized);
     upgrade_opset(model, statistics);
-    if (options_.format == QuantizedFormat::QOperator) lower_to_qoperator(model.graph);
+    if (options_.format == QuantizedFormat::QOperator) lower_to_qoperator(model);
     model.producer = "octet";
     for (const auto& [key, value] : options_.metadata) model.metadata[key] = value;
     model.metadata[Record::kMetadataKey] = record.to_json();

@@ -2,11 +2,11 @@
 
 #include "quant/emit/dynamic.h"
 
-#include "ops/passes/passes.h"
+#include "ops/passes/editor.h"
+#include "quant/common/opsets.h"
 #include "quant/correct/norm_spread.h"
 #include "quant/correct/tuning.h"
 #include "quant/emit/stored_weights.h"
-#include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"
 
@@ -15,37 +15,31 @@ namespace {
 
 class DynamicWriter {
  public:
-  DynamicWriter(Graph& graph, const Target& target, DynamicGraph& result)
+  /// `copy` starts as a copy of `graph`, and is what changes.
+  DynamicWriter(const Graph& graph, Graph& copy, const Target& target, DynamicGraph& result)
       : graph_(graph),
         target_(target),
         result_(result),
         uses_(graph),
-        rewriter_(graph),
-        weights_(graph, rewriter_) {}
+        editor_(copy, kQuantizedOpset),
+        weights_(editor_) {}
 
   void write() {
-    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
-      try {
-        write_node(static_cast<NodeId>(i));
-      } catch (const Error& error) {
-        fail_within(describe(graph_, graph_.nodes[i]), error);
-      }
-    }
-    rewriter_.finish();
-    remove_dead_nodes(graph_);
+    editor_.sweep([&](NodeId id, Node& node) { write_node(id, node); });
+    editor_.finish();
   }
 
  private:
-  void write_node(NodeId id) {
-    Node node = graph_[id];
-    edit_bodies(node, [&](Graph& body) { DynamicWriter(body, target_, result_).write(); });
+  void write_node(NodeId id, Node& node) {
+    edit_bodies(node,
+                [&](Graph& body) { DynamicWriter(Graph(body), body, target_, result_).write(); });
     const std::string ignored = target_.settings(graph_, node).ignored;
     const Rule rule = ignored.empty() ? target_.profile.rule(node) : Rule::Never;
     const std::optional<Layer> layer = as_layer(graph_, uses_, id);
     if (rule == Rule::Weights && has_weights_to_store(graph_, node)) {
-      weights_.keep_with_integer_weights(node, weight_format(graph_, node, target_));
+      weights_.store_as_integers(node, weight_format(graph_, node, target_));
     } else if (rule == Rule::Always && layer && is_plain_product(node)) {
-      write_product(*layer, node);
+      write_product(*layer, graph_[id]);
     } else {
       if (is_layer(node)) {
         result_.float_layers[label(graph_, node)] =
@@ -54,7 +48,7 @@ class DynamicWriter {
             : layer && !node.is("Gemm") ? "a convolution needs calibration"
                                         : "it is not a plain product with constant weights";
       }
-      return rewriter_.keep(std::move(node));
+      return;
     }
     ++result_.quantized_layers;
   }
@@ -74,12 +68,12 @@ class DynamicWriter {
       if (!spread.empty()) {
         for (float& factor : spread) factor = 1 / factor;
         const ValueId factors =
-            rewriter_.constant(make_tensor({std::ssize(spread)}, spread), value, "_evener");
-        value = rewriter_.add("Mul", {value, factors}, value, "_even");
+            editor_.add_constant(value, "_evener", make_tensor({std::ssize(spread)}, spread));
+        value = editor_.add("Mul", {value, factors}, value, "_even");
       }
-      outputs = {rewriter_.value(value, "_quantized"), rewriter_.value(value, "_scale"),
-                 rewriter_.value(value, "_zero_point")};
-      rewriter_.add_into("DynamicQuantizeLinear", {value}, outputs);
+      outputs = {editor_.add_value(value, "_quantized"), editor_.add_value(value, "_scale"),
+                 editor_.add_value(value, "_zero_point")};
+      editor_.add_into("DynamicQuantizeLinear", {value}, outputs);
     }
     return outputs;
   }
@@ -98,37 +92,37 @@ class DynamicWriter {
     const ValueId result = node.output();
 
     const ValueId weight_scales = weights_.scales(weights, rounded.scales);
-    const ValueId zero = rewriter_.constant(
-        {DataType::Int8, graph_.constant(weight_scales)->shape()}, weights, "_zero_point");
+    const ValueId zero = editor_.add_constant(
+        weights, "_zero_point", {DataType::Int8, editor_.constant(weight_scales).shape()});
     const ValueId codes = weights_.codes(weights, rounded.codes);
-    const ValueId sums = rewriter_.value(result, "_int32");
-    rewriter_.add_into("MatMulInteger", {input[0], codes, input[2], zero}, {sums}).name =
+    const ValueId sums = editor_.add_value(result, "_int32");
+    editor_.add_into("MatMulInteger", {input[0], codes, input[2], zero}, {sums}).name =
         label(graph_, node);
-    const ValueId floats = rewriter_.add("Cast", {sums}, result, "_unscaled",
-                                         {{"to", static_cast<int64_t>(DataType::Float32)}});
-    const ValueId scales = rewriter_.add("Mul", {input[1], weight_scales}, result, "_scales");
+    const ValueId floats = editor_.add("Cast", {sums}, result, "_unscaled",
+                                       {{"to", static_cast<int64_t>(DataType::Float32)}});
+    const ValueId scales = editor_.add("Mul", {input[1], weight_scales}, result, "_scales");
     if (node.input(2) == ValueId::None) {
-      rewriter_.add_into("Mul", {floats, scales}, {result});
+      editor_.add_into("Mul", {floats, scales}, {result});
     } else {
-      const ValueId product = rewriter_.add("Mul", {floats, scales}, result, "_product");
-      rewriter_.add_into("Add", {product, node.input(2)}, {result});
+      const ValueId product = editor_.add("Mul", {floats, scales}, result, "_product");
+      editor_.add_into("Add", {product, node.input(2)}, {result});
     }
   }
 
-  Graph& graph_;
+  const Graph& graph_;
   const Target& target_;
   DynamicGraph& result_;
   const Uses uses_;
-  Rewriter rewriter_;
+  Editor editor_;
   WeightWriter weights_;
   std::map<ValueId, std::vector<ValueId>> quantized_;
 };
 
 }  // namespace
 
-DynamicGraph write_dynamic(Graph graph, const Target& target) {
-  DynamicGraph result{std::move(graph)};
-  DynamicWriter(result.graph, target, result).write();
+DynamicGraph write_dynamic(const Graph& graph, const Target& target) {
+  DynamicGraph result{graph};
+  DynamicWriter(graph, result.graph, target, result).write();
   return result;
 }
 

@@ -14,6 +14,6 @@ struct DynamicGraph {
 };
 
 /// Quantizes weights now, and leaves the ranges of activations to be found in each run.
-DynamicGraph write_dynamic(Graph graph, const Target& target);
+DynamicGraph write_dynamic(const Graph& graph, const Target& target);
 
 }  // namespace octet::quant

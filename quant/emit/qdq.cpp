@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/passes/passes.h"
+#include "ops/passes/editor.h"
+#include "quant/common/opsets.h"
 #include "quant/emit/stored_weights.h"
-#include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"
 
@@ -31,30 +31,24 @@ Tensor make_zero_point(DataType type, int32_t value) {
 
 class QdqWriter {
  public:
-  QdqWriter(Graph& graph, const StatisticsTable& statistics, const Target& target,
-            const Tuning& tuning)
+  /// `copy` starts as a copy of `graph`, and is what changes.
+  QdqWriter(const Graph& graph, Graph& copy, const StatisticsTable& statistics,
+            const Target& target, const Tuning& tuning)
       : graph_(graph),
         statistics_(statistics),
         target_(target),
         tuning_(tuning),
         uses_(graph),
         placement_(place_quantizers(graph, statistics, target)),
-        rewriter_(graph),
-        weights_(graph, rewriter_) {}
+        editor_(copy, kQuantizedOpset),
+        weights_(editor_) {}
 
   void write(bool outermost) {
     for (const Quantizer& quantizer : placement_.quantizers) add_parameters(quantizer);
     for (const ValueId input : graph_.inputs) quantize(input);
-    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
-      try {
-        write_node(static_cast<NodeId>(i));
-      } catch (const Error& error) {
-        fail_within(describe(graph_, graph_.nodes[i]), error);
-      }
-    }
-    rewriter_.finish();
+    editor_.sweep([&](NodeId id, Node& node) { write_node(id, node); });
     if (outermost) dequantize_outputs();
-    remove_dead_nodes(graph_);
+    editor_.finish();
   }
 
  private:
@@ -72,16 +66,15 @@ class QdqWriter {
     const ValueId base = quantizer.values[0];
     const Tensor zero_point = make_zero_point(profile.activation_type, encoding.zero_point);
     const Parameters parameters{encoding.scale,
-                                rewriter_.constant(make_scalar(encoding.scale), base, "_scale"),
-                                rewriter_.constant(zero_point, base, "_zero_point")};
+                                editor_.add_constant(base, "_scale", make_scalar(encoding.scale)),
+                                editor_.add_constant(base, "_zero_point", zero_point)};
     for (const ValueId value : quantizer.values) parameters_.emplace(value, parameters);
   }
 
   ValueId convert(const char* type, ValueId input, ValueId base, const char* suffix) {
     const Parameters& parameters = parameters_.at(base);
-    const ValueId output = rewriter_.value(base, suffix);
-    Node& node =
-        rewriter_.add_into(type, {input, parameters.scale, parameters.zero_point}, {output});
+    const ValueId output = editor_.add_value(base, suffix);
+    Node& node = editor_.add_into(type, {input, parameters.scale, parameters.zero_point}, {output});
     if (element_size(target_.profile.activation_type) == 2) node.opset = kFirst16BitOpset;
     return output;
   }
@@ -92,25 +85,21 @@ class QdqWriter {
     parameters_.at(value).dequantized = convert("DequantizeLinear", codes, value, "_dequantized");
   }
 
-  void write_node(NodeId id) {
-    Node node = graph_[id];
-    for (ValueId& input : node.inputs) {
-      if (placement_.reads.contains({id, input})) input = parameters_.at(input).dequantized;
-    }
-    if (const auto bias = float_biases_.find(id); bias != float_biases_.end()) {
-      node.inputs[bias->second.first] = bias->second.second;
+  void write_node(NodeId id, Node& node) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (placement_.reads.contains({id, node.inputs[i]})) {
+        editor_.set_input(node, i, parameters_.at(node.inputs[i]).dequantized);
+      }
     }
     edit_bodies(node, [&](Graph& body) {
-      QdqWriter(body, statistics_, target_, {tuning_.ranges}).write(false);
+      QdqWriter(Graph(body), body, statistics_, target_, {tuning_.ranges}).write(false);
     });
-    const bool quantized =
-        std::binary_search(placement_.layers.begin(), placement_.layers.end(), id);
-    if (quantized && !is_layer(node)) {
-      weights_.keep_with_integer_weights(node, weight_format(graph_, node, target_));
-    } else {
-      const std::optional<Layer> layer = as_layer(graph_, uses_, id);
-      if (quantized && layer) write_weights(*layer, node);
-      rewriter_.keep(std::move(node));
+    if (std::binary_search(placement_.layers.begin(), placement_.layers.end(), id)) {
+      if (!is_layer(node)) {
+        weights_.store_as_integers(node, weight_format(graph_, graph_[id], target_));
+      } else if (const std::optional<Layer> layer = as_layer(graph_, uses_, id)) {
+        write_weights(*layer, node);
+      }
     }
     for (const ValueId output : graph_[id].outputs) quantize(output);
   }
@@ -157,20 +146,17 @@ class QdqWriter {
     }
     const RoundedWeights rounded = round_weights(layer, least_scales);
     const ValueId weights = node.inputs[1];
-    node.inputs[1] = weights_.dequantize(weights, weights_.codes(weights, rounded.codes),
-                                         DataType::Int8, rounded.scales, layer.weight_axis);
+    editor_.set_input(node, 1,
+                      weights_.dequantize(weights, weights_.codes(weights, rounded.codes),
+                                          DataType::Int8, rounded.scales, layer.weight_axis));
     if (bias.empty()) return;
 
     for (size_t c = 0; c < rounded.bias_shift.size(); ++c) bias[c] += rounded.bias_shift[c];
     const ValueId source = graph_[layer.bias_node].input(layer.bias_input);
     const ValueId written =
         integer_bias ? write_integer_bias(source, bias, input_scale, rounded.scales)
-                     : rewriter_.constant(make_tensor({std::ssize(bias)}, bias), source, "");
-    if (layer.bias_node == layer.node) {
-      node.inputs[layer.bias_input] = written;
-    } else {
-      float_biases_[layer.bias_node] = {layer.bias_input, written};
-    }
+                     : editor_.add_constant(source, "", make_tensor({std::ssize(bias)}, bias));
+    editor_.set_input(editor_.node(layer.bias_node), layer.bias_input, written);
   }
 
   ValueId write_integer_bias(ValueId source, const std::vector<float>& bias, float input_scale,
@@ -181,43 +167,40 @@ class QdqWriter {
       codes[c] = bias_code(double{bias[c]} / scales[scales.size() == 1 ? 0 : c]);
     }
     const ValueId stored =
-        rewriter_.constant(make_tensor({std::ssize(codes)}, codes), source, "_quantized");
+        editor_.add_constant(source, "_quantized", make_tensor({std::ssize(codes)}, codes));
     return weights_.dequantize(source, stored, DataType::Int32, scales, 0);
   }
 
   /// The dequantized value takes over the output's name and declaration.
   void dequantize_outputs() {
-    std::set<ValueId> moved;
-    for (ValueId& output : graph_.outputs) {
-      if (!placement_.forced.contains(output)) continue;
+    Graph& copy = editor_.graph();
+    for (const ValueId output : placement_.forced) {
+      if (!editor_.exposed(output)) continue;
       const ValueId dequantized = parameters_.at(output).dequantized;
-      if (moved.insert(output).second) {
-        graph_[dequantized] = std::exchange(graph_[output], {});
-        graph_[output].name = graph_[dequantized].name + "_float";
-      }
-      output = dequantized;
+      editor_.redirect_output(output, dequantized);
+      copy[dequantized] = std::exchange(copy[output], {});
+      copy[output].name = copy[dequantized].name + "_float";
     }
   }
 
-  Graph& graph_;
+  const Graph& graph_;
   const StatisticsTable& statistics_;
   const Target& target_;
   const Tuning& tuning_;
   const Uses uses_;
   const Placement placement_;
-  Rewriter rewriter_;
+  Editor editor_;
   WeightWriter weights_;
   std::map<ValueId, Parameters> parameters_;
-  /// For the Add after a MatMul: which input to replace, and with what.
-  std::map<NodeId, std::pair<size_t, ValueId>> float_biases_;
 };
 
 }  // namespace
 
-Graph write_qdq(Graph graph, const StatisticsTable& statistics, const Target& target,
+Graph write_qdq(const Graph& graph, const StatisticsTable& statistics, const Target& target,
                 const Tuning& tuning) {
-  QdqWriter(graph, statistics, target, tuning).write(true);
-  return graph;
+  Graph quantized = graph;
+  QdqWriter(graph, quantized, statistics, target, tuning).write(true);
+  return quantized;
 }
 
 void shift_bias(Graph& graph, NodeId node, size_t input, std::span<const float> shift) {

@@ -9,7 +9,7 @@
 namespace octet::quant {
 
 /// The quantized graph, bodies included. Every value keeps its id.
-Graph write_qdq(Graph graph, const StatisticsTable& statistics, const Target& target,
+Graph write_qdq(const Graph& graph, const StatisticsTable& statistics, const Target& target,
                 const Tuning& tuning);
 
 /// Adds `shift` to the bias that `node` takes as input `input`, be it float or quantized.

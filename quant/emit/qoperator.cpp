@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/passes/passes.h"
+#include "ops/passes/editor.h"
 #include "quant/calibrate/ranges.h"
 #include "quant/common/layer.h"
-#include "quant/common/rewriter.h"
 #include "quant/place/fusion_units.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"
@@ -32,55 +31,42 @@ bool is_dilated(const Node& node) {
 
 class Lowering {
  public:
-  explicit Lowering(Graph& graph)
-      : graph_(graph), uses_(graph), rewriter_(graph), absorbed_(graph.nodes.size()) {}
+  Lowering(Graph& graph, int opset) : graph_(graph), editor_(graph, opset) {}
 
   void lower() {
-    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
-      const Node& node = graph_.nodes[i];
-      if (absorbed_[i] || (moves_integers(node) ? lower_move(node) : lower_compute(node))) continue;
-      rewriter_.keep(node);
-    }
-    rewriter_.finish();
-    remove_dead_nodes(graph_);
+    editor_.sweep([&](NodeId /*id*/, Node& node) {
+      if (moves_integers(node)) return lower_move(node);
+      lower_compute(node);
+    });
+    editor_.finish();
   }
 
  private:
   const Node* dequantizer(ValueId value) const {
-    const NodeId id = uses_.producer(value);
-    return id != NodeId::None && graph_[id].is("DequantizeLinear") ? &graph_[id] : nullptr;
-  }
-
-  const Node* sole_reader(ValueId value) const {
-    const NodeId id = value == ValueId::None ? NodeId::None : uses_.sole_consumer(value);
-    return id == NodeId::None ? nullptr : &graph_[id];
+    return editor_.producer(value, "DequantizeLinear");
   }
 
   const Node* quantizer(ValueId value) const {
-    const Node* reader = sole_reader(value);
+    const Node* reader = editor_.sole_consumer(value);
     return reader && reader->is("QuantizeLinear") ? reader : nullptr;
   }
 
-  void absorb(const Node& node) { absorbed_[&node - graph_.nodes.data()] = true; }
-
-  bool lower_move(const Node& node) {
+  void lower_move(const Node& node) {
     const Node* first = dequantizer(node.input(0));
     const auto same_scale = [&](const Node* other) {
       return other && other->input(1) == first->input(1);
     };
-    if (!first) return false;
+    if (!first) return;
     Node moved = node;
     for (size_t i = 0; i < data_input_count(node); ++i) {
-      if (!same_scale(dequantizer(node.inputs[i]))) return false;
+      if (!same_scale(dequantizer(node.inputs[i]))) return;
       moved.inputs[i] = dequantizer(node.inputs[i])->input(0);
     }
     for (ValueId& output : moved.outputs) {
-      if (!same_scale(quantizer(output))) return false;
+      if (!same_scale(quantizer(output))) return;
       output = quantizer(output)->output();
     }
-    for (const ValueId output : node.outputs) absorb(*quantizer(output));
-    rewriter_.keep(std::move(moved));
-    return true;
+    editor_.add(std::move(moved));
   }
 
   /// The integer operator for `node`, without its output, or nothing if there is none.
@@ -101,40 +87,36 @@ class Lowering {
     if (node.is("Gemm")) result.inputs.push_back(bias ? bias->input(0) : ValueId::None);
     result.inputs.insert(result.inputs.end(), {quantize.input(1), quantize.input(2)});
 
-    if (node.is("Conv") || node.is("MatMul")) {
+    if (is_any(node, {"Conv", "MatMul"})) {
       if (bias) result.inputs.push_back(bias->input(0));
       result.domain.clear();
-      result.opset = rewriter_.opset();
+      result.opset = node.opset;
     } else if (node.is("Gemm")) {
       result.op_type = "QGemm";
       result.attributes.erase("beta");
     } else if (node.is("AveragePool") && !is_dilated(node)) {
       result.attributes.erase("dilations");
-    } else if (!node.is("Add") && !node.is("Mul") && !node.is("GlobalAveragePool") &&
-               !node.is("Sigmoid") && !node.is("LeakyRelu")) {
+    } else if (!is_any(node, {"Add", "GlobalAveragePool", "LeakyRelu", "Mul", "Sigmoid"})) {
       return std::nullopt;
     }
     return result;
   }
 
-  bool lower_compute(const Node& node) {
-    if (node.outputs.size() != 1) return false;
-    const Node* reader = sole_reader(node.output());
+  void lower_compute(const Node& node) {
+    if (node.outputs.size() != 1) return;
+    const Node* reader = editor_.sole_consumer(node.output());
     const Node* clamp = reader && is_clamp(graph_, *reader) ? reader : nullptr;
     const Node* quantize = quantizer(clamp ? clamp->output() : node.output());
     std::optional<Node> lowered = quantize ? integer_form(node, *quantize) : std::nullopt;
-    if (!lowered) return false;
-    absorb(*quantize);
-    if (clamp) absorb(*clamp);
+    if (!lowered) return;
 
     const ValueId codes = quantize->output();
     const std::vector<ValueId> limits =
         clamp ? code_limits(*clamp, *quantize) : std::vector<ValueId>{};
-    const ValueId unclamped = limits.empty() ? codes : rewriter_.value(codes, "_unclamped");
+    const ValueId unclamped = limits.empty() ? codes : editor_.add_value(codes, "_unclamped");
     lowered->outputs = {unclamped};
-    rewriter_.keep(std::move(*lowered));
-    if (!limits.empty()) rewriter_.add_into("Clip", {unclamped, limits[0], limits[1]}, {codes});
-    return true;
+    editor_.add(std::move(*lowered));
+    if (!limits.empty()) editor_.add_into("Clip", {unclamped, limits[0], limits[1]}, {codes});
   }
 
   /// The clamp's limits as codes, or nothing if the type's own range already imposes them.
@@ -152,21 +134,19 @@ class Lowering {
       const Tensor code = zero_point.type() == DataType::UInt8
                               ? make_scalar(static_cast<uint8_t>(to_code(x)))
                               : make_scalar(static_cast<int8_t>(to_code(x)));
-      return rewriter_.constant(code, quantize.output(), suffix);
+      return editor_.add_constant(quantize.output(), suffix, code);
     };
     return {limit(low, "_min"), limit(high, "_max")};
   }
 
-  Graph& graph_;
-  const Uses uses_;
-  Rewriter rewriter_;
-  std::vector<bool> absorbed_;
+  const Graph& graph_;  ///< For its values; the nodes are with the editor.
+  Editor editor_;
 };
 
 }  // namespace
 
-void lower_to_qoperator(Graph& graph) {
-  edit_graphs(graph, [](Graph& part) { Lowering(part).lower(); });
+void lower_to_qoperator(Model& model) {
+  edit_graphs(model.graph, [&](Graph& part) { Lowering(part, model.opsets.at("")).lower(); });
 }
 
 }  // namespace octet::quant

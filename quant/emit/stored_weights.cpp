@@ -15,52 +15,52 @@ Shape parameter_shape(const std::vector<float>& scales) {
 
 ValueId WeightWriter::codes(ValueId weights, const Tensor& codes) {
   for (auto [entry, end] = written_.equal_range(weights); entry != end; ++entry) {
-    const Tensor& earlier = *graph_.constant(entry->second);
+    const Tensor earlier = editor_.constant(entry->second);
     if (earlier.shape() == codes.shape() &&
         std::memcmp(earlier.data(), codes.data(), codes.size_bytes()) == 0) {
       return entry->second;
     }
   }
-  return written_.emplace(weights, rewriter_.constant(codes, weights, "_quantized"))->second;
+  return written_.emplace(weights, editor_.add_constant(weights, "_quantized", codes))->second;
 }
 
 ValueId WeightWriter::scales(ValueId base, const std::vector<float>& scales) {
-  return rewriter_.constant(make_tensor(parameter_shape(scales), scales), base, "_scale");
+  return editor_.add_constant(base, "_scale", make_tensor(parameter_shape(scales), scales));
 }
 
 ValueId WeightWriter::dequantize(ValueId base, ValueId codes, DataType type,
                                  const std::vector<float>& factors, int axis) {
   std::vector<ValueId> inputs{codes, scales(base, factors)};
   if (type != DataType::Int32) {
-    inputs.push_back(rewriter_.constant({type, parameter_shape(factors)}, base, "_zero_point"));
+    inputs.push_back(editor_.add_constant(base, "_zero_point", {type, parameter_shape(factors)}));
   }
   Attributes attributes;
   if (factors.size() > 1) attributes.set("axis", int64_t{axis});
-  return rewriter_.add("DequantizeLinear", std::move(inputs), base, "_dequantized", attributes);
+  return editor_.add("DequantizeLinear", std::move(inputs), base, "_dequantized", attributes);
 }
 
-void WeightWriter::keep_with_integer_weights(Node node, const WeightFormat& format) {
+void WeightWriter::store_as_integers(Node& node, const WeightFormat& format) {
   if (node.is("Gather")) {
     // Looking up first dequantizes only the rows that are wanted.
     const ValueId table = node.inputs[0];
     const ValueId result = node.output();
-    const RoundedWeights rounded = round_to_nearest(*graph_.constant(table), -1, format);
-    node.inputs[0] = codes(table, rounded.codes);
-    const ValueId rows = node.outputs[0] = rewriter_.value(result, "_quantized");
-    rewriter_.keep(std::move(node));
-    const ValueId zero =
-        rewriter_.constant({DataType::Int8, parameter_shape(rounded.scales)}, table, "_zero_point");
-    rewriter_.add_into("DequantizeLinear", {rows, scales(table, rounded.scales), zero}, {result},
-                       {{"axis", int64_t{-1}}});
+    const RoundedWeights rounded = round_to_nearest(editor_.constant(table), -1, format);
+    const ValueId rows = editor_.add_value(result, "_quantized");
+    editor_.set_input(node, 0, codes(table, rounded.codes));
+    editor_.set_output(node, 0, rows);
+    const ValueId zero = editor_.add_constant(table, "_zero_point",
+                                              {DataType::Int8, parameter_shape(rounded.scales)});
+    editor_.add_into("DequantizeLinear", {rows, scales(table, rounded.scales), zero}, {result},
+                     {{"axis", int64_t{-1}}});
     return;
   }
   for (const size_t input : {1, 2}) {
     const ValueId weights = node.inputs[input];
-    const RoundedWeights rounded = round_to_nearest(*graph_.constant(weights), 1, format);
-    node.inputs[input] =
-        dequantize(weights, codes(weights, rounded.codes), DataType::Int8, rounded.scales, 1);
+    const RoundedWeights rounded = round_to_nearest(editor_.constant(weights), 1, format);
+    editor_.set_input(
+        node, input,
+        dequantize(weights, codes(weights, rounded.codes), DataType::Int8, rounded.scales, 1));
   }
-  rewriter_.keep(std::move(node));
 }
 
 }  // namespace octet::quant

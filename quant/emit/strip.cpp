@@ -4,10 +4,11 @@
 
 #include <algorithm>
 
+#include "ops/passes/editor.h"
 #include "ops/passes/passes.h"
 #include "quant/calibrate/ranges.h"
 #include "quant/common/layer.h"
-#include "quant/common/rewriter.h"
+#include "quant/common/opsets.h"
 #include "quant/place/fusion_units.h"
 #include "quant/place/selection.h"
 #include "runtime/graph/subgraphs.h"
@@ -42,15 +43,13 @@ class Stripper {
 
   /// Puts in the clamps that quantizers stood for, and drops what nothing reads any more.
   void finish() {
-    Rewriter rewriter(graph_);
-    for (const Node& node : graph_.nodes) {
-      rewriter.keep(node);
+    Editor editor(graph_, kQuantizedOpset);
+    editor.sweep([&](NodeId /*id*/, const Node& node) {
       if (const auto clamp = clamps_.find(node.output()); clamp != clamps_.end()) {
-        rewriter.keep(clamp->second);
+        editor.add(clamp->second);
       }
-    }
-    rewriter.finish();
-    remove_dead_nodes(graph_);
+    });
+    editor.finish();
   }
 
  private:

@@ -3,9 +3,10 @@
 
 #include <algorithm>
 
+#include "ops/passes/editor.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
-#include "quant/common/rewriter.h"
+#include "quant/common/opsets.h"
 #include "quant/emit/prepare.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
@@ -29,7 +30,7 @@ constexpr Moved kMoved[] = {
     {"Upsample", 9, {"scales"}},
 };
 
-Tensor to_tensor(const Node& node, const Attribute& attribute) {
+Tensor to_tensor(std::string_view name, const Attribute& attribute) {
   if (const auto* x = std::get_if<float>(&attribute)) return make_scalar(*x);
   if (const auto* x = std::get_if<int64_t>(&attribute)) return make_tensor<int64_t>({1}, {*x});
   if (const auto* x = std::get_if<std::vector<float>>(&attribute)) {
@@ -38,17 +39,17 @@ Tensor to_tensor(const Node& node, const Attribute& attribute) {
   if (const auto* x = std::get_if<std::vector<int64_t>>(&attribute)) {
     return make_tensor({std::ssize(*x)}, *x);
   }
-  fail(ErrorCode::InvalidModel, "an attribute of {} has the wrong type", node.op_type);
+  fail(ErrorCode::InvalidModel, "attribute '{}' has the wrong type", name);
 }
 
-void move_attributes(const Moved& moved, Node& node, Rewriter& rewriter) {
+void move_attributes(const Moved& moved, Node& node, Editor& editor) {
   const Attributes given = node.attributes;
   for (const auto& [name, attribute] : given.entries()) {
     const auto* place = std::find(moved.attributes.begin(), moved.attributes.end(), name);
     if (name.empty() || place == moved.attributes.end()) continue;
     const auto input = static_cast<size_t>(place - moved.attributes.begin()) + 1;
-    if (node.inputs.size() <= input) node.inputs.resize(input + 1, ValueId::None);
-    node.inputs[input] = rewriter.constant(to_tensor(node, attribute), node.output(), "_" + name);
+    editor.set_input(node, input,
+                     editor.add_constant(node.output(), "_" + name, to_tensor(name, attribute)));
     node.attributes.erase(name);
   }
 }
@@ -61,16 +62,16 @@ bool shrinks(const Graph& graph, const Node& resize) {
   if (std::none_of(scales.begin(), scales.end(), [](float s) { return s < 1; })) return false;
   if (std::any_of(scales.begin(), scales.end(), [](float s) { return s > 1; })) {
     fail(ErrorCode::Unsupported,
-         "{} both grows and shrinks, which opset 13 rounds otherwise; export at opset 11 or later",
-         describe(graph, resize));
+         "it both grows and shrinks, which opset 13 rounds otherwise; export at opset 11 or later");
   }
   return true;
 }
 
-void upgrade_resize(const Graph& graph, Node& node) {
+void upgrade_resize(Node& node, Editor& editor) {
+  const Graph& graph = editor.graph();
   if (node.opset < 11) {
     node.op_type = "Resize";
-    node.inputs = {node.input(0), ValueId::None, node.input(1)};
+    editor.set_inputs(node, {node.input(0), ValueId::None, node.input(1)});
     if (node.attributes.text("mode", "nearest") == "bilinear") {
       node.attributes.set("mode", std::string("linear"));
     }
@@ -80,7 +81,7 @@ void upgrade_resize(const Graph& graph, Node& node) {
   // An input that is not wanted used to be empty, and is now omitted.
   for (size_t i = 1; i < node.inputs.size(); ++i) {
     const Tensor* constant = graph.constant(node.inputs[i]);
-    if (constant && constant->size() == 0) node.inputs[i] = ValueId::None;
+    if (constant && constant->size() == 0) editor.set_input(node, i, ValueId::None);
   }
 }
 
@@ -121,18 +122,17 @@ class Ranks {
 };
 
 /// These used to treat every axis from `axis` on as one.
-void upgrade_softmax(const Graph& graph, Node node, const Ranks& ranks, Rewriter& rewriter) {
+void upgrade_softmax(Node& node, const Ranks& ranks, Editor& editor) {
   const int64_t axis = node.attributes.integer("axis", 1);
   node.attributes.set("axis", int64_t{-1});
-  if (axis == -1 || ranks.of(graph[node.output()].name) == axis + 1) {
-    return rewriter.keep(std::move(node));
-  }
+  if (axis == -1 || ranks.of(editor.graph()[node.output()].name) == axis + 1) return;
   const ValueId result = node.output();
-  const ValueId shape = rewriter.add("Shape", {node.input(0)}, result, "_shape");
-  node.inputs[0] = rewriter.add("Flatten", {node.input(0)}, result, "_rows", {{"axis", axis}});
-  const ValueId rows = node.outputs[0] = rewriter.value(result, "_flat");
-  rewriter.keep(std::move(node));
-  rewriter.add_into("Reshape", {rows, shape}, {result});
+  const ValueId shape = editor.add("Shape", {node.input(0)}, result, "_shape");
+  Node flat = node;
+  flat.inputs[0] = editor.add("Flatten", {node.input(0)}, result, "_rows", {{"axis", axis}});
+  const ValueId rows = flat.outputs[0] = editor.add_value(result, "_flat");
+  editor.add(std::move(flat));
+  editor.add_into("Reshape", {rows, shape}, {result});
 }
 
 bool has_16_bits(const Graph& graph, const Node& node) {
@@ -140,22 +140,20 @@ bool has_16_bits(const Graph& graph, const Node& node) {
   return is_q_or_dq(node) && zero_point && element_size(zero_point->type()) == 2;
 }
 
-void upgrade_node(const Graph& graph, Node node, const Ranks& ranks, Rewriter& rewriter) {
-  if (!node.domain.empty() || node.opset >= kQuantizedOpset) return rewriter.keep(std::move(node));
+void upgrade_node(Node& node, const Ranks& ranks, Editor& editor) {
+  if (!node.domain.empty() || node.opset >= kQuantizedOpset) return;
   if ((node.is("Scan") && node.opset < 9) || node.opset < 7) {
-    fail(ErrorCode::Unsupported, "{} is of opset {}, which is too old to quantize",
-         describe(graph, node), node.opset);
+    fail(ErrorCode::Unsupported, "it is of opset {}, which is too old to quantize", node.opset);
   }
   for (const Moved& moved : kMoved) {
-    if (node.is(moved.op_type) && node.opset < moved.opset) move_attributes(moved, node, rewriter);
+    if (node.is(moved.op_type) && node.opset < moved.opset) move_attributes(moved, node, editor);
   }
-  if (node.is("Upsample") || node.is("Resize")) upgrade_resize(graph, node);
+  if (is_any(node, {"Resize", "Upsample"})) upgrade_resize(node, editor);
   if (node.is("Scatter")) node.op_type = "ScatterElements";
   if (node.is("Dropout")) node.attributes.erase("ratio");
   if (node.is("BatchNormalization")) node.attributes.erase("spatial");
   node.opset = kQuantizedOpset;
-  if (is_softmax(node)) return upgrade_softmax(graph, std::move(node), ranks, rewriter);
-  rewriter.keep(std::move(node));
+  if (is_softmax(node)) upgrade_softmax(node, ranks, editor);
 }
 
 }  // namespace
@@ -165,9 +163,9 @@ void upgrade_opset(Model& model, const StatisticsTable& statistics) {
   opset = std::max(opset, kQuantizedOpset);
   const Ranks ranks(model.graph, statistics);
   edit_graphs(model.graph, [&](Graph& graph) {
-    Rewriter rewriter(graph);
-    for (const Node& node : graph.nodes) upgrade_node(graph, node, ranks, rewriter);
-    rewriter.finish();
+    Editor editor(graph, kQuantizedOpset);
+    editor.sweep([&](NodeId /*id*/, Node& node) { upgrade_node(node, ranks, editor); });
+    editor.finish();
     for (Node& node : graph.nodes) {
       if (opset < kFirst16BitOpset && has_16_bits(graph, node)) {
         node.domain = kMicrosoftDomain;
