@@ -25,10 +25,6 @@ void find_bias(const Graph& graph, const Uses& uses, Layer& layer) {
 
 }  // namespace
 
-bool is_layer(const Node& node) {
-  return node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm") || node.is("MatMul");
-}
-
 AxisSplit split_channels(const Shape& shape, int axis) {
   const int64_t index = axis < 0 ? axis + std::ssize(shape) : axis;
   if (index < 0 || index >= std::ssize(shape)) return {{shape.elements(), 1}, 1};
@@ -70,7 +66,7 @@ std::optional<Layer> as_layer(const Graph& graph, const Uses& uses, NodeId id) {
   if (!weights || weights->type() != DataType::Float32 || weights->size() == 0) return std::nullopt;
   Layer layer{id, *weights};
   const size_t rank = weights->shape().size();
-  if (node.is("Gemm") || node.is("MatMul")) {
+  if (is_any(node, {"Gemm", "MatMul"})) {
     if (rank != 2) return std::nullopt;
     layer.weight_axis = node.attributes.integer("transB", 0) ? 0 : 1;
     layer.channel_axis = node.is("MatMul") ? -1 : 1;

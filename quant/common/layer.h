@@ -6,12 +6,13 @@
 #include <vector>
 
 #include "ops/common/shapes.h"
+#include "ops/op.h"
 #include "runtime/graph/graph.h"
 #include "runtime/graph/uses.h"
 
 namespace octet::quant {
 
-bool is_layer(const Node& node);
+inline bool is_layer(const Node& node) { return has_trait(node, Trait::Layer); }
 
 /// A negative axis counts from the end. A tensor without that axis has one channel.
 AxisSplit split_channels(const Shape& shape, int axis);

@@ -20,7 +20,7 @@ using Channels = ChannelClasses::Channels;
 /// Whether the node has constants of its own with which to supply a gain.
 bool scales_each_channel(const Graph& graph, const Node& node) {
   const auto varies = [&](ValueId v) { return graph.constant(v) && graph.constant(v)->size() > 1; };
-  return is_layer(node) || node.is("BatchNormalization") || node.is("LayerNormalization") ||
+  return is_layer(node) || is_any(node, {"BatchNormalization", "LayerNormalization"}) ||
          (node.is("Mul") && std::any_of(node.inputs.begin(), node.inputs.end(), varies));
 }
 
@@ -67,7 +67,7 @@ class ChannelTracer {
       const Node& node = graph_[id];
       if (is_clamp(graph_, node)) return clamp_limits(graph_, node).first != 0;
       if (node.is("Mul")) return !graph_.constant(node.input(0)) && !graph_.constant(node.input(1));
-      return node.is("Gelu") || node.is("HardSwish") || node.is("Swish");
+      return is_any(node, {"Gelu", "HardSwish", "Swish"});
     };
     for (const Unit& unit : find_units(graph_, uses_, target_.profile)) {
       const Node& head = graph_[unit.nodes[0]];
@@ -144,7 +144,7 @@ class ChannelTracer {
       if (!InputMoments::supports(node) || !plain_bias) return 0;
       return restart(node, input, layer->channel_axis, layer->input_channels(), layer->channels());
     }
-    if (node.is("BatchNormalization") || node.is("LayerNormalization")) {
+    if (is_any(node, {"BatchNormalization", "LayerNormalization"})) {
       const Tensor* gamma = graph_.constant(node.input(1));
       if (!gamma || gamma->shape().size() != 1 || !constants_from(node, 1)) return 0;
       if (node.is("BatchNormalization"))
@@ -154,9 +154,9 @@ class ChannelTracer {
       if (beta && beta->shape() != gamma->shape()) return 0;
       return restart(node, input, -1, 0, gamma->size());
     }
-    if (node.is("Add") || node.is("Sub") || node.is("Mul")) return follow_arithmetic(node);
+    if (is_any(node, {"Add", "Mul", "Sub"})) return follow_arithmetic(node);
     if (node.is("Concat")) return follow_concat(node);
-    if (node.is("Flatten") || node.is("Reshape") || node.is("Squeeze")) return follow_flatten(node);
+    if (is_any(node, {"Flatten", "Reshape", "Squeeze"})) return follow_flatten(node);
     if (node.is("Shape")) return 1;
     return is_homogeneous(node) && pass(node, input) ? 1 : 0;
   }
@@ -170,7 +170,7 @@ class ChannelTracer {
   bool is_homogeneous(const Node& node) {
     const Channels* traced = channels(node.input(0));
     if (!traced) return false;
-    if (node.is("Relu") || node.is("LeakyRelu") || node.is("PRelu")) return true;
+    if (is_any(node, {"LeakyRelu", "PRelu", "Relu"})) return true;
     if (is_clamp(graph_, node)) {
       const auto [low, high] = clamp_limits(graph_, node);
       if (low != 0 || !(high > 0)) return false;
@@ -179,8 +179,8 @@ class ChannelTracer {
     }
     if (traced->axis != 1 || !has_size(node.output(), 1, traced->classes.size())) return false;
     if (node.is("ReduceMean")) return spares_channels(node);
-    return node.is("MaxPool") || node.is("AveragePool") || node.is("GlobalAveragePool") ||
-           node.is("GlobalMaxPool") || node.is("Resize") || node.is("Upsample");
+    return is_any(node, {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", "Resize",
+                         "Upsample"});
   }
 
   bool spares_channels(const Node& reduce) const {
@@ -381,11 +381,11 @@ void apply_gains(Graph& graph, const ChannelGains& gains) {
     if (const std::optional<Layer> layer = as_layer(graph, uses, static_cast<NodeId>(i))) {
       scale_weights(graph, *layer, in, out);
       scale_constant(graph, node, 2, out);
-    } else if (node.is("BatchNormalization") || node.is("LayerNormalization")) {
+    } else if (is_any(node, {"BatchNormalization", "LayerNormalization"})) {
       scale_constant(graph, node, 1, out, in);
       scale_constant(graph, node, 2, out);
       scale_constant(graph, node, 3, in);
-    } else if (node.is("Add") || node.is("Sub")) {
+    } else if (is_any(node, {"Add", "Sub"})) {
       scale_constant(graph, node, 1 - data, out);
     } else if (node.is("Mul")) {
       scale_constant(graph, node, 1 - data, out, in);

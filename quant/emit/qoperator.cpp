@@ -17,11 +17,9 @@ namespace {
 
 /// Operators that take integers as they are, given one scale on both sides.
 bool moves_integers(const Node& node) {
-  for (const char* type : {"Concat", "Flatten", "MaxPool", "Reshape", "Slice", "Split", "Squeeze",
-                           "Transpose", "Unsqueeze"}) {
-    if (node.is(type)) return true;
-  }
-  return node.is("Resize") && node.attributes.text("mode", "nearest") == "nearest";
+  return has_trait(node, Trait::Reshapes) ||
+         is_any(node, {"Concat", "MaxPool", "Slice", "Split", "Transpose"}) ||
+         (node.is("Resize") && node.attributes.text("mode", "nearest") == "nearest");
 }
 
 bool is_dilated(const Node& node) {

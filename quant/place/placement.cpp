@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/passes/editor.h"
 #include "quant/common/disjoint_sets.h"
 #include "quant/common/layer.h"
 #include "quant/place/fusion_units.h"
@@ -17,7 +16,7 @@ namespace {
 /// is 0 for a float output.
 std::optional<Range> responsive_range(const Graph& graph, const Node& node, float output_step) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  if (output_step > 0 && (node.is("Sigmoid") || node.is("Tanh"))) {
+  if (output_step > 0 && is_any(node, {"Sigmoid", "Tanh"})) {
     // Past x, Sigmoid is within e^-x of its limit, and Tanh within 2e^-2x.
     const float error = output_step / 8;
     const float reach = node.is("Sigmoid") ? -std::log(error) : -std::log(error / 2) / 2;
@@ -35,8 +34,7 @@ std::optional<Range> responsive_range(const Graph& graph, const Node& node, floa
 }
 
 bool only_arranges(const Node& node) {
-  return is_any(node,
-                {"Concat", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
+  return has_trait(node, Trait::Reshapes) || is_any(node, {"Concat", "Transpose"});
 }
 
 /// Decides in three sweeps: forward, which values could be had as integers; backward, which
@@ -104,8 +102,7 @@ class Placer {
       return "calibration saw no float32 input to it";
     }
     if (!is_layer(node)) return "";
-    const bool two_variables =
-        !node.is("Conv") && !node.is("ConvTranspose") && !graph_.constant(node.input(1));
+    const bool two_variables = is_any(node, {"Gemm", "MatMul"}) && !graph_.constant(node.input(1));
     if (graph_.constant(node.input(0)) ||
         !(two_variables || as_layer(graph_, uses_, unit.nodes[0]))) {
       return "its weights are not a constant matrix or filter";
@@ -302,8 +299,8 @@ class Placer {
   bool is_computed_with(ValueId value) const {
     const std::span<const NodeId> readers = uses_.consumers(value);
     return uses_.exposed(value) || std::any_of(readers.begin(), readers.end(), [&](NodeId n) {
-             return !shares_scale(unit_of_[index_of(n)]) || graph_[n].is("Resize") ||
-                    graph_[n].is("Upsample");
+             return !shares_scale(unit_of_[index_of(n)]) ||
+                    is_any(graph_[n], {"Resize", "Upsample"});
            });
   }
 
@@ -374,7 +371,7 @@ bool has_weights_to_store(const Graph& graph, const Node& node) {
            tensor->size() > 0;
   };
   if (node.is("Gather")) return is_table(0) && node.attributes.integer("axis", 0) == 0;
-  return (node.is("LSTM") || node.is("GRU") || node.is("RNN")) && is_table(1) && is_table(2);
+  return is_any(node, {"GRU", "LSTM", "RNN"}) && is_table(1) && is_table(2);
 }
 
 NodeSettings Target::settings(const Graph& graph, const Node& node) const {

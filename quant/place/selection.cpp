@@ -88,7 +88,7 @@ std::set<std::string> first_convolutions(const Graph& graph, size_t count) {
       if (input != ValueId::None && !node.is("Shape"))
         least = std::min(least, depth[index_of(input)]);
     }
-    if ((node.is("Conv") || node.is("ConvTranspose")) && least++ < count) {
+    if (is_any(node, {"Conv", "ConvTranspose"}) && least++ < count) {
       keys.insert(node_key(graph, node));
     }
     for (const ValueId output : node.outputs) {
