@@ -35,17 +35,19 @@ DataType first_output_type(const Editor& editor, const Node& node) {
 
 }  // namespace
 
-Editor::Editor(Graph& graph)
-    : graph_(graph), own_nodes_(graph.nodes.size()), links_(graph.values.size()) {
+Editor::Editor(Graph& graph, int opset, bool will_be_saved)
+    : graph_(graph),
+      opset_(opset),
+      will_be_saved_(will_be_saved),
+      own_nodes_(graph.nodes.size()),
+      links_(graph.values.size()) {
   for (const ValueId input : graph.inputs) links(input).type = graph[input].type;
   for (const ValueId output : graph.outputs) links(output).exposed = true;
   for (Node& node : graph.nodes) add(std::move(node));
   graph.nodes.clear();
 }
 
-Editor::Editor(Graph& graph, int opset) : Editor(graph) {
-  opset_ = opset;
-  will_be_saved_ = true;
+Editor::Editor(Graph& graph, int opset) : Editor(graph, opset, true) {
   order_.clear();  // The sweep lists them among the new ones.
 }
 
@@ -130,7 +132,7 @@ Node& Editor::add(Node node) {
   for (size_t i = 0; i < added.outputs.size(); ++i) {
     set_output(added, i, std::exchange(added.outputs[i], ValueId::None));
   }
-  infer_types(added);
+  if (!will_be_saved_) infer_types(added);
   maybe_dead_.push_back(&added);
   return added;
 }
@@ -235,7 +237,7 @@ void Editor::finish() {
 }
 
 void rewrite(Graph& graph, const std::function<void(Editor&, Node&)>& rule) {
-  Editor editor(graph);
+  Editor editor(graph, kRewriteOpset, false);
   editor.collect_garbage();
   const auto visit = [&](Node& node) {
     if (node.outputs.empty()) return;

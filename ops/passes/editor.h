@@ -36,7 +36,8 @@ class Editor {
 
   /// Undefined unless the value is a constant. A handle, since adding values moves them.
   Tensor constant(ValueId value) const;
-  /// The element type where it follows without shapes; otherwise `Undefined`.
+  /// The element type where it follows without shapes; otherwise `Undefined`. Only `rewrite`
+  /// follows types through nodes.
   DataType type(ValueId value) const;
   void set_type(ValueId value, DataType type) { links(value).type = type; }
   /// Whether the graph puts the value out.
@@ -97,15 +98,15 @@ class Editor {
     DataType type = DataType::Undefined;
   };
 
-  explicit Editor(Graph& graph);
+  Editor(Graph& graph, int opset, bool will_be_saved);
   Links& links(ValueId value) { return links_[index_of(value)]; }
   void detach(ValueId value);
   void infer_types(const Node& node);
   void collect_garbage();
 
   Graph& graph_;
-  int opset_ = kRewriteOpset;
-  bool will_be_saved_ = false;
+  int opset_;
+  bool will_be_saved_;
   size_t own_nodes_;          // The graph's, which come first in `nodes_`.
   std::deque<Node> nodes_;    // A removed node has no outputs.
   std::vector<Node*> order_;  // As `finish` lists them, before it sorts.
