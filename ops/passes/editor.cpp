@@ -204,7 +204,9 @@ void Editor::redirect_output(ValueId from, ValueId to) {
 
 void Editor::infer_types(const Node& node) {
   const DataType type = first_output_type(*this, node);
-  const size_t count = has_trait(node, Trait::MovesData) ? node.outputs.size() : 1;
+  // Looking up a trait takes time, and most nodes have one output.
+  const size_t count =
+      node.outputs.size() > 1 && has_trait(node, Trait::MovesData) ? node.outputs.size() : 1;
   for (size_t i = 0; i < count; ++i) {
     if (node.output(i) != ValueId::None) links(node.output(i)).type = type;
   }
