@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "ops/params/movement.h"
-#include "providers/common/match_activation.h"
+#include "ops/patterns/match_activation.h"
 #include "providers/fp32/attention.h"
-#include "providers/fp32/loops.h"
 #include "providers/fp32/strided_view.h"
+#include "providers/movement/loops.h"
 
 namespace octet::fp32 {
 namespace {

@@ -2,7 +2,7 @@
 
 // The three ways to compute a convolution. All write `ChannelsLast`.
 
-#include "providers/fp32/plane_window.h"
+#include "providers/common/plane_window.h"
 
 namespace octet::fp32 {
 

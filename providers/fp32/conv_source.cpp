@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "providers/common/match_activation.h"
+#include "ops/patterns/match_activation.h"
 #include "runtime/tensor_values.h"
 
 namespace octet::fp32 {

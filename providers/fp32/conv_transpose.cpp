@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "providers/fp32/plane_window.h"
+#include "providers/common/plane_window.h"
 
 namespace octet::fp32 {
 namespace {

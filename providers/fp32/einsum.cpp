@@ -3,8 +3,8 @@
 
 #include "ops/params/einsum.h"
 
-#include "providers/fp32/loops.h"
 #include "providers/fp32/product.h"
+#include "providers/movement/loops.h"
 
 namespace octet::fp32 {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "providers/common/match_activation.h"
+#include "ops/patterns/match_activation.h"
 #include "providers/fp32/conv_source.h"
-#include "providers/fp32/loops.h"
+#include "providers/movement/loops.h"
 
 namespace octet::fp32 {
 namespace {

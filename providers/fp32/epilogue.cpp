@@ -1,6 +1,6 @@
 #include "providers/fp32/epilogue.h"
 
-#include "providers/common/match_activation.h"
+#include "ops/patterns/match_activation.h"
 #include "runtime/tensor_values.h"
 
 namespace octet::fp32 {

@@ -3,9 +3,9 @@
 
 #include <fmt/core.h>
 
-#include "providers/fp32/loops.h"
 #include "providers/fp32/product.h"
 #include "providers/fp32/strided_view.h"
+#include "providers/movement/loops.h"
 
 namespace octet::fp32 {
 namespace {

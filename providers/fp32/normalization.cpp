@@ -1,6 +1,6 @@
 // Operators that rescale a row by its own statistics: Softmax and the normalizations.
 
-#include "providers/common/match_activation.h"
+#include "ops/patterns/match_activation.h"
 #include "providers/fp32/epilogue.h"
 #include "providers/fp32/reduction.h"
 

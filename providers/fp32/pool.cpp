@@ -1,6 +1,6 @@
 // MaxPool and AveragePool, with channels across the lanes.
 
-#include "providers/fp32/plane_window.h"
+#include "providers/common/plane_window.h"
 
 namespace octet::fp32 {
 namespace {

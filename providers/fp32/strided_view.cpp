@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "ops/params/movement.h"
-#include "providers/common/match_activation.h"
-#include "providers/fp32/loops.h"
+#include "ops/patterns/match_activation.h"
+#include "providers/movement/loops.h"
 
 namespace octet::fp32 {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "providers/common/match_activation.h"
+#include "ops/patterns/match_activation.h"
 #include "providers/int8/tables.h"
 #include "runtime/tensor_values.h"
 

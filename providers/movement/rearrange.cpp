@@ -2,9 +2,9 @@
 // SpaceToDepth, and channel and pixel shuffles. Each is one strided copy, from either layout.
 
 #include "ops/params/movement.h"
-#include "providers/fp32/loops.h"
 #include "providers/fp32/strided_view.h"
 #include "providers/movement/alias.h"
+#include "providers/movement/loops.h"
 
 namespace octet::fp32 {
 namespace {

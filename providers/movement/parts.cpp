@@ -1,8 +1,8 @@
 // Concat, Split, Slice and Pad: operators between a whole and boxes inside it.
 
 #include "ops/params/movement.h"
-#include "providers/common/match_activation.h"
-#include "providers/fp32/loops.h"
+#include "ops/patterns/match_activation.h"
+#include "providers/movement/loops.h"
 
 namespace octet::fp32 {
 namespace {

@@ -1,7 +1,6 @@
-#include "providers/fp32/loops.h"
+#include "providers/movement/loops.h"
 
 #include <utility>
-
 
 namespace octet::fp32 {
 namespace {

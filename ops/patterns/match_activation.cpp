@@ -2,7 +2,7 @@
 // them, the matcher follows the nodes that depend on x alone, keeps each value as a formula in x,
 // and stops at the last one that fits an `Activation`.
 
-#include "providers/common/match_activation.h"
+#include "ops/patterns/match_activation.h"
 
 #include <algorithm>
 #include <array>
