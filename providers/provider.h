@@ -12,8 +12,7 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/graph/graph.h"
-#include "runtime/graph/uses.h"
+#include "ops/patterns/pattern_context.h"
 #include "runtime/thread_pool.h"
 
 namespace octet {
@@ -104,30 +103,17 @@ using Offer = std::variant<Claim, Declined>;
 /// What a provider may ask while a plan is made. The graph is specialized; an offered node's
 /// inputs and outputs have known types and shapes, passed its `infer`, and are not empty.
 /// Kernels must not keep references into the context or its graph.
-class ClaimContext {
+class ClaimContext : public PatternContext {
  public:
-  virtual ~ClaimContext() = default;
-
-  virtual const Graph& graph() const = 0;
-  virtual const Uses& uses() const = 0;
   virtual Isa isa() const = 0;
   virtual int threads() const = 0;
   /// If so, float steps too must give the same bits on every CPU, or a later Q could differ.
   virtual bool model_is_quantized() const = 0;
 
-  /// The value's elements if they are fixed, else null; `ValueId::None` is allowed. Dequantized
-  /// weights count, and are computed on the first request.
-  virtual const Tensor* constant(ValueId value) = 0;
   /// The layout that the value's producer chose; `Plain` if that is not decided yet.
   virtual Layout layout(ValueId value) const = 0;
-  /// The node that is the value's only use, if it could be offered and is unclaimed; else `None`.
-  virtual NodeId fusable_consumer(ValueId value) const = 0;
-  /// Whether a node could be offered and is unclaimed.
-  virtual bool available(NodeId node) const = 0;
-  /// Whether an earlier claim keeps the value to itself, so that no other step can read it.
-  virtual bool fused_away(ValueId value) const = 0;
 
-  /// Packs weights once for all the plans of a session. `recipe` must spell out everything but
+  /// Packs weights, or finds them packed for another plan. `recipe` must spell out everything but
   /// `source` that the result depends on, its type included.
   template <typename T, typename Pack>
   std::shared_ptr<const T> packed(const Tensor& source, const std::string& recipe, Pack pack) {
@@ -135,23 +121,11 @@ class ClaimContext {
         find_or_pack(source, recipe, [&] { return std::make_shared<const T>(pack()); }));
   }
 
-  const Shape& shape(ValueId value) const { return *graph()[value].shape; }
-  DataType type(ValueId value) const { return graph()[value].type; }
-
  private:
   virtual std::shared_ptr<const void> find_or_pack(
       const Tensor& source, const std::string& recipe,
       const std::function<std::shared_ptr<const void>()>& pack) = 0;
 };
-
-/// The value's only consumer if it can be fused and is of this type, else null. Adds it to `nodes`.
-inline const Node* follow(const ClaimContext& context, ValueId value, std::string_view type,
-                          std::vector<NodeId>& nodes) {
-  const NodeId id = context.fusable_consumer(value);
-  if (id == NodeId::None || !context.graph()[id].is(type)) return nullptr;
-  nodes.push_back(id);
-  return &context.graph()[id];
-}
 
 /// A provider is a function. Each unclaimed node is offered to int8, then fp32, then reference.
 Offer offer_to_int8(ClaimContext& context, NodeId node);

@@ -64,18 +64,25 @@ class Partitioner final : public ClaimContext {
   Isa isa() const override { return *environment_.options.isa; }
   int threads() const override { return environment_.options.thread_pool->threads(); }
   Layout layout(ValueId value) const override { return values_[index_of(value)].layout; }
-  bool fused_away(ValueId value) const override { return values_[index_of(value)].fused_away; }
+  bool same_shape(ValueId a, ValueId b) const override { return shape(a) == shape(b); }
+
+  bool readable(ValueId value) const override {
+    return value != ValueId::None && graph_[value].shape && shape(value).elements() > 0 &&
+           !values_[index_of(value)].fused_away;
+  }
+
+  /// Looks at the shape first, lest large weights be dequantized for nothing.
+  std::optional<float> scalar(ValueId value) override {
+    const bool single =
+        value != ValueId::None && graph_[value].shape && shape(value).elements() == 1;
+    return single ? ClaimContext::scalar(value) : std::nullopt;
+  }
 
   const Tensor* constant(ValueId value) override {
     if (value != ValueId::None && values_[index_of(value)].derived && !graph_.constant(value)) {
       derive(graph_[uses_.producer(value)]);
     }
     return graph_.constant(value);
-  }
-
-  NodeId fusable_consumer(ValueId value) const override {
-    const NodeId consumer = uses_.sole_consumer(value);
-    return consumer != NodeId::None && available(consumer) ? consumer : NodeId::None;
   }
 
   bool available(NodeId id) const override {

@@ -4,6 +4,7 @@
 #include <array>
 #include <memory_resource>
 
+#include "ops/passes/quantized_states.h"
 #include "runtime/fail.h"
 #include "runtime/formats/onnx_file.h"
 #include "runtime/memory_budget.h"
@@ -113,8 +114,8 @@ struct Session::State {
   State(Model model, const SessionOptions& options, const std::shared_ptr<MemoryBudget>& budget)
       : inputs(specs_of(model.graph, model.graph.inputs)),
         outputs(specs_of(model.graph, model.graph.outputs)),
-        metadata(std::move(model.metadata)),
-        engine(std::move(model.graph), options, budget) {}
+        metadata(model.metadata),
+        engine(graph_to_run(model), options, budget) {}
 
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;

@@ -6,6 +6,7 @@
 #include "ops/passes/editor.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
+#include "ops/passes/quantized_states.h"
 #include "ops/passes/widen_float16.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
@@ -91,9 +92,9 @@ class Expansion {
   }
 
   /// Ends with a node that takes all of the old node's outputs.
-  void finish_with(const std::string& op_type, std::vector<ValueId> inputs) {
-    editor_.add({op_type, std::move(inputs), node_.outputs, node_.attributes, kRewriteOpset, "",
-                 label_, node_.op_type});
+  Node& finish_with(const std::string& op_type, std::vector<ValueId> inputs) {
+    return editor_.add({op_type, std::move(inputs), node_.outputs, node_.attributes, kRewriteOpset,
+                        "", label_, node_.op_type});
   }
 
  private:
@@ -246,7 +247,8 @@ void expand_dynamic_lstm(Expansion& e) {
                  {{"axis", int64_t{2}}, {"block_size", dims[1]}});
   };
   e.finish_with("LSTM", {e.required(0), weights(1, 8), weights(2, 10), e.optional(3), e.optional(4),
-                         e.optional(5), e.optional(6), e.optional(7)});
+                         e.optional(5), e.optional(6), e.optional(7)})
+      .attributes.set(kQuantizesStates, int64_t{1});
 }
 
 struct Expander {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/patterns/channel_affine.h"
 #include "runtime/tensor_values.h"
 
 namespace octet {
@@ -18,29 +19,6 @@ struct Layer {
   int64_t rows_per_group = 1;
   std::vector<double> bias;
 };
-
-struct Affine {
-  std::vector<double> scale;
-  std::vector<double> shift;
-};
-
-// The float32 constant, once for each channel, if it broadcasts along axis 1 of `rank` axes only.
-std::optional<std::vector<double>> per_channel(const Tensor& tensor, size_t rank,
-                                               int64_t channels) {
-  const Shape& shape = tensor.shape();
-  if (tensor.type() != DataType::Float32 || shape.size() > rank) return std::nullopt;
-  const auto values = tensor.values<float>();
-  if (values.size() == 1) return std::vector<double>(channels, values[0]);
-  if (shape.size() + 1 < rank || std::ssize(values) != channels ||
-      shape[shape.size() + 1 - rank] != channels) {
-    return std::nullopt;
-  }
-  return std::vector<double>(values.begin(), values.end());
-}
-
-std::optional<std::vector<double>> channel_list(const Tensor& tensor, int64_t channels) {
-  return tensor.shape() == Shape{channels} ? per_channel(tensor, 2, channels) : std::nullopt;
-}
 
 std::optional<Layer> read_layer(const Editor& editor, const Node& node) {
   if (!is_any(node, {"Conv", "ConvTranspose", "Gemm"})) return std::nullopt;
@@ -61,52 +39,11 @@ std::optional<Layer> read_layer(const Editor& editor, const Node& node) {
   if (node.input(2) == ValueId::None) return layer;
 
   const Tensor bias = editor.constant(node.input(2));
-  const auto values =
-      node.is("Gemm") ? per_channel(bias, 2, layer.channels) : channel_list(bias, layer.channels);
-  if (!values) return std::nullopt;
+  const auto values = per_channel_constant(&bias, {2, 1, layer.channels});
+  if (!values || (!node.is("Gemm") && bias.shape() != Shape{layer.channels})) return std::nullopt;
   const double beta = node.attributes.real("beta", 1);
   for (int64_t c = 0; c < layer.channels; ++c) layer.bias[c] = (*values)[c] * beta;
   return layer;
-}
-
-std::optional<Affine> read_batch_norm(const Editor& editor, const Node& node, int64_t channels) {
-  if (node.outputs.size() != 1 || node.attributes.integer("training_mode", 0)) return std::nullopt;
-  const auto list = [&](size_t i) {
-    return channel_list(editor.constant(node.input(i)), channels);
-  };
-  const auto scale = list(1), shift = list(2), mean = list(3), variance = list(4);
-  if (!scale || !shift || !mean || !variance) return std::nullopt;
-  const double epsilon = node.attributes.real("epsilon", 1e-5F);
-  Affine affine{*scale, *shift};
-  for (int64_t c = 0; c < channels; ++c) {
-    affine.scale[c] /= std::sqrt((*variance)[c] + epsilon);
-    affine.shift[c] -= (*mean)[c] * affine.scale[c];
-  }
-  return affine;
-}
-
-// What the node does to its input `data`.
-std::optional<Affine> read_affine(const Editor& editor, const Node& node, size_t data,
-                                  const Layer& layer) {
-  if (node.is("BatchNormalization")) {
-    return data == 0 ? read_batch_norm(editor, node, layer.channels) : std::nullopt;
-  }
-  const auto operand =
-      per_channel(editor.constant(node.input(1 - data)), layer.output_rank, layer.channels);
-  // Before opset 7, attributes decided how operands broadcast.
-  if (!operand || node.opset < 7 || (node.is("Div") && data == 1)) return std::nullopt;
-  Affine affine{std::vector<double>(layer.channels, 1), std::vector<double>(layer.channels, 0)};
-  for (int64_t c = 0; c < layer.channels; ++c) {
-    const double value = (*operand)[c];
-    if (node.is("Mul")) affine.scale[c] = value;
-    if (node.is("Div")) affine.scale[c] = 1 / value;
-    if (node.is("Add")) affine.shift[c] = value;
-    if (node.is("Sub")) {
-      affine.scale[c] = data == 0 ? 1 : -1;
-      affine.shift[c] = data == 0 ? -value : value;
-    }
-  }
-  return affine;
 }
 
 Tensor scale_weights(const Layer& layer, const std::vector<double>& scale) {
@@ -144,20 +81,22 @@ void fold_channel_affine(Editor& editor, Node& node) {
   Node* producer = editor.producer(node.input(data));
   if (!producer || !editor.sole_consumer(node.input(data))) return;
   const std::optional<Layer> layer = read_layer(editor, *producer);
-  const auto affine = layer ? read_affine(editor, node, data, *layer) : std::nullopt;
-  if (!affine) return;
+  if (!layer) return;
+  ChannelAffine affine({layer->output_rank, 1, layer->channels});
+  const auto constant = [&](ValueId value) { return editor.graph().constant(value); };
+  if (!compose_affine(constant, node, node.input(data), affine)) return;
 
   std::vector<float> bias(layer->channels);
   for (size_t c = 0; c < bias.size(); ++c) {
-    bias[c] = static_cast<float>(layer->bias[c] * affine->scale[c] + affine->shift[c]);
-    if (!std::isfinite(bias[c]) || !std::isfinite(static_cast<float>(affine->scale[c]))) return;
+    bias[c] = static_cast<float>(layer->bias[c] * affine.scales[c] + affine.shifts[c]);
+    if (!std::isfinite(bias[c]) || !std::isfinite(static_cast<float>(affine.scales[c]))) return;
   }
   const ValueId weights = producer->input(1);
   editor.set_input(*producer, 2,
                    editor.add_constant(weights, "bias", make_tensor({layer->channels}, bias)));
-  if (std::any_of(affine->scale.begin(), affine->scale.end(), [](double s) { return s != 1; })) {
+  if (std::any_of(affine.scales.begin(), affine.scales.end(), [](double s) { return s != 1; })) {
     editor.set_input(*producer, 1,
-                     editor.add_constant(weights, "scaled", scale_weights(*layer, affine->scale)));
+                     editor.add_constant(weights, "scaled", scale_weights(*layer, affine.scales)));
   }
   producer->attributes.erase("beta");
   editor.set_output(*producer, 0, node.output());

@@ -9,6 +9,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "runtime/tensor_values.h"
+
 namespace octet {
 namespace {
 
@@ -100,8 +102,8 @@ MaybeFormula compose(Activation function, const Formula& argument) {
   return Formula{{}, function};
 }
 
-Activation gelu(const Node& node) {
-  if (node.attributes.text("approximate", "none") != "tanh") {
+Activation gelu(bool by_tanh) {
+  if (!by_tanh) {
     const float slope = 1 / std::numbers::sqrt2_v<float>;
     return {.curve = Curve::Erf, .slope = slope, .scale = 0.5f, .offset = 0.5f, .gated = true};
   }
@@ -115,7 +117,7 @@ Activation gelu(const Node& node) {
 }
 
 /// What a node does to its first input, if it is an activation by itself.
-std::optional<Activation> function_of(ClaimContext& context, const Node& node) {
+std::optional<Activation> function_of(PatternContext& context, const Node& node) {
   static constexpr std::pair<std::string_view, Curve> kPlainCurves[] = {
       {"Sigmoid", Curve::Sigmoid},   {"Tanh", Curve::Tanh},   {"Erf", Curve::Erf},
       {"Exp", Curve::Exp},           {"Log", Curve::Log},     {"Softplus", Curve::Softplus},
@@ -125,12 +127,12 @@ std::optional<Activation> function_of(ClaimContext& context, const Node& node) {
   for (const auto& [type, curve] : kPlainCurves) {
     if (node.is(type)) return Activation{.curve = curve};
   }
-  if (const auto bounds = clamp_bounds(context, node)) return Activation{.bounds = *bounds};
+  if (const auto bounds = clamp_bounds(context.graph(), node)) return Activation{.bounds = *bounds};
   const auto real = [&](std::string_view name, float fallback) {
     return node.attributes.real(name, fallback);
   };
   if (node.is("Neg")) return Activation{.slope = -1};
-  if (node.is("Gelu")) return gelu(node);
+  if (node.is("Gelu")) return gelu(node.attributes.text("approximate", "none") == "tanh");
   if (node.is("LeakyRelu")) return Activation{.curve = Curve::Leaky, .alpha = real("alpha", 0.01f)};
   if (node.is("Elu")) return Activation{.curve = Curve::Elu, .alpha = real("alpha", 1)};
   if (node.is("Selu")) {
@@ -153,7 +155,7 @@ std::optional<Activation> function_of(ClaimContext& context, const Node& node) {
     return Activation{.bounds = {0, 1}, .slope = 1.f / 6, .shift = 0.5f, .gated = true};
   }
   if (node.is("PRelu") || node.is("Pow")) {
-    const std::optional<float> constant = scalar_constant(context, node.input(1));
+    const std::optional<float> constant = context.scalar(node.input(1));
     if (constant && node.is("PRelu")) return Activation{.curve = Curve::Leaky, .alpha = *constant};
     if (constant == 2.f) return Activation{.gated = true};
     if (constant == -1.f) return Activation{.curve = Curve::Reciprocal};
@@ -171,23 +173,31 @@ bool may_span_nodes(const Activation& activation) {
          (activation.curve == Curve::Clamp && activation.slope == 1 && activation.shift != 0);
 }
 
+struct ActivationMatch {
+  Activation activation;
+  std::vector<NodeId> nodes;  ///< In graph order.
+};
+
 class Matcher {
  public:
-  Matcher(ClaimContext& context, ValueId x) : context_(context), x_(x) {}
+  Matcher(PatternContext& context, ValueId x) : context_(context), x_(x) {}
 
-  std::optional<ActivationMatch> run(NodeId first) {
+  std::optional<ActivationMatch> run(NodeId first, ActivationTest accept) {
     std::optional<ActivationMatch> best;
+    const auto consider = [&](const Activation& found) {
+      if (!accept || accept(found)) best = ActivationMatch{found, nodes_};
+    };
     for (NodeId id = first; id != NodeId::None && nodes_.size() < kMaxNodes; id = next_after(id)) {
       const Node& node = context_.graph()[id];
       const MaybeFormula formula = context_.available(id) ? evaluate(node) : std::nullopt;
-      if (!formula || context_.shape(node.output()) != context_.shape(x_)) break;
+      if (!formula || !context_.same_shape(node.output(), x_)) break;
       nodes_.push_back(id);
       if (nodes_.size() == 1 && node.is("Pow") && !formula->activation && formula->degree() == 3) {
-        best = ActivationMatch{{.curve = Curve::Square, .gated = true}, nodes_, node.output()};
+        consider({.curve = Curve::Square, .gated = true});
       }
       if (formula->activation && (nodes_.size() == 1 || may_span_nodes(*formula->activation)) &&
           all_values_stay_inside()) {
-        best = ActivationMatch{*formula->activation, nodes_, node.output()};
+        consider(*formula->activation);
       }
       values_.emplace_back(node.output(), *formula);
     }
@@ -200,7 +210,7 @@ class Matcher {
     for (const auto& [known, formula] : values_) {
       if (known == value) return formula;
     }
-    const std::optional<float> constant = scalar_constant(context_, value);
+    const std::optional<float> constant = context_.scalar(value);
     return constant && std::isfinite(*constant) ? MaybeFormula(number(*constant)) : std::nullopt;
   }
 
@@ -208,7 +218,9 @@ class Matcher {
     const MaybeFormula a = formula_of(node.input(0));
     if (!a) return std::nullopt;
     if (const auto function = function_of(context_, node)) return compose(*function, *a);
-    const MaybeFormula b = node.inputs.size() == 2 ? formula_of(node.input(1)) : std::nullopt;
+    const bool arithmetic =
+        node.inputs.size() == 2 && is_any(node, {"Add", "Sub", "Mul", "Div", "Pow"});
+    const MaybeFormula b = arithmetic ? formula_of(node.input(1)) : std::nullopt;
     return b ? apply_arithmetic(node, *a, *b) : std::nullopt;
   }
 
@@ -233,47 +245,64 @@ class Matcher {
     });
   }
 
-  ClaimContext& context_;
+  PatternContext& context_;
   ValueId x_;
   std::vector<NodeId> nodes_;
   std::vector<std::pair<ValueId, Formula>> values_;
 };
 
 /// Where(IsNaN(x), constant, x), with which PyTorch guards attention against wholly masked rows.
-std::optional<ActivationMatch> match_nan_guard(ClaimContext& context, NodeId test) {
+std::optional<ActivationMatch> match_nan_guard(PatternContext& context, NodeId test) {
   const Node& node = context.graph()[test];
   if (!node.is("IsNaN") || !context.available(test)) return std::nullopt;
-  std::vector<NodeId> nodes{test};
-  const Node* where = follow(context, node.output(), "Where", nodes);
-  const auto fill = where ? scalar_constant(context, where->input(1)) : std::nullopt;
+  Cursor cursor = Cursor::after(context, test);
+  const Node* where = cursor.take("Where");
+  const auto fill = where ? context.scalar(where->input(1)) : std::nullopt;
   if (!fill || where->input(2) != node.input(0) ||
-      context.shape(where->output()) != context.shape(node.input(0))) {
+      !context.same_shape(cursor.value, node.input(0))) {
     return std::nullopt;
   }
-  return ActivationMatch{{.curve = Curve::NanTo, .alpha = *fill}, nodes, where->output()};
+  return ActivationMatch{{.curve = Curve::NanTo, .alpha = *fill}, cursor.nodes};
+}
+
+std::optional<ActivationMatch> match(const Cursor& cursor, NodeId first, ActivationTest accept) {
+  auto guard = match_nan_guard(cursor.context, first);
+  if (guard && (!accept || accept(guard->activation))) return guard;
+  return Matcher(cursor.context, cursor.value).run(first, accept);
+}
+
+Activation take(Cursor& cursor, const ActivationMatch& found) {
+  cursor.nodes.insert(cursor.nodes.end(), found.nodes.begin(), found.nodes.end());
+  cursor.value = cursor.context.graph()[found.nodes.back()].output();
+  return found.activation;
 }
 
 }  // namespace
 
-std::optional<ActivationMatch> match_activation(ClaimContext& context, ValueId x, NodeId first) {
-  if (auto guard = match_nan_guard(context, first)) return guard;
-  return Matcher(context, x).run(first);
+std::optional<Activation> take_activation_from(Cursor& cursor, NodeId first,
+                                               ActivationTest accept) {
+  const std::optional<ActivationMatch> found = match(cursor, first, accept);
+  return found ? std::optional(take(cursor, *found)) : std::nullopt;
 }
 
-std::optional<ActivationMatch> match_fusable_activation(ClaimContext& context, ValueId x) {
-  const auto consumers = context.uses().consumers(x);
-  if (consumers.empty() || context.uses().exposed(x)) return std::nullopt;
-  std::optional<ActivationMatch> match = match_activation(context, x, consumers.front());
-  const auto is_matched = [&](NodeId id) { return std::ranges::count(match->nodes, id) > 0; };
-  return match && std::ranges::all_of(consumers, is_matched) ? match : std::nullopt;
+std::optional<Activation> take_activation(Cursor& cursor, ActivationTest accept) {
+  const auto readers = cursor.context.uses().consumers(cursor.value);
+  if (readers.empty() || cursor.context.uses().exposed(cursor.value)) return std::nullopt;
+  const std::optional<ActivationMatch> found = match(cursor, readers.front(), accept);
+  const auto is_matched = [&](NodeId id) { return std::ranges::count(found->nodes, id) > 0; };
+  if (!found || !std::ranges::all_of(readers, is_matched)) return std::nullopt;
+  return take(cursor, *found);
 }
 
-std::optional<Bounds> clamp_bounds(ClaimContext& context, const Node& node) {
+std::optional<Bounds> clamp_bounds(const Graph& graph, const Node& node) {
   if (node.is("Relu")) return Bounds{.low = 0};
   if (!node.is("Clip")) return std::nullopt;
-  const auto bound = [&](size_t input, std::string_view name, float fallback) {
-    return node.input(input) == ValueId::None ? node.attributes.real(name, fallback)
-                                              : scalar_constant(context, node.input(input));
+  const auto bound = [&](size_t input, std::string_view name,
+                         float fallback) -> std::optional<float> {
+    if (node.input(input) == ValueId::None) return node.attributes.real(name, fallback);
+    const Tensor* limit = graph.constant(node.input(input));
+    if (!limit || limit->size() != 1) return std::nullopt;
+    return static_cast<float>(number_at(*limit));
   };
   const std::optional<float> low = bound(1, "min", -kInfinity);
   const std::optional<float> high = bound(2, "max", kInfinity);
@@ -281,16 +310,48 @@ std::optional<Bounds> clamp_bounds(ClaimContext& context, const Node& node) {
   return Bounds{*low, *high};
 }
 
+Bounds take_clamps(Cursor& cursor) {
+  Bounds all;
+  for (const Node* node = cursor.next(); node; node = cursor.next()) {
+    const std::optional<Bounds> own = clamp_bounds(cursor.context.graph(), *node);
+    if (!own || std::isnan(own->low) || std::isnan(own->high)) break;
+    const auto clamp = [&](float x) { return std::min(std::max(x, own->low), own->high); };
+    all = {clamp(all.low), clamp(all.high)};
+    cursor.advance();
+  }
+  return all;
+}
+
 bool only_clamps(const Activation& activation) {
   return activation.curve == Curve::Clamp && activation.slope == 1 && activation.shift == 0 &&
          activation.scale == 1 && activation.offset == 0 && !activation.gated;
 }
 
-std::optional<float> scalar_constant(ClaimContext& context, ValueId value) {
-  if (value == ValueId::None || context.type(value) != DataType::Float32) return std::nullopt;
-  const std::optional<Shape>& shape = context.graph()[value].shape;
-  const Tensor* tensor = shape && shape->elements() == 1 ? context.constant(value) : nullptr;
-  return tensor ? std::optional(tensor->values<float>()[0]) : std::nullopt;
+bool is_gelu(const Activation& activation) {
+  const Activation exact = gelu(activation.curve == Curve::TanhOfCubic);
+  // Exporters write the constants to six digits or more.
+  const auto near = [](float a, float b) { return std::abs(a - b) <= 2e-6F; };
+  return activation.curve == exact.curve && activation.gated && activation.shift == 0 &&
+         activation.scale == exact.scale && activation.offset == exact.offset &&
+         near(activation.slope, exact.slope) && near(activation.alpha, exact.alpha);
+}
+
+bool has_int8_form(const Activation& activation) {
+  if (is_gelu(activation)) return true;
+  if (activation.offset != 0) return false;
+  switch (activation.curve) {
+    case Curve::Clamp:
+      // A hard sigmoid is spelled with a slope or with a scale. A further factor is left to join
+      // the multiplier of the rounding, where it costs nothing.
+      return !only_clamps(activation) && (activation.slope == 1 || activation.scale == 1) &&
+             std::isfinite(activation.bounds.high - activation.bounds.low);
+    case Curve::Sigmoid: return activation.scale == 1;
+    case Curve::TanhOfSoftplus: return activation.scale == 1 && activation.gated;
+    case Curve::Leaky:
+      return activation.scale == 1 && activation.slope == 1 && activation.shift == 0 &&
+             !activation.gated;
+    default: return false;
+  }
 }
 
 }  // namespace octet

@@ -3,32 +3,36 @@
 // Recognises activation functions, whether a model has them as one node or spells them out.
 
 #include <optional>
-#include <vector>
 
 #include "ops/patterns/activation.h"
-#include "providers/provider.h"
+#include "ops/patterns/cursor.h"
 
 namespace octet {
 
-struct ActivationMatch {
-  Activation activation;
-  std::vector<NodeId> nodes;  ///< In graph order.
-  ValueId output = ValueId::None;
-};
+using ActivationTest = bool (*)(const Activation&);
 
-/// The longest activation of `x` that starts at `first`, one of its consumers.
-std::optional<ActivationMatch> match_activation(ClaimContext& context, ValueId x, NodeId first);
+/// Takes the longest activation of the cursor's value that starts at `first`, one of its readers,
+/// and passes `accept` if that is given.
+std::optional<Activation> take_activation_from(Cursor& cursor, NodeId first,
+                                               ActivationTest accept = nullptr);
 
-/// An activation that is the only use of `x`, so that the producer of `x` can apply it.
-std::optional<ActivationMatch> match_fusable_activation(ClaimContext& context, ValueId x);
+/// The same if it is the value's only use, so that the value's producer can apply it.
+std::optional<Activation> take_activation(Cursor& cursor, ActivationTest accept = nullptr);
 
 /// The bounds of a Relu, or of a Clip whose bounds are constant.
-std::optional<Bounds> clamp_bounds(ClaimContext& context, const Node& node);
+std::optional<Bounds> clamp_bounds(const Graph& graph, const Node& node);
+
+/// Takes any such nodes, and gives what they come to together.
+Bounds take_clamps(Cursor& cursor);
 
 /// Whether the activation comes to its `bounds` alone.
 bool only_clamps(const Activation& activation);
 
-/// The value of a float constant of one element.
-std::optional<float> scalar_constant(ClaimContext& context, ValueId value);
+/// Whether it is GELU, through Erf or through Tanh.
+bool is_gelu(const Activation& activation);
+
+/// Whether an int8 product can apply it before rounding: the quantizer leaves no quantizer before
+/// such an activation, and the int8 provider fuses it. Clamps are apart, as part of the rounding.
+bool has_int8_form(const Activation& activation);
 
 }  // namespace octet

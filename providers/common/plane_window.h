@@ -1,11 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "ops/params/window.h"
-#include "providers/fp32/product.h"
+#include "providers/common/kernel_support.h"
 
-namespace octet::fp32 {
+namespace octet {
 
 /// A sliding window along one axis.
 struct WindowAxis {
@@ -23,6 +24,10 @@ struct WindowAxis {
   int64_t span(int64_t outputs) const {
     return (outputs - 1) * stride + (kernel - 1) * dilation + 1;
   }
+  /// Those of one output, and of all, padding included.
+  int64_t reach() const { return span(1); }
+  int64_t padded() const { return span(output); }
+  bool unpadded() const { return pad == 0 && padded() <= input; }
   /// The taps of an output that fall in [low, high).
   Range taps_within(int64_t index, int64_t low, int64_t high) const {
     const auto taps_before = [&](int64_t position) {
@@ -32,6 +37,10 @@ struct WindowAxis {
     return {taps_before(low), taps_before(high)};
   }
   Range taps_inside(int64_t index) const { return taps_within(index, 0, input); }
+  /// The taps that an average divides by.
+  int64_t taps_counted(int64_t index, bool with_padding) const {
+    return (with_padding ? taps_within(index, -pad, input + pad_end) : taps_inside(index)).size();
+  }
   bool is_identity() const { return kernel == 1 && stride == 1 && pad == 0 && output == input; }
 };
 
@@ -57,4 +66,4 @@ inline std::optional<PlaneWindow> plane_window(const Window& window) {
   return std::nullopt;
 }
 
-}  // namespace octet::fp32
+}  // namespace octet

@@ -59,10 +59,7 @@ class ReferenceKernel final : public Kernel {
 
 }  // namespace
 
-Claim claim_reference_kernel(const ClaimContext& context, Node node, std::vector<ValueId> inputs,
-                             std::vector<ValueId> outputs, DataType output_type) {
-  node.inputs = std::move(inputs);
-  node.outputs = std::move(outputs);
+Claim claim_reference_kernel(const ClaimContext& context, const Node& node, DataType output_type) {
   Claim claim;
   for (const ValueId input : node.inputs) claim.inputs.push_back({input});
   for (const ValueId output : node.outputs) claim.outputs.push_back({output});

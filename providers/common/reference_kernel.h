@@ -4,10 +4,10 @@
 
 namespace octet {
 
-/// The operands and kernel that run `node`'s reference kernel on other values of the same shapes
-/// as its own. The outputs are written as `output_type`, unless that is `Undefined`.
-Claim claim_reference_kernel(const ClaimContext& context, Node node, std::vector<ValueId> inputs,
-                             std::vector<ValueId> outputs,
+/// The operands and kernel that run a node's reference kernel. It may be one of the graph's nodes
+/// with other values of the same shapes. The outputs are written as `output_type`, unless that is
+/// `Undefined`.
+Claim claim_reference_kernel(const ClaimContext& context, const Node& node,
                              DataType output_type = DataType::Undefined);
 
 }  // namespace octet

@@ -59,8 +59,8 @@ class AttentionKernel final : public Kernel {
     pack_matrix(routines_, view(args.inputs[2], a_.v), value_panels_, packed + key_panels_.size());
   }
 
-  void multiply_rows(Rows in, int64_t count, const Panels& panels, const float* weights,
-                     Rows addend, Rows out) const {
+  void multiply_rows(Rows<float> in, int64_t count, const Panels& panels, const float* weights,
+                     Rows<float> addend, Rows<float> out) const {
     const float* rows[kQueriesPerBlock];
     for (int64_t r = 0; r < count; ++r) rows[r] = from(in, r).data;
     const Product product{.rows = rows,
@@ -84,14 +84,14 @@ class AttentionKernel final : public Kernel {
 
   void run_block(const KernelArgs& args, int64_t head, Range queries, float* packed) const {
     const auto rows = [&](const Buffer& buffer, const HeadMatrices& matrices) {
-      return Rows{buffer.as<float>() + start_of(matrices, head, queries.begin),
-                  matrices.row_stride};
+      return Rows<float>{buffer.as<float>() + start_of(matrices, head, queries.begin),
+                         matrices.row_stride};
     };
     const int64_t count = queries.size();
-    const Rows scores{packed + packed_floats(), score_stride_};
+    const Rows<float> scores{packed + packed_floats(), score_stride_};
     const bool adds_mask = args.inputs[3].data && !a_.boolean_mask;
     multiply_rows(rows(args.inputs[0], a_.q), count, key_panels_, packed,
-                  adds_mask ? rows(args.inputs[3], a_.mask) : Rows{}, scores);
+                  adds_mask ? rows(args.inputs[3], a_.mask) : Rows<float>{}, scores);
     bool masked[kQueriesPerBlock];
     for (int64_t r = 0; r < count; ++r) {
       float* row = scores.data + r * scores.stride;

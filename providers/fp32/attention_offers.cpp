@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/common/checks.h"
 #include "ops/params/movement.h"
 #include "ops/patterns/match_activation.h"
 #include "providers/fp32/attention.h"
@@ -17,76 +18,45 @@ HeadMatrices matrices_of(const Shape& shape, const Shape& strides, size_t rank) 
   return {all, all[rank - 2], shape.back() == 1 ? 1 : all[rank - 1]};
 }
 
-/// The nodes from the first product to the second.
-class Pattern {
- public:
-  Pattern(ClaimContext& context, NodeId id, std::vector<NodeId>& nodes)
-      : context_(context),
-        nodes_(nodes),
-        value_(context.graph()[id].output()),
-        shape_(context.shape(value_)) {}
-
-  /// Returns the second MatMul, or null.
-  const Node* match() {
-    const auto take_factor = [&](const Node& node) {
-      const std::optional<float> factor = constant_factor(context_, node, value_);
-      scale *= factor.value_or(1);
-      return factor.has_value();
-    };
-    if (!take("Mul", take_factor)) take("Div", take_factor);
-    take("Add", [&](const Node& node) {
-      mask = other_input(node, value_);
-      return true;
-    });
-    const bool along_keys = take("Softmax", [&](const Node& node) {
-      const int64_t axis = node.attributes.integer("axis", node.opset < 13 ? 1 : -1);
-      return resolve_axis(axis, shape_.size()) + 1 == shape_.size();
-    });
-    if (!along_keys) return nullptr;
-    take_nan_guard();
-    const Node* second = follow(context_, value_, "MatMul", nodes_);
-    return second && second->input(0) == value_ ? second : nullptr;
-  }
-
+/// What the nodes between the two products come to.
+struct Pattern {
   float scale = 1;
   ValueId mask = ValueId::None;
   bool zeroes_nan = false;
-
- private:
-  template <typename Accept>
-  bool take(std::string_view type, const Accept& accept) {
-    std::vector<NodeId> next;
-    const Node* node = follow(context_, value_, type, next);
-    if (!node || context_.shape(node->output()) != shape_ || !accept(*node)) return false;
-    nodes_.push_back(next.front());
-    value_ = node->output();
-    return true;
-  }
-
-  void take_nan_guard() {
-    const auto guard = match_fusable_activation(context_, value_);
-    if (!guard || guard->activation.curve != Curve::NanTo || guard->activation.alpha != 0) return;
-    nodes_.insert(nodes_.end(), guard->nodes.begin(), guard->nodes.end());
-    value_ = guard->output;
-    zeroes_nan = true;
-  }
-
-  ClaimContext& context_;
-  std::vector<NodeId>& nodes_;
-  ValueId value_;
-  const Shape& shape_;
 };
 
+/// Takes them, up to but not including the second MatMul.
+std::optional<Pattern> take_softmax(ClaimContext& context, Cursor& cursor) {
+  Pattern pattern;
+  const Node* scaling = cursor.next();
+  const auto factor = scaling ? constant_factor(context, *scaling, cursor.value) : std::nullopt;
+  if (factor && context.same_shape(scaling->output(), cursor.value)) {
+    pattern.scale = *factor;
+    cursor.advance();
+  }
+  pattern.mask = cursor.next_operand("Add");
+  if (pattern.mask != ValueId::None) cursor.advance();
+  const Node* softmax = cursor.take("Softmax");
+  const size_t rank = context.shape(cursor.value).size();
+  if (!softmax || axis_attribute(*softmax, rank, softmax->opset < 13 ? 1 : -1) + 1 != rank) {
+    return std::nullopt;
+  }
+  const auto zeroes_nan = [](const Activation& f) {
+    return f.curve == Curve::NanTo && f.alpha == 0;
+  };
+  pattern.zeroes_nan = take_activation(cursor, zeroes_nan).has_value();
+  return pattern;
+}
+
 /// Adds the output, past a Transpose that leaves its rows whole.
-HeadMatrices claim_output(const ClaimContext& context, Claim& claim, ValueId output) {
+HeadMatrices claim_output(ClaimContext& context, Claim& claim, ValueId output) {
   const Shape& shape = context.shape(output);
   const size_t rank = shape.size();
   Shape strides = strides_of(shape);
-  std::vector<NodeId> next;
-  const Node* transpose = follow(context, output, "Transpose", next);
+  const Node* transpose = Cursor{context, output}.next("Transpose");
   const Shape permutation = transpose ? transpose_permutation(*transpose, rank) : Shape{};
   if (transpose && static_cast<size_t>(permutation.back()) + 1 == rank) {
-    claim.nodes.push_back(next.front());
+    claim.nodes.push_back(context.fusable_consumer(output));
     output = transpose->output();
     const Shape moved = strides_of(context.shape(output));
     for (size_t axis = 0; axis < rank; ++axis) strides[permutation[axis]] = moved[axis];
@@ -150,7 +120,7 @@ Offer offer_attention(ClaimContext& context, NodeId id) {
     }
     attention.mask = own_heads(broadcast_strides(shape, strides_of(shape), 4));
   }
-  Claim claim = start_claim(context, id, "attention");
+  Claim claim = start_claim({id}, "attention");
   claim.inputs = {{node.input(0)}, {node.input(1)}, {node.input(2)}, {node.input(3)}};
   claim.outputs = {{node.output()}};
   bind_attention(routines_for(context), attention, claim);
@@ -163,10 +133,13 @@ Offer offer_spelled_attention(ClaimContext& context, NodeId id) {
   const ValueId q = first.input(0);
   const ValueId k = first.input(1);
   if (context.shape(q).size() < 2 || context.shape(k).size() < 2) return declined;
-  Claim claim = start_claim(context, id, "attention");
-  Pattern pattern(context, id, claim.nodes);
-  const Node* second = pattern.match();
-  if (!second) return declined;
+  Cursor cursor = Cursor::after(context, id);
+  const std::optional<Pattern> found = take_softmax(context, cursor);
+  const ValueId weights = cursor.value;
+  const Node* second = found ? cursor.take("MatMul") : nullptr;
+  if (!second || second->input(0) != weights) return declined;
+  const Pattern& pattern = *found;
+  Claim claim = start_claim(cursor.nodes, "attention");
 
   const ValueId v = second->input(1);
   const Shape& scores = context.shape(first.output());
@@ -188,10 +161,10 @@ Offer offer_spelled_attention(ClaimContext& context, NodeId id) {
   attention.heads.resize(rank - 2);
   const auto add_input = [&](ValueId value) {
     StridedView view = deepest_view(context, value);
-    const HeadMatrices found = matrices_of(context.shape(value), view.strides, rank);
+    const HeadMatrices own = matrices_of(context.shape(value), view.strides, rank);
     const bool packed = !claim.inputs.empty();
     const bool scales_scores = claim.inputs.size() < 2;
-    if (!(found.column_stride == 1 || (packed && found.row_stride <= 1)) ||
+    if (!(own.column_stride == 1 || (packed && own.row_stride <= 1)) ||
         !(scales_scores || view.scale == 1)) {
       view = direct_view(context, value);
     }

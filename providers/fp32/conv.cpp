@@ -32,7 +32,7 @@ void FilterMatrices::pack(const float* weights, const Panel& panel, float* scrat
       const int64_t row = tap * input_channels() + group * input_channels_;
       routines_.copy({scratch + tap * panel.width + group * columns, taps_ * panel.width},
                      {input_channels_, columns},
-                     from(Rows{target, panel.width}, row, group * columns));
+                     from(Rows<float>{target, panel.width}, row, group * columns));
     }
   }
 }

@@ -3,6 +3,7 @@
 // The three ways to compute a convolution. All write `ChannelsLast`.
 
 #include "providers/common/plane_window.h"
+#include "providers/fp32/product.h"
 
 namespace octet::fp32 {
 

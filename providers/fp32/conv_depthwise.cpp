@@ -13,13 +13,13 @@ Claim claim_depthwise_conv(ClaimContext& context, const Conv& conv) {
     return packed;
   });
 
-  Claim claim = start_claim(context, conv.id, "depthwise");
+  Claim claim = start_claim({conv.id}, "depthwise");
   claim.inputs = {operand(conv.input)};
   Epilogue epilogue(context, claim, Layout::ChannelsLast, conv.bias);
   claim.kernel = make_kernel([&routines, channels, width = all.width, y = conv.window.y,
                               x = conv.window.x, batch = conv.batch, weights = std::move(weights),
                               epilogue = std::move(epilogue)](const KernelArgs& args) {
-    const ConstRows in = pixels_of(args.inputs[0]);
+    const Rows<const float> in = pixels_of(args.inputs[0]);
     const Finish finish = epilogue.finish(args);
     const auto run_rows = [&](int64_t begin, int64_t end, int /*thread*/) {
       for (int64_t row = begin; row < end; ++row) {

@@ -56,10 +56,6 @@ PlaneWindow flattened(const PlaneWindow& window) {
   return {{}, {.input = window.input_pixels(), .output = window.input_pixels()}};
 }
 
-bool reaches_padding(const WindowAxis& axis) {
-  return axis.pad != 0 || axis.span(axis.output) > axis.input;
-}
-
 /// Makes the value an input of the claim, unless it is `None`, and returns its index.
 std::optional<size_t> add_input(Claim& claim, ValueId value) {
   if (value == ValueId::None) return std::nullopt;
@@ -87,7 +83,7 @@ class DirectConv final : public Kernel {
                              floats_per_pixel(), panels_, context.threads())),
         regions_(conv.batch * depth_.output, window_.y.output, window_.x.output, split_.rows),
         in_place_(source_.is_readable_in_place() && window_.taps() == 1 && depth_.is_identity() &&
-                  !reaches_padding(window_.y) && !reaches_padding(window_.x)),
+                  window_.y.unpadded() && window_.x.unpadded()),
         patch_height_(patch_rows(regions_.most_rows())),
         patch_width_(window_.x.span(regions_.most_columns())) {
     const Shape patches{regions_.most_images(), depth_.kernel, patch_height_,
@@ -175,7 +171,7 @@ class DirectConv final : public Kernel {
   const float** find_corners(const KernelArgs& args, const Region& region, int64_t image,
                              float* patch, const float** corners) const {
     const auto& [y, x] = window_;
-    ConstRows pixels{patch, channels_};
+    Rows<const float> pixels{patch, channels_};
     int64_t row_step = (spreads_rows() ? y.kernel : y.stride) * patch_width_;
     if (in_place_) {
       const int64_t row = image * y.input + y.start(region.rows.begin);
@@ -269,7 +265,7 @@ class DirectConv final : public Kernel {
 }  // namespace
 
 Claim claim_direct_conv(ClaimContext& context, const Conv& conv) {
-  Claim claim = start_claim(context, conv.id, "conv");
+  Claim claim = start_claim({conv.id}, "conv");
   claim.kernel = std::make_unique<DirectConv>(context, claim, conv,
                                               FilterMatrices(routines_for(context), conv));
   return claim;

@@ -1,32 +1,18 @@
 #include "providers/fp32/conv_source.h"
 
-#include <cmath>
-
+#include "ops/common/checks.h"
+#include "ops/patterns/channel_affine.h"
 #include "ops/patterns/match_activation.h"
-#include "runtime/tensor_values.h"
 
 namespace octet::fp32 {
 
-std::optional<ChannelAffine> batch_norm_affine(ClaimContext& context, const Node& node) {
+std::optional<BatchNorm> BatchNorm::of(ClaimContext& context, const Node& node) {
   const Shape& shape = context.shape(node.input(0));
-  if (shape.size() < 2 || node.attributes.integer("training_mode", 0) != 0 ||
-      node.outputs.size() > 1) {
-    return std::nullopt;
-  }
-  std::vector<float> parameters[4];
-  for (size_t i = 0; i < std::size(parameters); ++i) {
-    const Tensor* tensor = context.constant(node.input(i + 1));
-    if (!tensor || tensor->shape() != Shape{shape[1]}) return std::nullopt;
-    parameters[i] = to_floats(*tensor);
-  }
-  auto& [scale, shift, mean, variance] = parameters;
-  const double epsilon = node.attributes.real("epsilon", 1e-5f);
-  for (size_t c = 0; c < scale.size(); ++c) {
-    const double factor = scale[c] / std::sqrt(variance[c] + epsilon);
-    scale[c] = static_cast<float>(factor);
-    shift[c] = static_cast<float>(shift[c] - mean[c] * factor);
-  }
-  return ChannelAffine{std::move(scale), std::move(shift)};
+  if (shape.size() < 2) return std::nullopt;
+  ChannelAffine affine({shape.size(), 1, shape[1]});
+  if (!compose_affine(context, node, node.input(0), affine)) return std::nullopt;
+  return BatchNorm{{affine.scales.begin(), affine.scales.end()},
+                   {affine.shifts.begin(), affine.shifts.end()}};
 }
 
 ConvSource::ConvSource(ClaimContext& context, Claim& claim, ValueId input)
@@ -39,7 +25,7 @@ ConvSource::ConvSource(ClaimContext& context, Claim& claim, ValueId input)
 }
 
 bool ConvSource::take_gate(ClaimContext& context, Claim& claim, ValueId input) {
-  const Node* mul = look_through(context, input, "Mul");
+  const Node* mul = context.look_through(input, "Mul");
   if (!mul) return false;
   const Shape& shape = context.shape(input);
   Shape gate_shape{shape[0], shape[1]};
@@ -53,20 +39,20 @@ bool ConvSource::take_gate(ClaimContext& context, Claim& claim, ValueId input) {
 }
 
 bool ConvSource::take_batch_norm(ClaimContext& context, Claim& claim, ValueId input) {
-  const Node* clamp = sole_source(context, input, "Relu");
-  if (!clamp) clamp = sole_source(context, input, "Clip");
-  const std::optional<Bounds> bounds = clamp ? clamp_bounds(context, *clamp) : Bounds{};
+  const Node* clamp = context.sole_source(input, "Relu");
+  if (!clamp) clamp = context.sole_source(input, "Clip");
+  const std::optional<Bounds> bounds = clamp ? clamp_bounds(context.graph(), *clamp) : Bounds{};
   const ValueId normalized = clamp ? clamp->input(0) : input;
-  const Node* norm = bounds ? look_through(context, normalized, "BatchNormalization") : nullptr;
-  if (!norm || !(affine_ = batch_norm_affine(context, *norm))) return false;
+  const Node* norm = bounds ? context.look_through(normalized, "BatchNormalization") : nullptr;
+  if (!norm || !(affine_ = BatchNorm::of(context, *norm))) return false;
   bounds_ = *bounds;
   if (clamp) claim.nodes.push_back(context.uses().producer(input));
   claim.nodes.push_back(context.uses().producer(normalized));
 
   std::vector<ValueId> parts = {norm->input(0)};
-  const Node* concat = look_through(context, parts[0], "Concat");
+  const Node* concat = context.look_through(parts[0], "Concat");
   if (concat &&
-      resolve_axis(concat->attributes.integer("axis"), context.shape(input).size()) == 1) {
+      checked_axis(concat->attributes.integer("axis"), context.shape(input).size()) == 1) {
     claim.nodes.push_back(context.uses().producer(parts[0]));
     parts = concat->inputs;
   }
@@ -79,12 +65,12 @@ bool ConvSource::take_batch_norm(ClaimContext& context, Claim& claim, ValueId in
 
 void ConvSource::read(const KernelArgs& args, int64_t image, int64_t first, int64_t count,
                       float* target) const {
-  const Rows out{target, channels_};
+  const Rows<float> out{target, channels_};
   const auto pixels = [&](size_t input) {
     return from(pixels_of(args.inputs[input]), image * pixels_ + first);
   };
   if (plain_) {
-    const ConstRows planes{args.inputs[0].as<float>(), pixels_};
+    const Rows<const float> planes{args.inputs[0].as<float>(), pixels_};
     routines_.transpose(from(planes, image * channels_, first), {channels_, count}, out);
   } else if (gated_) {
     routines_.combine(Arithmetic::Multiply, {pixels(0).data, pixels(0).stride},

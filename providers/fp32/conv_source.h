@@ -10,14 +10,13 @@
 
 namespace octet::fp32 {
 
-/// x * scale + shift, by channel.
-struct ChannelAffine {
+/// A BatchNormalization in inference mode with constant statistics, as `scale_columns` takes it.
+struct BatchNorm {
+  static std::optional<BatchNorm> of(ClaimContext& context, const Node& node);
+
   std::vector<float> scale;
   std::vector<float> shift;
 };
-
-/// A BatchNormalization in inference mode with constant statistics.
-std::optional<ChannelAffine> batch_norm_affine(ClaimContext& context, const Node& node);
 
 class ConvSource {
  public:
@@ -43,7 +42,7 @@ class ConvSource {
   bool plain_ = false;
   bool gated_ = false;
   std::vector<int64_t> part_channels_;
-  std::optional<ChannelAffine> affine_;
+  std::optional<BatchNorm> affine_;
   Bounds bounds_;
 };
 

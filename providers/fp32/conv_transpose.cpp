@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "providers/common/plane_window.h"
+#include "providers/fp32/product.h"
 
 namespace octet::fp32 {
 namespace {
@@ -111,8 +112,8 @@ class TransposedConv final : public Kernel {
   }
 
   /// The shares of an input row, counted over the batch.
-  Rows shares_of(const KernelArgs& args, int64_t row) const {
-    const Rows all{scratch_as<float>(args.shared_scratch), panels_.columns()};
+  Rows<float> shares_of(const KernelArgs& args, int64_t row) const {
+    const Rows<float> all{scratch_as<float>(args.shared_scratch), panels_.columns()};
     return from(all, row % kept_rows_ * window_.x.input);
   }
 
@@ -130,9 +131,9 @@ class TransposedConv final : public Kernel {
     const int64_t pieces = depthwise_ ? 1 : split_.panel_pieces;
     args.pool.parallel_for(blocks * pieces, [&](int64_t task, int) {
       const Range block = piece(pixels, blocks, task % blocks);
-      const ConstRows in =
+      const Rows<const float> in =
           from(pixels_of(args.inputs[0]), band.begin * window_.x.input + block.begin);
-      const Rows out = from(shares_of(args, band.begin), block.begin);
+      const Rows<float> out = from(shares_of(args, band.begin), block.begin);
       if (depthwise_) {
         for (int64_t column = 0; column < panels_.columns(); column += channels_) {
           routines_.combine(Arithmetic::Multiply, {in.data, in.stride}, {weights_->data() + column},
@@ -159,7 +160,7 @@ class TransposedConv final : public Kernel {
         std::span(rows_.entries).subspan(rows_.starts[y], rows_.starts[y + 1] - rows_.starts[y]);
     auto* shares = scratch_as<const float*>(args.thread_scratch(thread));
     const int64_t width = window_.x.output;
-    const Rows out = from(writable_pixels_of(args.outputs[0]), row * width);
+    const Rows<float> out = from(writable_pixels_of(args.outputs[0]), row * width);
     for (int64_t group = 0; group < groups_; ++group) {
       for (size_t i = 0; i < sources.size(); ++i) {
         shares[i] = shares_of(args, first_input + sources[i].input).data +
@@ -212,7 +213,7 @@ Offer offer_conv_transpose(ClaimContext& context, NodeId id) {
   std::optional<std::vector<float>> bias = constant_bias(context, node);
   if (!weights || !bias) return Declined{"its weights or bias are not constant"};
 
-  Claim claim = start_claim(context, id, "conv_transpose");
+  Claim claim = start_claim({id}, "conv_transpose");
   claim.inputs = {operand(node.input(0))};
   claim.multiply_adds = transposed_multiply_adds(geometry);
   claim.kernel = std::make_unique<TransposedConv>(context, claim, geometry, *window, *weights,

@@ -121,7 +121,7 @@ class WinogradConv final : public Kernel {
 
   void transform_inputs(const KernelArgs& args, Range tiles, int64_t group, float* inputs) const {
     const auto& [y, x] = window_;
-    const ConstRows in = from(pixels_of(args.inputs[0]), 0, group * channels_);
+    const Rows<const float> in = from(pixels_of(args.inputs[0]), 0, group * channels_);
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, inputs += padded_channels_) {
       const Corner corner = corner_of(tile);
       const float* pixels[kWinogradPoints];
@@ -161,16 +161,17 @@ class WinogradConv final : public Kernel {
                               const Panel& next, float* products) const {
     const float* rows[kTilesForLateFilters];
     for (int64_t tile = 0; tile < tiles; ++tile) rows[tile] = inputs + tile * padded_channels_;
-    const Rows filters{products + kWinogradPoints * product_stride_, filter_stride_};
+    const Rows<float> filters{products + kWinogradPoints * product_stride_, filter_stride_};
     constexpr int64_t kPointsPerTap = kWinogradPoints / kTaps;
     const auto taps_of = [&](const Panel& which, int64_t channel) {
-      return ConstRows{weights_->data() + which.offset / kPointsPerTap + channel * which.width,
-                       channels_ * which.width};
+      return Rows<const float>{
+          weights_->data() + which.offset / kPointsPerTap + channel * which.width,
+          channels_ * which.width};
     };
     for (int64_t first = 0; first < channels_; first += kLateChannels) {
       const int64_t count = std::min(kLateChannels, channels_ - first);
       routines_.winograd_filters(taps_of(panel, first), count * panel.width, filters);
-      const ConstRows upcoming =
+      const Rows<const float> upcoming =
           first + count < channels_ ? taps_of(panel, first + count) : taps_of(next, 0);
       PanelProduct job{.rows = rows, .runs = whole_row(count), .extent = {tiles, panel.columns}};
       job.upcoming_size = count * panel.width / kPointsPerTap;
@@ -178,7 +179,7 @@ class WinogradConv final : public Kernel {
         job.row_offset = point * input_stride_ + first;
         job.weights = from(filters, point).data;
         job.out = {products + point * product_stride_, panel.width};
-        job.start = first > 0 ? readable(job.out) : ConstRows{};
+        job.start = first > 0 ? readable(job.out) : Rows<const float>{};
         job.upcoming =
             from(upcoming, point / kPointsPerTap, point % kPointsPerTap * job.upcoming_size).data;
         routines_.multiply(job);
@@ -236,7 +237,7 @@ bool winograd_pays(const Conv& conv) {
 }
 
 Claim claim_winograd_conv(ClaimContext& context, const Conv& conv) {
-  Claim claim = start_claim(context, conv.id, "winograd");
+  Claim claim = start_claim({conv.id}, "winograd");
   claim.inputs = {operand(conv.input)};
   claim.kernel = std::make_unique<WinogradConv>(context, claim, conv,
                                                 FilterMatrices(routines_for(context), conv));

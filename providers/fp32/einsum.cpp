@@ -4,7 +4,7 @@
 #include "ops/params/einsum.h"
 
 #include "providers/fp32/product.h"
-#include "providers/movement/loops.h"
+#include "providers/movement/strided_copy.h"
 
 namespace octet::fp32 {
 namespace {
@@ -55,12 +55,14 @@ struct Contraction {
     float* room = packed + batch * panels.size();
     const auto arranged = [&](const Arrangement& how, const Buffer& buffer) {
       if (how.is_in_order()) return buffer.as<float>();
-      copy_strided(routines, args.pool, how.shape, buffer.as<float>(), how.own, room, how.matrices);
+      copy_strided(routines.mover, args.pool, how.shape, buffer.as<float>(), how.own, room,
+                   how.matrices);
       return std::exchange(room, room + how.size);
     };
-    const ConstRows a{arranged(left, args.inputs[0]), panels.depth()};
-    const ConstRows b{arranged(right, args.inputs[1]), panels.columns()};
-    const Rows out{result.is_in_order() ? args.outputs[0].as<float>() : room, panels.columns()};
+    const Rows<const float> a{arranged(left, args.inputs[0]), panels.depth()};
+    const Rows<const float> b{arranged(right, args.inputs[1]), panels.columns()};
+    const Rows<float> out{result.is_in_order() ? args.outputs[0].as<float>() : room,
+                          panels.columns()};
 
     const auto pack = [&](int64_t begin, int64_t end, int /*thread*/) {
       for (int64_t task = begin; task < end; ++task) {
@@ -89,7 +91,7 @@ struct Contraction {
                piece(panels.count(), split.panel_pieces, task % each / blocks));
     });
     if (result.is_in_order()) return;
-    copy_strided(routines, args.pool, result.shape, out.data, result.matrices,
+    copy_strided(routines.mover, args.pool, result.shape, out.data, result.matrices,
                  args.outputs[0].as<float>(), result.own);
   }
 };
@@ -134,7 +136,7 @@ Offer offer_einsum(ClaimContext& context, NodeId id) {
                           sizes[kRow],
                           panels,
                           split_product(sizes[kRow], sizes[kDepth], panels, threads)};
-  Claim claim = start_claim(context, id, "einsum");
+  Claim claim = start_claim({id}, "einsum");
   claim.inputs = {{node.input(0)}, {node.input(1)}};
   claim.outputs = {{node.output()}};
   claim.multiply_adds = equation.sizes.elements();

@@ -37,7 +37,7 @@ class BroadcastOperands {
       const Shape own = strides_of(shapes_[i], layouts_[i], buffer.pixel_stride);
       strides[array] = broadcast_strides(shapes_[i], own, shapes_[0].size());
     }
-    return {shapes_[0], std::span(strides).first(arrays)};
+    return {shapes_[0], std::span(strides).first(arrays), sizeof(float)};
   }
 
  private:
@@ -69,17 +69,8 @@ Broadcast block_of(const KernelArgs& args, const Loops& loops, const Offsets& at
           loops.columns().steps[array] == 0};
 }
 
-Rows output_block(const KernelArgs& args, const Loops& loops, const Offsets& at) {
+Rows<float> output_block(const KernelArgs& args, const Loops& loops, const Offsets& at) {
   return {args.outputs[0].as<float>() + at[0], loops.rows().steps[0]};
-}
-
-/// Adds the activation that follows `output`, if any, to the claim, and moves `output` past it.
-std::optional<Activation> fuse_activation(ClaimContext& context, Claim& claim, ValueId& output) {
-  const std::optional<ActivationMatch> match = match_fusable_activation(context, output);
-  if (!match) return std::nullopt;
-  claim.nodes.insert(claim.nodes.end(), match->nodes.begin(), match->nodes.end());
-  output = match->output;
-  return match->activation;
 }
 
 std::optional<Arithmetic> arithmetic_of(const Node& node) {
@@ -97,16 +88,16 @@ std::optional<Arithmetic> arithmetic_of(const Node& node) {
 
 Offer offer_activation(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const ValueId x = node.input(node.inputs.size() == 2 && scalar_constant(context, node.input(0)));
-  const std::optional<ActivationMatch> match =
-      x != ValueId::None && context.type(x) == DataType::Float32 ? match_activation(context, x, id)
+  const ValueId x = node.input(node.inputs.size() == 2 && context.scalar(node.input(0)));
+  Cursor cursor{context, x};
+  const std::optional<Activation> function =
+      x != ValueId::None && context.type(x) == DataType::Float32 ? take_activation_from(cursor, id)
                                                                  : std::nullopt;
-  if (!match) return Declined{"it has no fp32 kernel"};
-  Claim claim = start_claim(context, id, "activation");
-  claim.nodes = match->nodes;
+  if (!function) return Declined{"it has no fp32 kernel"};
+  Claim claim = start_claim(cursor.nodes, "activation");
   claim.kernel = make_kernel(
-      [&routines = routines_for(context), function = match->activation,
-       operands = BroadcastOperands(context, claim, {x}, match->output)](const KernelArgs& args) {
+      [&routines = routines_for(context), function = *function,
+       operands = BroadcastOperands(context, claim, {x}, cursor.value)](const KernelArgs& args) {
         const Loops loops = operands.loops(args);
         loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
           const Broadcast in = block_of(args, loops, at, 0);
@@ -121,19 +112,20 @@ Offer offer_arithmetic(ClaimContext& context, NodeId id) {
   const std::optional<Arithmetic> arithmetic = arithmetic_of(node);
   if (!arithmetic || node.inputs.size() < 2)
     return Declined{"it is not arithmetic on two inputs or more"};
-  Claim claim = start_claim(context, id, "arithmetic");
-  ValueId output = node.output();
-  const std::optional<Activation> activation = fuse_activation(context, claim, output);
+  Cursor cursor = Cursor::after(context, id);
+  const std::optional<Activation> activation = take_activation(cursor);
+  Claim claim = start_claim(cursor.nodes, "arithmetic");
   const float divisor = node.is("Mean") ? static_cast<float>(node.inputs.size()) : 1;
-  claim.kernel = make_kernel(
-      [&routines = routines_for(context), arithmetic = *arithmetic, activation, divisor,
-       operands = BroadcastOperands(context, claim, node.inputs, output)](const KernelArgs& args) {
+  claim.kernel =
+      make_kernel([&routines = routines_for(context), arithmetic = *arithmetic, activation, divisor,
+                   operands = BroadcastOperands(context, claim, node.inputs, cursor.value)](
+                      const KernelArgs& args) {
         const size_t inputs = args.inputs.size();
         for (size_t first = 0; first < inputs; first += BroadcastOperands::kInputsAtOnce) {
           const size_t end = std::min(first + BroadcastOperands::kInputsAtOnce, inputs);
           const Loops loops = operands.loops(args, first);
           loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
-            const Rows out = output_block(args, loops, at);
+            const Rows<float> out = output_block(args, loops, at);
             const Broadcast so_far{out.data, out.stride};
             for (size_t i = std::max<size_t>(first, 1); i < end; ++i) {
               routines.combine(arithmetic, i == 1 ? block_of(args, loops, at, 0) : so_far,
@@ -156,7 +148,7 @@ Offer offer_comparison(ClaimContext& context, NodeId id) {
                                                                     : Comparison::Less;
   std::vector<ValueId> inputs = node.inputs;
   if (node.op_type.starts_with("Greater")) std::swap(inputs[0], inputs[1]);
-  Claim claim = start_claim(context, id, "compare");
+  Claim claim = start_claim({id}, "compare");
   claim.kernel = make_kernel([&routines = routines_for(context), comparison,
                               operands = BroadcastOperands(context, claim, inputs, node.output())](
                                  const KernelArgs& args) {
@@ -171,7 +163,7 @@ Offer offer_comparison(ClaimContext& context, NodeId id) {
 
 Offer offer_where(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  Claim claim = start_claim(context, id, "where");
+  Claim claim = start_claim({id}, "where");
   claim.kernel = make_kernel([&routines = routines_for(context),
                               operands = BroadcastOperands(context, claim, node.inputs,
                                                            node.output())](const KernelArgs& args) {
@@ -188,25 +180,25 @@ Offer offer_where(ClaimContext& context, NodeId id) {
 
 Offer offer_batch_norm(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  std::optional<ChannelAffine> affine = batch_norm_affine(context, node);
+  std::optional<BatchNorm> affine = BatchNorm::of(context, node);
   if (!affine) return Declined{"its statistics are not constant"};
   const Shape& shape = context.shape(node.input(0));
-  Claim claim = start_claim(context, id, "batch_norm");
-  ValueId output = node.output();
-  std::optional<Activation> activation = fuse_activation(context, claim, output);
+  Cursor cursor = Cursor::after(context, id);
+  std::optional<Activation> activation = take_activation(cursor);
+  Claim claim = start_claim(cursor.nodes, "batch_norm");
   Bounds bounds;
   if (activation && only_clamps(*activation)) bounds = std::exchange(activation, {})->bounds;
   const Layout layout = shape.size() > 2 ? Layout::ChannelsLast : Layout::Plain;
   claim.inputs = {operand(node.input(0), layout)};
-  claim.outputs = {operand(output, layout)};
+  claim.outputs = {operand(cursor.value, layout)};
   claim.kernel = make_kernel([&routines = routines_for(context), affine = std::move(*affine),
                               activation, bounds, layout, channels = shape[1],
                               pixels = shape.elements() / shape[1]](const KernelArgs& args) {
-    const ConstRows in = rows_of(args.inputs[0], layout, channels);
-    const Rows out = writable_rows_of(args.outputs[0], layout, channels);
+    const Rows<const float> in = rows_of(args.inputs[0], layout, channels);
+    const Rows<float> out = writable_rows_of(args.outputs[0], layout, channels);
     args.pool.parallel_ranges(pixels, grain_rows(channels), [&](int64_t begin, int64_t end, int) {
       const Extent extent{end - begin, channels};
-      const Rows to = from(out, begin);
+      const Rows<float> to = from(out, begin);
       routines.scale_columns(from(in, begin), affine.scale.data(), affine.shift.data(), bounds,
                              extent, to);
       if (activation) routines.activate(*activation, readable(to), extent, to);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "ops/patterns/match_epilogue.h"
 #include "providers/fp32/offers.h"
 
 namespace octet::fp32 {
@@ -25,10 +26,11 @@ class Epilogue {
  private:
   std::vector<float> bias_;
   Layout layout_;
-  std::optional<size_t> residual_input_;
-  std::vector<float> negative_slopes_;
-  std::optional<Activation> activation_;
+  EpilogueStages stages_;
+  size_t residual_input_ = 0;
 };
+
+using octet::from;
 
 /// The finish of a later element.
 inline Finish from(Finish finish, int64_t row, int64_t column = 0) {
@@ -38,12 +40,7 @@ inline Finish from(Finish finish, int64_t row, int64_t column = 0) {
 }
 
 /// Applies a finish in place, for kernels that cannot do it as they store.
-void apply_finish(const Routines& routines, const Finish& finish, Extent extent, Rows out);
-
-/// A constant's element for each index along `axis`, if broadcasting it to `shape` makes it vary
-/// along no other axis.
-std::optional<std::vector<float>> constant_along(ClaimContext& context, ValueId value,
-                                                 const Shape& shape, size_t axis);
+void apply_finish(const Routines& routines, const Finish& finish, Extent extent, Rows<float> out);
 
 /// A convolution's bias, zeros if it has none, or nothing if it is not constant.
 std::optional<std::vector<float>> constant_bias(ClaimContext& context, const Node& node);

@@ -111,7 +111,8 @@ class MatMulKernel final : public Kernel {
     return packed;
   }
 
-  ConstRows left_rows(const KernelArgs& args, int64_t matrix, Range rows, float* scratch) const {
+  Rows<const float> left_rows(const KernelArgs& args, int64_t matrix, Range rows,
+                              float* scratch) const {
     const float* a = args.inputs[0].as<float>() +
                      offset_of(matrix, shape_.batch, shape_.a_strides) * shape_.rows * shape_.depth;
     if (!shape_.transpose_a) return {a + rows.begin * shape_.depth, shape_.depth};
@@ -122,13 +123,13 @@ class MatMulKernel final : public Kernel {
 
   void run_task(const KernelArgs& args, int64_t matrix, Range rows, Range panels,
                 float* scratch) const {
-    const ConstRows a = left_rows(args, matrix, rows, scratch + panel_floats_);
+    const Rows<const float> a = left_rows(args, matrix, rows, scratch + panel_floats_);
     const float* addresses[kMaxProductRows];
     for (int64_t r = 0; r < rows.size(); ++r) addresses[r] = a.data + r * a.stride;
     const int64_t first = matrix * shape_.rows + rows.begin;
-    const ConstRows start = c_stride_
-                                ? ConstRows{args.inputs[weights_ ? 1 : 2].as<float>(), *c_stride_}
-                                : ConstRows{epilogue_.bias()};
+    const Rows<const float> start =
+        c_stride_ ? Rows<const float>{args.inputs[weights_ ? 1 : 2].as<float>(), *c_stride_}
+                  : Rows<const float>{epilogue_.bias()};
     const Product product{
         .rows = addresses,
         .row_count = rows.size(),
@@ -136,7 +137,7 @@ class MatMulKernel final : public Kernel {
         .weights = weights_ ? weights_->data() : scratch,
         .start = from(start, first),
         .finish = from(epilogue_.finish(args), first),
-        .out = from(Rows{args.outputs[0].as<float>(), shape_.columns}, first),
+        .out = from(Rows<float>{args.outputs[0].as<float>(), shape_.columns}, first),
     };
     if (weights_) return multiply(routines_, product, panels_, panels);
 
@@ -172,7 +173,7 @@ Offer offer_matrix_vector(ClaimContext& context, NodeId id) {
   const int64_t depth = a.back();
   const Shape& b = context.shape(node.input(1));
   if (b.size() > 2 || b.elements() != depth) return Declined{"its second input is not one column"};
-  Claim claim = start_claim(context, id, "matrix_vector");
+  Claim claim = start_claim({id}, "matrix_vector");
   claim.multiply_adds = a.elements();
   claim.inputs = {{node.input(0)}, {node.input(1)}};
   claim.outputs = {{node.output()}};
@@ -194,7 +195,7 @@ Offer offer_matmul(ClaimContext& context, NodeId id) {
   const Shape& out = context.shape(node.output());
   const MatMulShape shape = node.is("Gemm") ? gemm_shape(node, a, out) : matmul_shape(a, b, out);
 
-  Claim claim = start_claim(context, id, "matmul");
+  Claim claim = start_claim({id}, "matmul");
   claim.multiply_adds = out.elements() * shape.depth;
   claim.inputs = {{node.input(0)}};
   const Tensor* weights = shape.batch.empty() ? context.constant(node.input(1)) : nullptr;
@@ -205,7 +206,7 @@ Offer offer_matmul(ClaimContext& context, NodeId id) {
   if (const ValueId c = node.input(2); c != ValueId::None) {
     const float beta = node.attributes.real("beta", 1);
     const Shape& c_shape = context.shape(c);
-    if (const auto terms = constant_along(context, c, out, 1)) {
+    if (const auto terms = per_channel_constant(context.constant(c), {2, 1, shape.columns})) {
       std::transform(terms->begin(), terms->end(), bias.begin(), [&](float t) { return beta * t; });
     } else if (beta == 1 && !c_shape.empty() && c_shape.back() == shape.columns) {
       c_stride = c_shape.elements() == shape.columns ? 0 : shape.columns;

@@ -1,5 +1,6 @@
 // Operators that rescale a row by its own statistics: Softmax and the normalizations.
 
+#include "ops/common/checks.h"
 #include "ops/patterns/match_activation.h"
 #include "providers/fp32/epilogue.h"
 #include "providers/fp32/reduction.h"
@@ -10,8 +11,8 @@ namespace {
 /// Calls `body(in, extent, out, thread)` on blocks of rows, in parallel.
 template <typename Body>
 void for_row_blocks(const KernelArgs& args, Layout layout, Extent all, const Body& body) {
-  const ConstRows in = rows_of(args.inputs[0], layout, all.columns);
-  const Rows out = writable_rows_of(args.outputs[0], layout, all.columns);
+  const Rows<const float> in = rows_of(args.inputs[0], layout, all.columns);
+  const Rows<float> out = writable_rows_of(args.outputs[0], layout, all.columns);
   // These operators take several times as long as a light loop.
   const int64_t grain = grain_rows(4 * all.columns);
   args.pool.parallel_ranges(all.rows, grain, [&](int64_t begin, int64_t end, int thread) {
@@ -57,9 +58,10 @@ Offer claim_layer_norm(ClaimContext& context, Claim claim, ValueId x, size_t axi
     Normalization bound = how;
     bound.gain = {args.inputs[1].as<float>()};
     bound.bias = {args.inputs[2].as<float>()};
-    for_row_blocks(args, Layout::Plain, all, [&](ConstRows in, Extent extent, Rows out, int) {
-      routines.normalize_rows(bound, in, extent, out);
-    });
+    for_row_blocks(args, Layout::Plain, all,
+                   [&](Rows<const float> in, Extent extent, Rows<float> out, int) {
+                     routines.normalize_rows(bound, in, extent, out);
+                   });
   });
   return claim;
 }
@@ -71,30 +73,24 @@ bool is_row_mean(ClaimContext& context, const Node& node) {
          folded_axes(context, node) == 1U << (rank - 1);
 }
 
-/// Follows `centered` through Pow, ReduceMean, Add and Sqrt to the Div that normalizes it. Returns
-/// that Div, or null.
-const Node* follow_deviation(ClaimContext& context, ValueId centered, std::vector<NodeId>& nodes,
-                             float& epsilon) {
+/// Takes the Pow, ReduceMean, Add, Sqrt and Div that normalize the cursor's centered values.
+/// Gives the epsilon.
+std::optional<float> take_deviation(ClaimContext& context, Cursor& cursor) {
+  const ValueId centered = cursor.value;
   const auto uses = context.uses().consumers(centered);
   if (uses.size() != 2 || context.uses().exposed(centered) || !context.available(uses[0])) {
-    return nullptr;
+    return std::nullopt;
   }
   const Node& square = context.graph()[uses[0]];
-  if (!square.is("Pow") || scalar_constant(context, square.input(1)) != 2.f) return nullptr;
-  nodes.push_back(uses[0]);
-  const Node* variance = follow(context, square.output(), "ReduceMean", nodes);
-  if (!variance || !is_row_mean(context, *variance)) return nullptr;
-  const Node* add = follow(context, variance->output(), "Add", nodes);
-  const auto term =
-      add ? scalar_constant(context, other_input(*add, variance->output())) : std::nullopt;
-  const Node* root = term ? follow(context, add->output(), "Sqrt", nodes) : nullptr;
-  const Node* divide = root ? follow(context, root->output(), "Div", nodes) : nullptr;
-  if (!divide || divide->input(0) != centered ||
-      context.shape(divide->output()) != context.shape(centered)) {
-    return nullptr;
-  }
-  epsilon = *term;
-  return divide;
+  if (!square.is("Pow") || context.scalar(square.input(1)) != 2.f) return std::nullopt;
+  cursor.nodes.push_back(uses[0]);
+  cursor.value = square.output();
+  const Node* variance = cursor.take("ReduceMean");
+  if (!variance || !is_row_mean(context, *variance)) return std::nullopt;
+  const std::optional<float> epsilon = context.scalar(cursor.next_operand("Add"));
+  const Node* divide =
+      epsilon && cursor.take("Add") && cursor.take("Sqrt") ? cursor.take("Div") : nullptr;
+  return divide && divide->input(0) == centered ? epsilon : std::nullopt;
 }
 
 }  // namespace
@@ -105,13 +101,13 @@ Offer offer_softmax(ClaimContext& context, NodeId id) {
   const Shape& shape = context.shape(node.input(0));
   const bool flattens = node.opset < 13;
   const size_t axis =
-      resolve_axis(node.attributes.integer("axis", flattens ? 1 : -1), shape.size());
+      checked_axis(node.attributes.integer("axis", flattens ? 1 : -1), shape.size());
   const int64_t inner = flattens ? 1 : product(shape, axis + 1);
   const int64_t length = product(shape, axis) / inner;
   const bool logarithm = node.is("LogSoftmax");
   const Layout layout = axis == 1 && inner > 1 ? context.layout(node.input(0)) : Layout::Plain;
 
-  Claim claim = start_claim(context, id, "softmax");
+  Claim claim = start_claim({id}, "softmax");
   claim.inputs = {operand(node.input(0), layout)};
   claim.outputs = {operand(node.output(), layout)};
   if (inner > 1 && layout == Layout::Plain) {
@@ -120,9 +116,10 @@ Offer offer_softmax(ClaimContext& context, NodeId id) {
   }
   const Extent all{shape.elements() / length, length};
   claim.kernel = make_kernel([=, &routines](const KernelArgs& args) {
-    for_row_blocks(args, layout, all, [&](ConstRows in, Extent extent, Rows out, int) {
-      routines.softmax_rows(in, extent, logarithm, out);
-    });
+    for_row_blocks(args, layout, all,
+                   [&](Rows<const float> in, Extent extent, Rows<float> out, int) {
+                     routines.softmax_rows(in, extent, logarithm, out);
+                   });
   });
   return claim;
 }
@@ -134,37 +131,31 @@ Offer offer_layer_norm(ClaimContext& context, NodeId id) {
   }
   const size_t rank = context.shape(node.input(0)).size();
   const Normalization how{node.attributes.real("epsilon", 1e-5f), node.is("LayerNormalization")};
-  return claim_layer_norm(context, start_claim(context, id, "layer_norm"), node.input(0),
-                          resolve_axis(node.attributes.integer("axis", -1), rank), how,
+  return claim_layer_norm(context, start_claim({id}, "layer_norm"), node.input(0),
+                          checked_axis(node.attributes.integer("axis", -1), rank), how,
                           node.input(1), node.input(2), node.output());
 }
 
 Offer offer_spelled_layer_norm(ClaimContext& context, NodeId id) {
   const Node& mean = context.graph()[id];
   const ValueId x = mean.input(0);
-  Claim claim = start_claim(context, id, "layer_norm");
-  const Node* subtract =
-      is_row_mean(context, mean) ? follow(context, mean.output(), "Sub", claim.nodes) : nullptr;
-  Normalization how;
-  const Node* divide = subtract && subtract->input(0) == x
-                           ? follow_deviation(context, subtract->output(), claim.nodes, how.epsilon)
-                           : nullptr;
-  if (!divide) return Declined{"it does not start a layer normalization"};
+  Cursor cursor = Cursor::after(context, id);
+  const Node* subtract = is_row_mean(context, mean) ? cursor.take("Sub") : nullptr;
+  const std::optional<float> epsilon =
+      subtract && subtract->input(0) == x ? take_deviation(context, cursor) : std::nullopt;
+  if (!epsilon) return Declined{"it does not start a layer normalization"};
 
   const Shape& shape = context.shape(x);
-  ValueId output = divide->output();
   const auto take_row = [&](std::string_view type) {
-    std::vector<NodeId> next;
-    const Node* node = follow(context, output, type, next);
-    const ValueId row = node ? other_input(*node, output) : ValueId::None;
-    if (!node || context.shape(row) != Shape{shape.back()}) return ValueId::None;
-    claim.nodes.push_back(next.front());
-    output = node->output();
+    const ValueId row = cursor.next_operand(type);
+    if (row == ValueId::None || context.shape(row) != Shape{shape.back()}) return ValueId::None;
+    cursor.advance();
     return row;
   };
   const ValueId gain = take_row("Mul");
   const ValueId bias = take_row("Add");
-  return claim_layer_norm(context, std::move(claim), x, shape.size() - 1, how, gain, bias, output);
+  return claim_layer_norm(context, start_claim(cursor.nodes, "layer_norm"), x, shape.size() - 1,
+                          {*epsilon}, gain, bias, cursor.value);
 }
 
 Offer offer_group_norm(ClaimContext& context, NodeId id) {
@@ -179,7 +170,7 @@ Offer offer_group_norm(ClaimContext& context, NodeId id) {
   const int64_t length = product(shape, 1) / groups;
   // A group has one scale and bias, or else one for each of its channels.
   const int64_t scales = context.shape(node.input(1)).elements() / groups;
-  Claim claim = start_claim(context, id, "group_norm");
+  Claim claim = start_claim({id}, "group_norm");
   claim.inputs = {{node.input(0)}, {node.input(1)}, {node.input(2)}};
   claim.outputs = {{node.output()}};
   claim.kernel = make_kernel([&routines = routines_for(context), rows = shape[0] * groups, groups,
@@ -190,7 +181,7 @@ Offer offer_group_norm(ClaimContext& context, NodeId id) {
         const auto factors = [&](size_t input) {
           return Broadcast{args.inputs[input].as<float>() + row % groups * scales, 1, true};
         };
-        const Rows out{args.outputs[0].as<float>() + row * length, length / scales};
+        const Rows<float> out{args.outputs[0].as<float>() + row * length, length / scales};
         const Normalization how = scales == 1 ? Normalization{epsilon, true, factors(1), factors(2)}
                                               : Normalization{epsilon};
         routines.normalize_rows(how, {args.inputs[0].as<float>() + row * length}, {1, length}, out);
@@ -214,14 +205,14 @@ Offer offer_local_response(ClaimContext& context, NodeId id) {
   if (shape.size() < 3 || size > 2 * shape[1] || !(how.bias > 0 && how.scale >= 0)) {
     return Declined{"its shape or attributes are unusual"};
   }
-  Claim claim = start_claim(context, id, "local_response");
+  Claim claim = start_claim({id}, "local_response");
   claim.inputs = {operand(node.input(0))};
   claim.outputs = {operand(node.output())};
   claim.thread_scratch = (shape[1] + size) * sizeof(float);
   const Extent all{shape.elements() / shape[1], shape[1]};
   claim.kernel = make_kernel([&routines = routines_for(context), how, all](const KernelArgs& args) {
     for_row_blocks(args, Layout::ChannelsLast, all,
-                   [&](ConstRows in, Extent extent, Rows out, int thread) {
+                   [&](Rows<const float> in, Extent extent, Rows<float> out, int thread) {
                      routines.local_response(how, in, extent,
                                              scratch_as<float>(args.thread_scratch(thread)), out);
                    });

@@ -1,6 +1,7 @@
 // MaxPool and AveragePool, with channels across the lanes.
 
 #include "providers/common/plane_window.h"
+#include "providers/fp32/offers.h"
 
 namespace octet::fp32 {
 namespace {
@@ -16,8 +17,7 @@ std::vector<Stretch> stretches_of(const WindowAxis& axis, bool counts_padding) {
   std::vector<Stretch> stretches;
   for (int64_t i = 0; i < axis.output; ++i) {
     const Range taps = axis.taps_inside(i);
-    const int64_t counted =
-        (counts_padding ? axis.taps_within(i, -axis.pad, axis.input + axis.pad_end) : taps).size();
+    const int64_t counted = axis.taps_counted(i, counts_padding);
     Stretch* last = stretches.empty() ? nullptr : &stretches.back();
     if (last && last->taps.begin == taps.begin && last->taps.end == taps.end &&
         last->counted == counted) {
@@ -40,7 +40,7 @@ struct Pool {
 
   void run_row(const KernelArgs& args, int64_t image, int64_t row) const {
     const auto& [y, x] = window;
-    const ConstRows in = pixels_of(args.inputs[0]);
+    const Rows<const float> in = pixels_of(args.inputs[0]);
     const Stretch& rows = *std::partition_point(
         down.begin(), down.end(), [&](const Stretch& s) { return s.outputs.end <= row; });
     const int64_t top = image * y.input + y.start(row) + rows.taps.begin * y.dilation;
@@ -89,7 +89,7 @@ Offer offer_pool(ClaimContext& context, NodeId id) {
       std::any_of(pool.across.begin(), pool.across.end(), empty)) {
     return Declined{"a window lies wholly in the padding"};
   }
-  Claim claim = start_claim(context, id, node.is("MaxPool") ? "max_pool" : "average_pool");
+  Claim claim = start_claim({id}, node.is("MaxPool") ? "max_pool" : "average_pool");
   claim.inputs = {operand(node.input(0))};
   claim.outputs = {operand(node.output())};
   claim.kernel = make_kernel(std::move(pool));

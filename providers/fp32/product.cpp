@@ -94,7 +94,7 @@ PackedFloats::PackedFloats(int64_t count) : bytes_(allocate_weights(count * size
 void pack_panel(const Routines& routines, MatrixView matrix, int64_t depth, const Panel& panel,
                 float* target) {
   if (panel.width != panel.columns) std::fill_n(target, depth * panel.width, 0.f);
-  const Rows out{target, panel.width};
+  const Rows<float> out{target, panel.width};
   if (matrix.column_stride == 1) {
     routines.copy({matrix.data, matrix.row_stride}, {depth, panel.columns}, out);
   } else {
@@ -130,7 +130,7 @@ void multiply(const Routines& routines, const Product& product, const Panels& pa
       // After the last job, the next task most likely starts on the same weights.
       next_panel = panels[p + 1 < range.end ? p + 1 : range.begin];
       if (p + 1 == range.end) next_block = blocks[(b + 1) % blocks.count()];
-      const Rows out = from(product.out, 0, panel.column);
+      const Rows<float> out = from(product.out, 0, panel.column);
       routines.multiply({
           .rows = product.rows,
           .row_offset = panel.group * product.group_stride + block.shift,

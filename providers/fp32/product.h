@@ -63,18 +63,6 @@ void pack_panel(const Routines& routines, MatrixView matrix, int64_t depth, cons
 /// Writes every panel of one group.
 void pack_matrix(const Routines& routines, MatrixView matrix, const Panels& panels, float* target);
 
-struct Range {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  int64_t size() const { return end - begin; }
-};
-
-/// Piece `index` of [0, count) cut into `pieces` even ones.
-inline Range piece(int64_t count, int64_t pieces, int64_t index) {
-  return {count * index / pieces, count * (index + 1) / pieces};
-}
-
 /// The most rows that one `Product` may have; callers keep their addresses on the stack.
 constexpr int64_t kMaxProductRows = 512;
 
@@ -89,9 +77,9 @@ struct Product {
   int64_t group_stride = 0;  ///< From one group's elements in a row to the next group's.
   const float* weights = nullptr;
   int64_t first_term = 0;  ///< The row of the weights that the first run meets.
-  ConstRows start = {};
+  Rows<const float> start = {};
   Finish finish = {};
-  Rows out = {};
+  Rows<float> out = {};
 };
 
 /// Computes the columns of the panels in `range`.

@@ -31,7 +31,7 @@ struct Reduction {
   int64_t parts() const { return divide_up(length, inner == 1 ? kElementsPerPart : kRowsPerPart); }
 
   /// Folds [outer, count, inner] in `pieces` parts into [outer, pieces, inner].
-  void fold_parts(ThreadPool& pool, Fold how, ConstRows in, int64_t count, int64_t pieces,
+  void fold_parts(ThreadPool& pool, Fold how, Rows<const float> in, int64_t count, int64_t pieces,
                   float divisor, float* out) const {
     if (in.stride == 1 && pieces == 1) {
       return pool.parallel_ranges(outer, grain_rows(count), [&](int64_t begin, int64_t end, int) {
@@ -46,8 +46,8 @@ struct Reduction {
         const int64_t part = task / blocks;
         const int64_t column = task % blocks * kColumnsPerTask;
         const Range rows = piece(count, pieces, part % pieces);
-        const ConstRows first = from(in, part / pieces * count + rows.begin, column);
-        const Rows to{out + part * inner + column};
+        const Rows<const float> first = from(in, part / pieces * count + rows.begin, column);
+        const Rows<float> to{out + part * inner + column};
         if (in.stride == 1) {
           routines.fold_rows(how, first, {1, rows.size()}, divisor, to);
         } else {
@@ -65,8 +65,8 @@ struct Reduction {
   }
 
   void operator()(const KernelArgs& args) const {
-    const ConstRows in{args.inputs[0].as<float>(),
-                       over_pixels ? args.inputs[0].pixel_stride : inner};
+    const Rows<const float> in{args.inputs[0].as<float>(),
+                               over_pixels ? args.inputs[0].pixel_stride : inner};
     const float divisor = mean ? static_cast<float>(length) : 1;
     auto* out = args.outputs[0].as<float>();
     if (parts() == 1) {
@@ -129,7 +129,7 @@ Offer offer_reduction(ClaimContext& context, NodeId id) {
   reduction.over_pixels = reduction.layout == Layout::ChannelsLast && all_pixels && !(*axes & 2U) &&
                           reduction.inner == shape[1] && shape[1] > 1;
 
-  Claim claim = start_claim(context, id, "reduce");
+  Claim claim = start_claim({id}, "reduce");
   claim.inputs = {{node.input(0), reduction.layout, reduction.over_pixels}};
   claim.outputs = {{node.output(), keeps_rank ? reduction.layout : Layout::Plain}};
   if (reduction.parts() > 1) {

@@ -4,6 +4,7 @@
 #include "ops/params/resize.h"
 
 #include "providers/fp32/offers.h"
+#include "providers/movement/loops.h"
 
 namespace octet::fp32 {
 namespace {
@@ -65,20 +66,20 @@ struct Resizer {
 
   void operator()(const KernelArgs& args) const {
     const int64_t row_floats = x.input * channels;
-    const Rows pixels{args.outputs[0].as<float>(),
-                      strided ? args.outputs[0].pixel_stride : channels};
+    const Rows<float> pixels{args.outputs[0].as<float>(),
+                             strided ? args.outputs[0].pixel_stride : channels};
     const auto resize_rows = [&](int64_t begin, int64_t end, int thread) {
       float* blended = scratch_as<float>(args.thread_scratch(thread));
       const float* previous = nullptr;
-      ConstRows image =
-          from(ConstRows{args.inputs[0].as<float>(), row_floats}, begin / y.output * y.input);
+      Rows<const float> image = from(Rows<const float>{args.inputs[0].as<float>(), row_floats},
+                                     begin / y.output * y.input);
       for (int64_t row = begin, within = begin % y.output; row < end; ++row, ++within) {
         if (within == y.output) {
           within = 0;
           image = from(image, y.input);
         }
         const Blend rows = y.from(within);
-        const Rows out = from(pixels, row * x.output);
+        const Rows<float> out = from(pixels, row * x.output);
         const float* source = y.count == 1 ? from(image, rows.indices[0]).data : blended;
         if (y.count > 1) routines.blend(rows, image, {1, row_floats}, {blended, row_floats});
         if (y.count == 1 && source == previous && out.stride == channels) {
@@ -97,15 +98,6 @@ struct Resizer {
   }
 };
 
-/// The axes in the order of memory.
-std::vector<size_t> memory_order(size_t rank, Layout layout) {
-  std::vector<size_t> order(rank);
-  for (size_t i = 0; i < rank; ++i) order[i] = i;
-  if (layout == Layout::ChannelsLast)
-    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
-
 }  // namespace
 
 Offer offer_resize(ClaimContext& context, NodeId id) {
@@ -119,7 +111,8 @@ Offer offer_resize(ClaimContext& context, NodeId id) {
   const bool spatial = shape.size() > 2 && axes[0].identity && axes[1].identity;
   const Layout layout = spatial ? context.layout(node.input(0)) : Layout::Plain;
 
-  std::vector<size_t> order = memory_order(shape.size(), layout);
+  const Shape in_memory = memory_order(shape.size(), layout);
+  std::vector<size_t> order(in_memory.begin(), in_memory.end());
   Resizer resizer{routines_for(context)};
   while (!order.empty() && axes[order.back()].identity) {
     resizer.channels *= shape[order.back()];
@@ -139,7 +132,7 @@ Offer offer_resize(ClaimContext& context, NodeId id) {
   resizer.strided =
       !resizer.lanes && layout == Layout::ChannelsLast && resizer.channels == shape[1];
 
-  Claim claim = start_claim(context, id, "resize");
+  Claim claim = start_claim({id}, "resize");
   claim.inputs = {{node.input(0), layout}};
   claim.outputs = {{node.output(), layout, resizer.strided}};
   claim.thread_scratch = resizer.x.input * resizer.channels * sizeof(float);

@@ -13,27 +13,6 @@ namespace {
 /// Longer than any exporter's chain; it bounds the recursion.
 constexpr int kMaxDepth = 8;
 
-/// The strides after a reshape to `to`, unless it joins axes that are apart in memory.
-std::optional<Shape> reshaped_strides(const Shape& from, const Shape& strides, const Shape& to) {
-  Shape result = to;
-  size_t axis = from.size();
-  // The evenly spaced elements that the axes of `to` have yet to cover.
-  int64_t left = 1;
-  int64_t stride = 1;
-  for (size_t i = to.size(); i-- > 0;) {
-    while (left % to[i] != 0) {
-      if (from[--axis] == 1) continue;
-      if (left == 1) stride = strides[axis];
-      if (strides[axis] != stride * left) return std::nullopt;
-      left *= from[axis];
-    }
-    result[i] = stride;
-    stride *= to[i];
-    left /= to[i];
-  }
-  return result;
-}
-
 /// The view of a node's output, if the node can be looked through.
 std::optional<StridedView> view_through(ClaimContext& context, ValueId value, int depth);
 
@@ -48,7 +27,7 @@ StridedView view_of(ClaimContext& context, ValueId value, int depth) {
 
 std::optional<StridedView> view_through(ClaimContext& context, ValueId value, int depth) {
   const Shape& shape = context.shape(value);
-  if (const Node* transpose = look_through(context, value, "Transpose")) {
+  if (const Node* transpose = context.look_through(value, "Transpose")) {
     StridedView view = view_of(context, transpose->input(0), depth);
     const Shape strides = std::exchange(view.strides, {});
     for (const int64_t axis : transpose_permutation(*transpose, shape.size())) {
@@ -56,7 +35,7 @@ std::optional<StridedView> view_through(ClaimContext& context, ValueId value, in
     }
     return view;
   }
-  if (const Node* reshape = look_through(context, value, "Reshape")) {
+  if (const Node* reshape = context.look_through(value, "Reshape")) {
     StridedView view = view_of(context, reshape->input(0), depth);
     const auto strides = reshaped_strides(context.shape(reshape->input(0)), view.strides, shape);
     // A Reshape alone costs nothing, and may be a step of another provider.
@@ -64,8 +43,8 @@ std::optional<StridedView> view_through(ClaimContext& context, ValueId value, in
     view.strides = *strides;
     return view;
   }
-  const Node* node = look_through(context, value, "Mul");
-  if (!node) node = look_through(context, value, "Div");
+  const Node* node = context.look_through(value, "Mul");
+  if (!node) node = context.look_through(value, "Div");
   if (!node) return std::nullopt;
   for (const ValueId input : node->inputs) {
     const std::optional<float> factor = constant_factor(context, *node, input);
@@ -89,7 +68,7 @@ StridedView deepest_view(ClaimContext& context, ValueId value) {
 
 std::optional<float> constant_factor(ClaimContext& context, const Node& node, ValueId value) {
   if (!node.is("Mul") && !(node.is("Div") && node.input(0) == value)) return std::nullopt;
-  const std::optional<float> number = scalar_constant(context, other_input(node, value));
+  const std::optional<float> number = context.scalar(other_input(node, value));
   if (!number || !std::isnormal(*number)) return std::nullopt;
   return node.is("Div") ? 1 / *number : *number;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "providers/fp32/offers.h"
+#include "providers/movement/loops.h"
 
 namespace octet::fp32 {
 
@@ -24,14 +25,5 @@ StridedView deepest_view(ClaimContext& context, ValueId value);
 
 /// The number by which a Mul or a Div scales `value`, one of its inputs, if it is a constant.
 std::optional<float> constant_factor(ClaimContext& context, const Node& node, ValueId value);
-
-/// The position of entry `index` of an array, counted in the order of its axes.
-inline int64_t offset_of(int64_t index, const Shape& shape, const Shape& strides) {
-  int64_t offset = 0;
-  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
-    offset += index % shape[axis] * strides[axis];
-  }
-  return offset;
-}
 
 }  // namespace octet::fp32

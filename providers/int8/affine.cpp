@@ -2,15 +2,16 @@
 
 #include <cmath>
 
+#include "ops/patterns/channel_affine.h"
 #include "providers/int8/offers.h"
 
 namespace octet::int8 {
 namespace {
 
 /// Takes the rest of the stage, from the real values that `affine` has made so far.
-std::optional<AffineStage> finish_stage(Cursor& cursor, const Scaling& input, size_t axis,
+std::optional<AffineStage> finish_stage(Cursor& cursor, const Scaling& input,
                                         ChannelAffine affine) {
-  match_affine(cursor, axis, affine);
+  take_affine(cursor, affine);
   const std::optional<Sink> sink = match_sink(cursor);
   if (!sink) return std::nullopt;
   const size_t channels = affine.scales.size();
@@ -36,8 +37,8 @@ std::optional<AffineStage> match_affine_stage(Cursor& cursor) {
   const auto scaling = dequantize ? scaling_of(cursor.context, *dequantize) : std::nullopt;
   if (!scaling || scaling->is_signed) return std::nullopt;
   ahead.advance();
-  auto stage =
-      finish_stage(ahead, *scaling, 1, ChannelAffine(cursor.context.shape(ahead.value)[1]));
+  const Shape& shape = cursor.context.shape(ahead.value);
+  auto stage = finish_stage(ahead, *scaling, ChannelAffine({shape.size(), 1, shape[1]}));
   if (stage) cursor.move_to(std::move(ahead));
   return stage;
 }
@@ -52,15 +53,15 @@ Offer offer_affine(ClaimContext& context, NodeId id) {
   for (const Layout layout : {Layout::ChannelsLast, Layout::Plain}) {
     if (shape.size() < (layout == Layout::Plain ? 1 : 3)) continue;
     const size_t axis = layout == Layout::Plain ? shape.size() - 1 : 1;
-    ChannelAffine affine(shape[axis]);
-    if (!compose_affine(context, node, input, axis, affine)) continue;
+    ChannelAffine affine({shape.size(), axis, shape[axis]});
+    if (!compose_affine(context, node, input, affine)) continue;
     Cursor cursor{context, node.output(), {id, source->node}};
-    std::optional<AffineStage> stage = finish_stage(cursor, *source, axis, std::move(affine));
+    std::optional<AffineStage> stage = finish_stage(cursor, *source, std::move(affine));
     if (!stage) return kOutputNotQuantized;
 
     const Matrix matrix(shape, layout);
     const Table after = match_table(cursor);
-    Claim claim = start_claim(cursor, "affine");
+    Claim claim = start_claim(context, cursor, "affine");
     claim.inputs = {matrix.operand(source->bytes)};
     claim.outputs = {matrix.operand(cursor.value)};
     claim.kernel = make_kernel([&kernels = kernels_for(context.isa()), matrix, after,

@@ -6,10 +6,9 @@
 
 #include "ops/common/checks.h"
 #include "ops/common/shapes.h"
-#include "ops/op.h"
 #include "providers/int8/affine.h"
 #include "providers/int8/offers.h"
-#include "runtime/tensor_values.h"
+#include "providers/movement/copies.h"
 
 namespace octet::int8 {
 namespace {
@@ -26,14 +25,9 @@ struct Part {
 
 int64_t start_if_unchanged(const Part& part) { return part.table ? -1 : part.first; }
 
-template <typename T>
-Rows<T> from_column(Rows<T> rows, int64_t column) {
-  return {rows.data + column, rows.stride};
-}
-
-void copy_part(const Kernels& kernels, const Part& part, int64_t rows, Rows<const uint8_t> from,
+void copy_part(const Kernels& kernels, const Part& part, int64_t rows, Rows<const uint8_t> in,
                Rows<uint8_t> to) {
-  if (from.data != to.data) kernels.map({rows, part.channels}, from, to, pointer_to(part.table));
+  if (in.data != to.data) kernels.map({rows, part.channels}, in, to, pointer_to(part.table));
 }
 
 /// Takes a DQ, the operator `type`, and a Q that gives the same bytes back.
@@ -64,43 +58,21 @@ bool match_rest_of_shuffle(Cursor& cursor, const Shape& image) {
 }
 
 /// Both halves may lie in one input.
-Claim claim_interleave(const Cursor& cursor, const Matrix& matrix, std::vector<Part> halves) {
-  Claim claim = start_claim(cursor, "shuffle");
+Claim claim_interleave(const ClaimContext& context, const Cursor& cursor, const Matrix& matrix,
+                       std::vector<Part> halves) {
+  Claim claim = start_claim(context, cursor, "shuffle");
   claim.inputs = {matrix.operand(halves[0].bytes), matrix.operand(halves[1].bytes)};
   claim.outputs = {matrix.operand(cursor.value)};
-  claim.kernel = make_kernel([&kernels = kernels_for(cursor.context.isa()), matrix,
+  claim.kernel = make_kernel([&kernels = kernels_for(context.isa()), matrix,
                               halves = std::move(halves)](const KernelArgs& args) {
     for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
       kernels.interleave({rows, halves[0].channels}, matrix.in(args.inputs[0], row),
-                         from_column(matrix.in(args.inputs[1], row), halves[1].first),
+                         from(matrix.in(args.inputs[1], row), 0, halves[1].first),
                          matrix.out(args.outputs[0], row), pointer_to(halves[0].table),
                          pointer_to(halves[1].table));
     });
   });
   return claim;
-}
-
-/// The channel where a Slice starts, if it cuts one range of channels and nothing else.
-std::optional<int64_t> sliced_channel(ClaimContext& context, const Node& node) {
-  Shape probe = context.shape(node.input(0));
-  Shape output = context.shape(node.output());
-  output[1] = probe[1];
-  if (output != probe) return std::nullopt;
-  std::vector<int64_t> channels(probe[1]);
-  std::iota(channels.begin(), channels.end(), 0);
-  probe = filled_shape(probe.size(), 1);
-  probe[1] = output[1];
-  std::vector<Tensor> inputs = {make_tensor(probe, channels)};
-  for (size_t i = 1; i < node.inputs.size(); ++i) {
-    const Tensor* constant = context.constant(node.inputs[i]);
-    if (!constant && node.inputs[i] != ValueId::None) return std::nullopt;
-    inputs.push_back(constant ? *constant : Tensor());
-  }
-  if (inputs.size() > 4 && inputs[4].defined() &&
-      integer_list(inputs[4]) != filled_shape(inputs[4].size(), 1)) {
-    return std::nullopt;
-  }
-  return static_cast<int64_t>(number_at(evaluate(node, inputs)[0]));
 }
 
 }  // namespace
@@ -129,10 +101,10 @@ Offer offer_concat(ClaimContext& context, NodeId id) {
                               take_unchanged(ahead, "Reshape") &&
                               match_rest_of_shuffle(ahead, shape)) {
     parts[1].first = 0;
-    return claim_interleave(ahead, matrix, std::move(parts));
+    return claim_interleave(context, ahead, matrix, std::move(parts));
   }
   std::optional<AffineStage> affine = match_affine_stage(*cursor);
-  Claim claim = start_claim(*cursor, affine ? "concat_affine" : "concat");
+  Claim claim = start_claim(context, *cursor, affine ? "concat_affine" : "concat");
   for (const Part& part : parts) {
     claim.inputs.push_back(matrix.operand(part.bytes));
     if (!affine) claim.input_channel_starts.push_back(start_if_unchanged(part));
@@ -144,12 +116,12 @@ Offer offer_concat(ClaimContext& context, NodeId id) {
         for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
           for (size_t i = 0; i < parts.size(); ++i) {
             const Part& part = parts[i];
-            const Rows<const uint8_t> from = matrix.in(args.inputs[i], row);
-            const Rows<uint8_t> to = from_column(matrix.out(args.outputs[0], row), part.first);
+            const Rows<const uint8_t> in = matrix.in(args.inputs[i], row);
+            const Rows<uint8_t> to = from(matrix.out(args.outputs[0], row), 0, part.first);
             if (affine) {
-              kernels.affine({rows, part.channels}, from, to, affine->from(part.first, part.table));
+              kernels.affine({rows, part.channels}, in, to, affine->from(part.first, part.table));
             } else {
-              copy_part(kernels, part, rows, from, to);
+              copy_part(kernels, part, rows, in, to);
             }
           }
         });
@@ -163,7 +135,10 @@ Offer offer_channel_split(ClaimContext& context, NodeId id) {
   if (!source || context.layout(source->bytes) != Layout::ChannelsLast) return kNotChannels;
   const Shape& shape = context.shape(node.input(0));
   std::optional<int64_t> first = 0;
-  if (node.is("Slice")) first = sliced_channel(context, node);
+  if (node.is("Slice")) {
+    if (!has_constant_parameters(context, node)) return kNotChannels;
+    first = first_sliced_channel(shape, constant_slice(context, node));
+  }
   if (!first || (node.is("Split") && axis_attribute(node, shape.size(), 0) != 1))
     return kNotChannels;
 
@@ -179,7 +154,7 @@ Offer offer_channel_split(ClaimContext& context, NodeId id) {
     parts.push_back({cursor.value, *first, context.shape(output)[1], table});
     *first += parts.back().channels;
   }
-  Claim claim = start_claim(cursor, "split");
+  Claim claim = start_claim(context, cursor, "split");
   claim.inputs = {matrix.operand(source->bytes)};
   for (const Part& part : parts) {
     claim.outputs.push_back(matrix.operand(part.bytes));
@@ -189,8 +164,7 @@ Offer offer_channel_split(ClaimContext& context, NodeId id) {
                               parts = std::move(parts)](const KernelArgs& args) {
     for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
       for (size_t i = 0; i < parts.size(); ++i) {
-        copy_part(kernels, parts[i], rows,
-                  from_column(matrix.in(args.inputs[0], row), parts[i].first),
+        copy_part(kernels, parts[i], rows, from(matrix.in(args.inputs[0], row), 0, parts[i].first),
                   matrix.out(args.outputs[i], row));
       }
     });
@@ -209,7 +183,7 @@ Offer offer_shuffle(ClaimContext& context, NodeId id) {
     return kNotChannels;
   }
   const int64_t half = shape[1] / 2;
-  return claim_interleave(cursor, Matrix(shape, Layout::ChannelsLast),
+  return claim_interleave(context, cursor, Matrix(shape, Layout::ChannelsLast),
                           {{source->bytes, 0, half, table}, {source->bytes, half, half, table}});
 }
 
@@ -226,7 +200,7 @@ Offer offer_depth_to_space(ClaimContext& context, NodeId id) {
   const Shape& shape = context.shape(node.input(0));
   const Matrix in(shape, Layout::ChannelsLast);
   const Matrix out(context.shape(node.output()), Layout::ChannelsLast);
-  Claim claim = start_claim(cursor, "shuffle");
+  Claim claim = start_claim(context, cursor, "shuffle");
   claim.inputs = {in.operand(source->bytes)};
   claim.outputs = {out.operand(cursor.value)};
   claim.kernel = make_kernel([&kernels = kernels_for(context.isa()), in, out, table,
@@ -236,7 +210,7 @@ Offer offer_depth_to_space(ClaimContext& context, NodeId id) {
       const int64_t first = (row * block + phase / block) * width * block + phase % block;
       const Rows<uint8_t> to = out.out(args.outputs[0], first);
       kernels.map({width, out.columns},
-                  from_column(in.in(args.inputs[0], row * width), phase * out.columns),
+                  from(in.in(args.inputs[0], row * width), 0, phase * out.columns),
                   {to.data, to.stride * block}, pointer_to(table));
     };
     const auto spread_rows = [&](int64_t row, int64_t end, int /*thread*/) {

@@ -4,14 +4,6 @@
 #include "providers/int8/layer.h"
 
 namespace octet::int8 {
-namespace {
-
-Axis axis_of(const Window& window, size_t i) {
-  return {window.input[i],   window.output[i],    window.kernel[i],
-          window.strides[i], window.dilations[i], window.pads_begin[i]};
-}
-
-}  // namespace
 
 Offer offer_conv(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
@@ -24,11 +16,12 @@ Offer offer_conv(ClaimContext& context, NodeId id) {
   const Window& window = geometry.window;
   if (window.input.size() > 2) return Declined{"it has more than two spatial axes"};
 
-  Layer layer{id,
-              std::get<LayerInput>(input),
-              std::move(std::get<LayerWeights>(weights)),
-              {geometry.batch, geometry.groups, geometry.input_channels, geometry.output_channels,
-               axis_of(window, 0), window.input.size() == 2 ? axis_of(window, 1) : Axis{}}};
+  Layer layer{
+      id,
+      std::get<LayerInput>(input),
+      std::move(std::get<LayerWeights>(weights)),
+      {geometry.batch, geometry.groups, geometry.input_channels, geometry.output_channels,
+       window_axis(window, 0), window.input.size() == 2 ? window_axis(window, 1) : WindowAxis{}}};
   layer.output_stride = layer.shape.depth();
   layer.layout = Layout::ChannelsLast;
   if (!takes_integers(node)) layer.bias = node.input(2);

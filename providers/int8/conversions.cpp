@@ -96,7 +96,7 @@ Offer offer_quantize(ClaimContext& context, NodeId id) {
   const std::optional<Scaling> scaling = scaling_of(context, node);
   if (!scaling) return kNotPerTensor;
   const Quantizer quantizer(context, node);
-  Claim claim = start_claim({context, node.output(), {id}}, "quantize");
+  Claim claim = start_claim(context, Cursor::after(context, id), "quantize");
   claim.inputs = {{node.input(0), quantizer.input_layout()}};
   claim.outputs = {{node.output(), quantizer.output_layout()}};
   claim.kernel = make_kernel([quantizer, parameters = parameters_for(*scaling)](
@@ -111,7 +111,7 @@ Offer offer_dynamic_quantize(ClaimContext& context, NodeId id) {
     return Declined{"it omits an output"};
   }
   const Quantizer quantizer(context, node);
-  Claim claim = start_claim({context, node.output(), {id}}, "dynamic_quantize");
+  Claim claim = start_claim(context, Cursor::after(context, id), "dynamic_quantize");
   claim.inputs = {{node.input(0), quantizer.input_layout()}};
   claim.outputs = {{node.output(), quantizer.output_layout()}, {node.output(1)}, {node.output(2)}};
   claim.shared_scratch = context.threads() * sizeof(Range);
@@ -132,7 +132,7 @@ Offer offer_dequantize(ClaimContext& context, NodeId id) {
   // A graph output is plain, and bytes are a quarter of the work to transpose.
   const Layout layout =
       context.uses().exposed(node.output()) ? Layout::Plain : context.layout(node.input(0));
-  Claim claim = start_claim({context, node.output(), {id}}, "dequantize");
+  Claim claim = start_claim(context, Cursor::after(context, id), "dequantize");
   claim.inputs = {{node.input(0), layout}};
   claim.outputs = {{node.output(), layout}};
   claim.kernel = make_kernel([&kernels = kernels_for(context.isa()),

@@ -23,7 +23,7 @@ constexpr int64_t kLargeBandBytes = 400 << 10;
 
 /// A 1x1 convolution that moves one pixel at a time does not care where rows end.
 ProductShape flattened(ProductShape shape) {
-  const auto trivial = [](const Axis& axis) {
+  const auto trivial = [](const WindowAxis& axis) {
     return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
   };
   if (trivial(shape.y) && trivial(shape.x)) {

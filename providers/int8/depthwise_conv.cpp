@@ -44,7 +44,7 @@ class DepthwiseConv final : public Product {
         direct_(spec.epilogue.direct),
         blocks_(channel_blocks(shape_.output_channels, kernels_.lanes)) {
     const int depth = kernels_.gemm.depth;
-    const Axis& y = shape_.y;
+    const WindowAxis& y = shape_.y;
     common_.input_height = y.input;
     common_.input_width = shape_.x.input;
     common_.output_width = shape_.x.output;

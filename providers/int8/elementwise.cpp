@@ -6,90 +6,47 @@
 #include "providers/int8/match_epilogue.h"
 #include "providers/int8/offers.h"
 #include "providers/int8/tables.h"
+#include "providers/movement/loops.h"
 
 namespace octet::int8 {
 namespace {
 
-/// Broadcasting over rows, whose columns both inputs have in full. Each dimension holds its size
-/// and the rows that each input moves by, which are 0 where it is repeated.
-struct RowBroadcast {
-  struct Dimension {
-    int64_t size;
-    int64_t steps[2];
-  };
-  std::vector<Dimension> dimensions;  ///< Innermost first, and never empty.
-  Matrix matrix;
-
-  /// Calls `visit(row, rows, the inputs' rows, their steps)` on even stretches of output rows.
-  template <typename Visit>
-  void for_each_stretch(int64_t row, int64_t end, const Visit& visit) const {
-    const Dimension& inner = dimensions[0];
-    for (int64_t count = 0; row < end; row += count) {
-      count = std::min(end - row, inner.size - row % inner.size);
-      int64_t rows[2] = {0, 0};
-      int64_t left = row;
-      for (const Dimension& dimension : dimensions) {
-        for (int i = 0; i < 2; ++i) rows[i] += left % dimension.size * dimension.steps[i];
-        left /= dimension.size;
-      }
-      visit(row, count, rows, inner.steps);
-    }
-  }
-};
-
-std::optional<RowBroadcast> row_broadcast(const Shape (&inputs)[2], const Shape& output,
-                                          Layout layout) {
-  const auto size_of = [&](int i, size_t axis) {
-    const size_t missing = output.size() - inputs[i].size();
-    return axis < missing ? 1 : inputs[i][axis - missing];
-  };
-  RowBroadcast result{{}, Matrix(output, layout)};
-  const size_t column_axis = layout == Layout::Plain ? output.size() - 1 : 1;
-  for (int i = 0; i < 2 && !output.empty(); ++i) {
-    if (size_of(i, column_axis) != output[column_axis]) return std::nullopt;
-    if (layout == Layout::ChannelsLast && inputs[i].size() != output.size()) return std::nullopt;
-  }
-  int64_t rows[2] = {1, 1};
-  for (size_t axis = output.size(); axis-- > 0;) {
-    if (axis == column_axis || output[axis] == 1) continue;
-    RowBroadcast::Dimension next{output[axis], {}};
-    bool merges = !result.dimensions.empty();
-    for (int i = 0; i < 2; ++i) {
-      next.steps[i] = size_of(i, axis) == 1 ? 0 : rows[i];
-      rows[i] *= size_of(i, axis);
-      merges = merges && (next.steps[i] == 0) == (result.dimensions.back().steps[i] == 0);
-    }
-    if (merges) {
-      result.dimensions.back().size *= next.size;
-    } else {
-      result.dimensions.push_back(next);
-    }
-  }
-  if (result.dimensions.empty()) result.dimensions.push_back({1, {1, 1}});
-  return result;
+/// Whether both inputs have the columns of the output in full, as the kernels need.
+bool has_whole_columns(const Shape (&shapes)[3], Layout layout) {
+  const Shape& output = shapes[0];
+  return output.empty() || std::all_of(shapes + 1, shapes + 3, [&](const Shape& input) {
+           return layout == Layout::Plain ? (input.empty() ? 1 : input.back()) == output.back()
+                                          : input.size() == output.size() && input[1] == output[1];
+         });
 }
 
 class Binary final : public Kernel {
  public:
   using Operation = std::variant<AddParameters, MultiplyParameters>;
 
-  Binary(const Kernels& kernels, RowBroadcast broadcast, Operation operation, const Table& after)
-      : kernels_(kernels), broadcast_(std::move(broadcast)), operation_(operation), after_(after) {}
+  /// `shapes` are the output's and then the inputs'.
+  Binary(const Kernels& kernels, const Shape (&shapes)[3], Layout layout, Operation operation,
+         const Table& after)
+      : kernels_(kernels),
+        shapes_{shapes[0], shapes[1], shapes[2]},
+        layout_(layout),
+        operation_(operation),
+        after_(after) {}
 
   void run(const KernelArgs& args) const override {
-    const Matrix& matrix = broadcast_.matrix;
-    const auto stretch = [&](int64_t row, int64_t count, const int64_t* rows,
-                             const int64_t* steps) {
-      Rows<const uint8_t> in[2];
-      for (int i = 0; i < 2; ++i) {
-        in[i] = matrix.in(args.inputs[i], rows[i]);
-        in[i].stride *= steps[i];
-      }
-      const Rows<uint8_t> out = matrix.out(args.outputs[0], row);
-      apply({count, matrix.columns}, in, out);
-    };
-    for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
-      broadcast_.for_each_stretch(row, row + rows, stretch);
+    const Buffer buffers[] = {args.outputs[0], args.inputs[0], args.inputs[1]};
+    Shape strides[3];
+    for (size_t i = 0; i < 3; ++i) {
+      strides[i] = broadcast_strides(shapes_[i], strides_of(shapes_[i], layout_, buffers[i]),
+                                     shapes_[0].size());
+    }
+    Loops loops(shapes_[0], strides, 1);
+    loops.require_adjacent_columns(3);
+    loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
+      const auto block = [&](size_t i) {
+        return Rows<uint8_t>{buffers[i].as<uint8_t>() + at[i], loops.rows().steps[i]};
+      };
+      apply(extent, {readable(block(1)), readable(block(2))}, block(0));
     });
   }
 
@@ -126,7 +83,8 @@ class Binary final : public Kernel {
   }
 
   const Kernels& kernels_;
-  RowBroadcast broadcast_;
+  Shape shapes_[3];
+  Layout layout_;
   Operation operation_;
   Table after_;
 };
@@ -141,12 +99,13 @@ std::optional<Binary::Operation> operation_of(const Node& node, const Scaling& a
 
 }  // namespace
 
-Claim claim_table(const Cursor& cursor, ValueId input, const Matrix& matrix, const Table& table) {
-  Claim claim = start_claim(cursor, "table");
+Claim claim_table(const ClaimContext& context, const Cursor& cursor, ValueId input,
+                  const Matrix& matrix, const Table& table) {
+  Claim claim = start_claim(context, cursor, "table");
   claim.inputs = {matrix.operand(input)};
   claim.outputs = {matrix.operand(cursor.value)};
-  claim.kernel = make_kernel(
-      [&kernels = kernels_for(cursor.context.isa()), matrix, table](const KernelArgs& args) {
+  claim.kernel =
+      make_kernel([&kernels = kernels_for(context.isa()), matrix, table](const KernelArgs& args) {
         for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
           kernels.map({rows, matrix.columns}, matrix.in(args.inputs[0], row),
                       matrix.out(args.outputs[0], row), pointer_to(table));
@@ -157,7 +116,7 @@ Claim claim_table(const Cursor& cursor, ValueId input, const Matrix& matrix, con
 
 Offer offer_table(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  if (!is_elementwise(node)) return Declined{"it has no int8 kernel"};
+  if (!may_join_table(node)) return Declined{"it has no int8 kernel"};
   const bool constant_first = node.inputs.size() == 2 &&
                               context.shape(node.input(0)).elements() == 1 &&
                               context.constant(node.input(0));
@@ -167,7 +126,7 @@ Offer offer_table(ClaimContext& context, NodeId id) {
   Table table;
   const std::optional<Cursor> cursor = match_table_from(context, id, *source, table);
   if (!cursor) return kOutputNotQuantized;
-  return claim_table(*cursor, source->bytes,
+  return claim_table(context, *cursor, source->bytes,
                      Matrix(context.shape(input), context.layout(source->bytes)), table);
 }
 
@@ -183,24 +142,24 @@ Offer offer_binary(ClaimContext& context, NodeId id) {
   const auto operation = operation_of(node, *a, *b, *sink);
   if (!operation) return kScalesFarApart;
 
-  const Shape shapes[2] = {context.shape(a->bytes), context.shape(b->bytes)};
-  const Shape& output = context.shape(node.output());
+  const Shape shapes[] = {context.shape(node.output()), context.shape(a->bytes),
+                          context.shape(b->bytes)};
   const bool channels_last = context.layout(a->bytes) == Layout::ChannelsLast ||
                              context.layout(b->bytes) == Layout::ChannelsLast;
-  auto broadcast =
-      row_broadcast(shapes, output, channels_last ? Layout::ChannelsLast : Layout::Plain);
-  if (!broadcast && output.size() > 2) {
-    broadcast = row_broadcast(shapes, output, channels_last ? Layout::Plain : Layout::ChannelsLast);
+  Layout layout = channels_last ? Layout::ChannelsLast : Layout::Plain;
+  if (!has_whole_columns(shapes, layout) && shapes[0].size() > 2) {
+    layout = channels_last ? Layout::Plain : Layout::ChannelsLast;
   }
-  if (!broadcast) return Declined{"it broadcasts along both its channels and its last axis"};
+  if (!has_whole_columns(shapes, layout)) {
+    return Declined{"it broadcasts along both its channels and its last axis"};
+  }
 
   const Table after = match_table(cursor);
-  Claim claim = start_claim(cursor, node.is("Mul") ? "multiply" : "add");
-  const Matrix& matrix = broadcast->matrix;
-  claim.inputs = {matrix.operand(a->bytes), matrix.operand(b->bytes)};
-  claim.outputs = {matrix.operand(cursor.value)};
-  claim.kernel = std::make_unique<Binary>(kernels_for(context.isa()), std::move(*broadcast),
-                                          *operation, after);
+  Claim claim = start_claim(context, cursor, node.is("Mul") ? "multiply" : "add");
+  claim.inputs = {operand(a->bytes, layout), operand(b->bytes, layout)};
+  claim.outputs = {operand(cursor.value, layout)};
+  claim.kernel =
+      std::make_unique<Binary>(kernels_for(context.isa()), shapes, layout, *operation, after);
   return claim;
 }
 

@@ -2,17 +2,12 @@
 
 #include <algorithm>
 
+#include "providers/common/families.h"
 #include "providers/int8/offers.h"
 
 namespace octet {
 namespace int8 {
 namespace {
-
-struct Family {
-  /// Operator types, each between spaces; empty for any.
-  std::string_view types;
-  Offer (*offer)(ClaimContext&, NodeId);
-};
 
 /// Tried in order. If all decline, the reason of the last one is reported.
 constexpr Family kFamilies[] = {
@@ -47,26 +42,16 @@ Matrix::Matrix(const Shape& shape, Layout its_layout) : layout(its_layout) {
 
 int64_t Matrix::grain() const { return std::max<int64_t>(kGrainBytes / columns, 1); }
 
-Claim start_claim(const Cursor& cursor, std::string_view kernel) {
-  Claim claim;
-  claim.nodes = cursor.nodes;
-  claim.kernel_name = fmt::format("{}_{}", kernel, kernels_for(cursor.context.isa()).isa_name);
-  return claim;
+Claim start_claim(const ClaimContext& context, const Cursor& cursor, std::string_view kernel) {
+  return octet::start_claim(cursor.nodes,
+                            fmt::format("{}_{}", kernel, kernels_for(context.isa()).isa_name));
 }
 
 }  // namespace int8
 
 Offer offer_to_int8(ClaimContext& context, NodeId id) {
-  const Node& node = context.graph()[id];
-  Offer offer = Declined{"it has no int8 kernel"};
-  if (!node.domain.empty() || node.input(0) == ValueId::None) return offer;
-  const std::string type = fmt::format(" {} ", node.op_type);
-  for (const int8::Family& family : int8::kFamilies) {
-    if (!family.types.empty() && family.types.find(type) == std::string_view::npos) continue;
-    offer = family.offer(context, id);
-    if (std::holds_alternative<Claim>(offer)) break;
-  }
-  return offer;
+  if (context.graph()[id].input(0) == ValueId::None) return Declined{"it has no int8 kernel"};
+  return offer_to_families(int8::kFamilies, context, id);
 }
 
 }  // namespace octet

@@ -16,10 +16,8 @@ bool is_byte(const Tensor* tensor) {
 }
 
 const Node* dequantized_constant(const ClaimContext& context, ValueId value) {
-  const NodeId id = context.uses().producer(value);
-  if (id == NodeId::None) return nullptr;
-  const Node& node = context.graph()[id];
-  return node.is("DequantizeLinear") && context.graph().constant(node.input(0)) ? &node : nullptr;
+  const Node* node = context.source(value, "DequantizeLinear");
+  return node && context.graph().constant(node->input(0)) ? node : nullptr;
 }
 
 /// A constant with one element or one for each channel, repeated to one for each.
@@ -59,8 +57,8 @@ bool add_integer_bias(ClaimContext& context, ValueId bias, float beta, SumMeanin
 class LayerKernel final : public Kernel {
  public:
   LayerKernel(const Layer& layer, const Filter& filter, std::shared_ptr<const FilterSums> sums,
-              const Cursor& cursor, MatchedEpilogue matched, Claim& claim)
-      : kernels_(kernels_for(cursor.context.isa())),
+              ClaimContext& context, const Cursor& cursor, MatchedEpilogue matched, Claim& claim)
+      : kernels_(kernels_for(context.isa())),
         input_(cursor.context.shape(layer.input.source.bytes), layer.layout),
         source_(layer.input.source),
         late_zero_point_(layer.input.late_zero_point != ValueId::None),
@@ -68,7 +66,7 @@ class LayerKernel final : public Kernel {
         sums_(std::move(sums)),
         operands_(cursor, std::move(matched), output_matrix(layer), claim),
         product_(choose_product(
-            {cursor.context, kernels_, layer.shape, filter, *sums_, operands_.epilogue()})) {}
+            {context, kernels_, layer.shape, filter, *sums_, operands_.epilogue()})) {}
 
   const Product& product() const { return *product_; }
   size_t shared_scratch() const {
@@ -202,7 +200,8 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
   std::shared_ptr<const FilterSums> sums = filter_sums(context, shape, filter);
 
   const size_t rank = context.shape(node.output()).size();
-  SumMeaning meaning(layer.layout == Layout::ChannelsLast ? 1 : rank - 1, channels);
+  SumMeaning meaning(
+      {rank, layer.layout == Layout::ChannelsLast ? 1 : rank - 1, shape.output_channels});
   const int64_t farthest =
       late_zero_point ? 255 : std::max(source.zero_point, 255 - source.zero_point);
   for (size_t c = 0; c < channels; ++c) {
@@ -218,8 +217,9 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
 
   Cursor cursor{context, node.output(), {layer.node}};
   if (source.node != NodeId::None) cursor.nodes.push_back(source.node);
-  MatchedEpilogue matched = takes_integers(node) ? match_integer_epilogue(cursor, meaning)
-                                                 : match_epilogue(cursor, std::move(meaning));
+  MatchedEpilogue matched = takes_integers(node)
+                                ? match_integer_epilogue(cursor, std::move(meaning))
+                                : match_epilogue(cursor, std::move(meaning));
   Epilogue& epilogue = matched.epilogue;
   for (size_t c = 0; c < channels && !late_zero_point; ++c) {
     epilogue.bias[c] = static_cast<int32_t>(epilogue.bias[c] - source.zero_point * sums->total[c]);
@@ -234,10 +234,10 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
   Claim claim;
   claim.inputs = {{source.bytes, layer.layout, layer.layout == Layout::ChannelsLast}};
   if (late_zero_point) claim.inputs.push_back({layer.input.late_zero_point});
-  auto kernel = std::make_unique<LayerKernel>(layer, filter, std::move(sums), cursor,
+  auto kernel = std::make_unique<LayerKernel>(layer, filter, std::move(sums), context, cursor,
                                               std::move(matched), claim);
   claim.nodes = cursor.nodes;
-  claim.kernel_name = start_claim(cursor, kernel->product().name()).kernel_name;
+  claim.kernel_name = start_claim(context, cursor, kernel->product().name()).kernel_name;
   claim.multiply_adds = shape.output_pixels() * shape.output_channels * shape.depth();
   claim.shared_scratch = kernel->shared_scratch();
   claim.thread_scratch = kernel->product().thread_scratch();

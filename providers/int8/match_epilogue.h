@@ -2,6 +2,7 @@
 
 // Fuses what follows a product into its `Epilogue`.
 
+#include "ops/patterns/match_epilogue.h"
 #include "providers/int8/epilogue.h"
 #include "providers/int8/qdq_edges.h"
 
@@ -9,14 +10,13 @@ namespace octet::int8 {
 
 /// What a product's int32 sums mean, by output channel: `(sum + bias) * scale + shift`.
 struct SumMeaning {
-  size_t axis;  ///< Of the channels.
   std::vector<int64_t> bias;
   /// How far from 0 a sum can be before `bias` is added.
   std::vector<int64_t> reach;
   ChannelAffine affine;
 
-  SumMeaning(size_t channel_axis, size_t channels)
-      : axis(channel_axis), bias(channels), reach(channels), affine(channels) {}
+  explicit SumMeaning(const Channels& channels)
+      : bias(channels.count), reach(channels.count), affine(channels) {}
 };
 
 struct MatchedEpilogue {
@@ -30,7 +30,7 @@ struct MatchedEpilogue {
 MatchedEpilogue match_epilogue(Cursor& cursor, SumMeaning meaning);
 
 /// For one with an int32 output, which a dynamically quantized graph goes on to cast and scale.
-MatchedEpilogue match_integer_epilogue(Cursor& cursor, const SumMeaning& meaning);
+MatchedEpilogue match_integer_epilogue(Cursor& cursor, SumMeaning meaning);
 
 /// The parameters of `a + b`, or of `a - b`; empty if the scales are too far apart to round.
 std::optional<AddParameters> add_parameters(const Scaling& a, const Scaling& b, bool subtract,

@@ -1,12 +1,10 @@
-// Other operators that only move elements. Their reference kernels take bytes as they take floats.
-
-#include "ops/params/movement.h"
+// Other operators that only move elements. They take bytes as they take floats.
 
 #include "providers/common/reference_kernel.h"
 #include "providers/int8/offers.h"
 #include "providers/int8/tables.h"
-#include "providers/int8/transpose.h"
 #include "providers/movement/alias.h"
+#include "providers/movement/copies.h"
 #include "runtime/aligned.h"
 #include "runtime/tensor_values.h"
 
@@ -63,13 +61,14 @@ class Rescaled final : public Kernel {
   std::vector<Stage> after_;
 };
 
-Claim claim_view(const Cursor& cursor, Claim alias, const Table& table) {
+Claim claim_view(const ClaimContext& context, const Cursor& cursor, Claim alias,
+                 const Table& table) {
   if (!table) {
     alias.nodes = cursor.nodes;
     return alias;
   }
   const Matrix flat({cursor.context.shape(cursor.value).elements(), 1}, Layout::Plain);
-  Claim claim = claim_table(cursor, alias.inputs[0].value, flat, table);
+  Claim claim = claim_table(context, cursor, alias.inputs[0].value, flat, table);
   claim.inputs = alias.inputs;
   claim.outputs = alias.outputs;
   return claim;
@@ -111,22 +110,28 @@ Offer offer_movement(ClaimContext& context, NodeId id) {
       }
       outputs[j] = cursor->value;
       if (auto alias = claim_alias(context, id, inputs[0], outputs[0])) {
-        return claim_view(*cursor, std::move(*alias), table);
+        return claim_view(context, *cursor, std::move(*alias), table);
       }
       const int64_t bytes = context.shape(joins ? inputs[i] : outputs[j]).elements();
       if (table) stages.push_back({joins ? i : j, bytes, *table});
     }
   }
 
-  Claim claim = claim_reference_kernel(context, node, inputs, outputs, DataType::UInt8);
+  Node on_bytes = node;
+  on_bytes.inputs = inputs;
+  on_bytes.outputs = outputs;
+  Offer copy = offer_copy(context, on_bytes, portable_mover(1));
+  Claim claim = std::holds_alternative<Claim>(copy)
+                    ? std::move(std::get<Claim>(copy))
+                    : claim_reference_kernel(context, on_bytes, DataType::UInt8);
   claim.nodes = cursor->nodes;
   claim.kernel_name = "move_bytes";
-  if (node.is("Transpose")) {
-    const Shape& shape = context.shape(node.input(0));
-    claim.kernel = make_transpose(kernels_for(context.isa()), shape,
-                                  transpose_permutation(node, shape.size()));
-  }
   if (!stages.empty()) {
+    // The tables go over whole operands, which must have no gaps.
+    for (Operand& operand : claim.inputs) operand.strided = false;
+    for (Operand& operand : claim.outputs) operand.strided = false;
+    claim.input_channel_starts.clear();
+    claim.output_channel_starts.clear();
     std::vector<Rescaled::Stage> none;
     claim.kernel = std::make_unique<Rescaled>(kernels_for(context.isa()), claim,
                                               joins ? stages : none, joins ? none : stages);

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <string_view>
-#include <utility>
 
+#include "providers/common/kernel_support.h"
 #include "providers/int8/tables.h"
 
 namespace octet::int8 {
@@ -40,7 +40,7 @@ struct Matrix {
   Matrix() = default;
   Matrix(const Shape& shape, Layout its_layout);
 
-  Operand operand(ValueId value) const { return {value, layout, layout == Layout::ChannelsLast}; }
+  Operand operand(ValueId value) const { return octet::operand(value, layout); }
   int64_t stride(const Buffer& buffer) const {
     return layout == Layout::ChannelsLast ? buffer.pixel_stride : columns;
   }
@@ -58,10 +58,11 @@ struct Matrix {
 constexpr int64_t kGrainBytes = 24 << 10;
 
 /// A claim on the cursor's nodes, named for `kernel` and the instruction set.
-Claim start_claim(const Cursor& cursor, std::string_view kernel);
+Claim start_claim(const ClaimContext& context, const Cursor& cursor, std::string_view kernel);
 
 /// A step that maps `input` through the table to the cursor's value.
-Claim claim_table(const Cursor& cursor, ValueId input, const Matrix& matrix, const Table& table);
+Claim claim_table(const ClaimContext& context, const Cursor& cursor, ValueId input,
+                  const Matrix& matrix, const Table& table);
 
 /// Calls `body(first row, rows)` on all threads, in bands that the L1 cache holds between stages.
 template <typename Body>
@@ -70,17 +71,6 @@ void for_each_band(ThreadPool& pool, const Matrix& matrix, const Body& body) {
   pool.parallel_ranges(matrix.rows, band, [&](int64_t row, int64_t end, int /*thread*/) {
     for (; row < end; row += band) body(row, std::min(band, end - row));
   });
-}
-
-/// A kernel that calls `run(args)`.
-template <typename Run>
-std::unique_ptr<const Kernel> make_kernel(Run run) {
-  struct Closure final : Kernel {
-    explicit Closure(Run body) : body_(std::move(body)) {}
-    void run(const KernelArgs& args) const override { body_(args); }
-    Run body_;
-  };
-  return std::make_unique<Closure>(std::move(run));
 }
 
 }  // namespace octet::int8

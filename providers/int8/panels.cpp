@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "providers/movement/layout_conversion.h"
+#include "providers/movement/strided_copy.h"
 #include "runtime/aligned.h"
 #include "runtime/platform/huge_pages.h"
 
@@ -54,8 +54,9 @@ void pack_full_panel(const Kernels& kernels, const Filter& filter, const Panel& 
   if (filter.depth_stride == 1) {
     scratch.resize(2 * depth * kChannelPadding);
     matrix = {scratch.data(), kChannelPadding};
-    transpose_matrix(1, panel.columns, depth, weights + panel.channel * filter.output_stride,
-                     filter.output_stride, scratch.data(), kChannelPadding);
+    portable_mover(1).transpose(
+        {weights + panel.channel * filter.output_stride, filter.output_stride},
+        {panel.columns, depth}, {scratch.data(), kChannelPadding});
   }
   if (!in_order) {
     uint8_t* ordered = scratch.data() + depth * kChannelPadding;

@@ -4,7 +4,7 @@
 
 #include "ops/common/checks.h"
 #include "ops/common/shapes.h"
-#include "ops/params/window.h"
+#include "providers/common/plane_window.h"
 #include "providers/int8/offers.h"
 #include "providers/int8/tables.h"
 #include "runtime/aligned.h"
@@ -22,16 +22,13 @@ struct PoolAxis {
 };
 
 PoolAxis pool_axis(const Window& window, size_t i, bool count_padding) {
-  PoolAxis axis{window.input[i], window.dilations[i], {}};
-  for (int64_t output = 0; output < window.output[i]; ++output) {
-    const int64_t start = output * window.strides[i] - window.pads_begin[i];
-    const auto taps_before = [&](int64_t end) {
-      return std::min(divide_up(std::max<int64_t>(end - start, 0), axis.step), window.kernel[i]);
-    };
-    const int64_t count = taps_before(axis.input) - taps_before(0);
-    const int64_t divisor = count_padding ? taps_before(axis.input + window.pads_end[i]) : count;
-    axis.spans.push_back({static_cast<int32_t>(count > 0 ? start + taps_before(0) * axis.step : 0),
-                          static_cast<int32_t>(count), static_cast<int32_t>(divisor)});
+  const WindowAxis along = window_axis(window, i);
+  PoolAxis axis{along.input, along.dilation, {}};
+  for (int64_t output = 0; output < along.output; ++output) {
+    const Range taps = along.taps_inside(output);
+    const int64_t first = taps.size() > 0 ? along.start(output) + taps.begin * along.dilation : 0;
+    axis.spans.push_back({static_cast<int32_t>(first), static_cast<int32_t>(taps.size()),
+                          static_cast<int32_t>(along.taps_counted(output, count_padding))});
   }
   return axis;
 }
@@ -155,7 +152,7 @@ Offer offer_pool(ClaimContext& context, NodeId id) {
     pool = kernels.average_pool;
   }
   const bool image = context.shape(cursor.value).size() > 2;
-  Claim claim = start_claim(cursor, maximum ? "max_pool" : "average_pool");
+  Claim claim = start_claim(context, cursor, maximum ? "max_pool" : "average_pool");
   claim.inputs = {{source->bytes, Layout::ChannelsLast, true}};
   claim.outputs = {{cursor.value, image ? Layout::ChannelsLast : Layout::Plain, image}};
   claim.kernel = std::make_unique<Pool>(pool, context, shape[0], std::move(y), std::move(x), common,

@@ -6,33 +6,18 @@
 #include <string>
 #include <vector>
 
+#include "providers/common/plane_window.h"
 #include "providers/int8/epilogue.h"
-#include "providers/provider.h"
 
 namespace octet::int8 {
-
-/// A sliding window along one axis.
-struct Axis {
-  int64_t input = 1;
-  int64_t output = 1;
-  int64_t kernel = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t pad = 0;  ///< Before the input; what follows it is implied by `output`.
-
-  int64_t reach() const { return (kernel - 1) * dilation + 1; }
-  /// The input positions that the windows span, padding included.
-  int64_t padded() const { return (output - 1) * stride + reach(); }
-  bool unpadded() const { return pad == 0 && padded() <= input; }
-};
 
 struct ProductShape {
   int64_t batch = 1;
   int64_t groups = 1;
   int64_t input_channels = 0;   ///< Over all groups.
   int64_t output_channels = 0;  ///< Over all groups.
-  Axis y;
-  Axis x;
+  WindowAxis y;
+  WindowAxis x;
 
   int64_t taps() const { return y.kernel * x.kernel; }
   /// The number of products in each sum.

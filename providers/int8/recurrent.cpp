@@ -1,8 +1,8 @@
-// LSTM and GRU with dequantized weights. Each row that meets the weights, be it one step's input or
+// LSTM and GRU whose file asks for int8. Each row that meets the weights, be it one step's input or
 // a state, is quantized to its own range, so that a sequence's result does not depend on the rest
 // of the batch. What is carried from step to step stays in float.
 
-#include "ops/params/recurrent.h"
+#include "providers/common/recurrent.h"
 
 #include <fmt/core.h>
 
@@ -11,10 +11,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/passes/quantized_states.h"
 #include "providers/int8/offers.h"
 #include "providers/int8/panels.h"
-#include "runtime/aligned.h"
-#include "runtime/fail.h"
 #include "runtime/tensor_values.h"
 
 namespace octet::int8 {
@@ -33,10 +32,8 @@ struct GateWeights {
 };
 
 std::variant<GateWeights, Declined> gate_weights(ClaimContext& context, ValueId value) {
-  const NodeId id = context.uses().producer(value);
-  const Node* node = id == NodeId::None ? nullptr : &context.graph()[id];
-  const Tensor* codes =
-      node && node->is("DequantizeLinear") ? context.constant(node->input(0)) : nullptr;
+  const Node* node = context.source(value, "DequantizeLinear");
+  const Tensor* codes = node ? context.constant(node->input(0)) : nullptr;
   const Tensor* scales = codes ? context.constant(node->input(1)) : nullptr;
   if (!scales || codes->type() != DataType::Int8) {
     return Declined{"its weights are not int8 constants"};
@@ -52,18 +49,12 @@ std::variant<GateWeights, Declined> gate_weights(ClaimContext& context, ValueId 
                           ? (node->attributes.integer("axis", 1) + 3) % 3 == 1
                           : scales->shape() == Shape{shape[0], shape[1], 1};
   if (scales->size() > 1 && !by_row) return Declined{"its weights' scales are not by row"};
-  GateWeights weights{id, *codes, std::vector<float>(shape[0] * shape[1])};
+  GateWeights weights{context.uses().producer(value), *codes,
+                      std::vector<float>(shape[0] * shape[1])};
   const std::vector<float> given = to_floats(*scales);
   for (size_t i = 0; i < weights.scales.size(); ++i) weights.scales[i] = given[i % given.size()];
   return weights;
 }
-
-template <typename T>
-Rows<T> from(Rows<T> rows, int64_t row, int64_t column = 0) {
-  return {rows.data + row * rows.stride + column, rows.stride};
-}
-
-Rows<const float> readable(Rows<float> rows) { return {rows.data, rows.stride}; }
 
 /// Up to `kBlockRows` rows of floats as the product's kernel reads them, in a thread's scratch.
 struct QuantizedRows {
@@ -172,174 +163,86 @@ class GateMatrix {
 };
 
 struct Direction {
+  Direction(ClaimContext& context, const RecurrentGeometry& g, int64_t index, const GateWeights& w,
+            const GateWeights& r, const Tensor* both)
+      : input(context, w, index * g.gates * g.hidden, g.gates * g.hidden),
+        state(context, r, index * g.gates * g.hidden, joint_width(g)),
+        bias(g, both, index, true) {
+    if (g.cell == RecurrentCell::Gru)
+      candidate.emplace(context, r, (3 * index + 2) * g.hidden, g.hidden);
+  }
+
   GateMatrix input;
   GateMatrix state;
-  /// A GRU's last gate is apart, since the reset gate comes between.
-  std::optional<GateMatrix> candidate;
-  /// W's and R's together, but for the part of R's that belongs to `candidate`.
-  std::vector<float> bias;
-  std::vector<float> candidate_bias;
+  std::optional<GateMatrix> candidate;  ///< A GRU's last gate.
+  RecurrentBias bias;
 };
 
-Direction pack_direction(ClaimContext& context, const RecurrentGeometry& g, int64_t index,
-                         const GateWeights& input, const GateWeights& state, const Tensor* bias) {
-  const int64_t width = g.gates * g.hidden;
-  const int64_t joint = g.cell == RecurrentCell::Gru ? 2 * g.hidden : width;
-  Direction direction{GateMatrix(context, input, index * width, width),
-                      GateMatrix(context, state, index * width, joint), std::nullopt,
-                      std::vector<float>(width), std::vector<float>(width - joint)};
-  if (joint < width) direction.candidate.emplace(context, state, index * width + joint, g.hidden);
-  for (int64_t i = 0; bias && i < width; ++i) {
-    const float* both = &bias->values<float>()[2 * index * width];
-    direction.bias[i] = both[i];
-    (i < joint ? direction.bias[i] : direction.candidate_bias[i - joint]) += both[width + i];
-  }
-  return direction;
-}
-
-/// The kernel's inputs keep the node's positions.
-template <typename T>
-const T* optional_input(const KernelArgs& args, size_t i) {
-  return i < args.inputs.size() ? args.inputs[i].as<T>() : nullptr;
-}
-
-class Recurrent final : public Kernel {
+class Recurrent final : public RecurrentKernel {
  public:
-  Recurrent(ClaimContext& context, Claim& claim, const RecurrentGeometry& g,
-            std::vector<Direction> directions)
-      : kernels_(kernels_for(context.isa())), g_(g), directions_(std::move(directions)) {
+  Recurrent(ClaimContext& context, const RecurrentGeometry& g, std::vector<Direction> directions)
+      : RecurrentKernel(g),
+        kernels_(kernels_for(context.isa())),
+        directions_(std::move(directions)) {
     const int threads = useful_threads(context, g.multiply_adds());
     const auto blocks = [&](int64_t rows, int64_t wanted) {
       return std::max(divide_up(rows, kBlockRows), std::min(rows, wanted));
     };
     input_blocks_ = blocks(g.steps * g.batch, threads);
-    batch_blocks_ = blocks(g.batch, divide_up(threads, g.directions));
-    const int64_t floats = g.steps * g.gates + kStates;
-    claim.shared_scratch = Shape{floats, g.directions, g.batch, g.hidden, sizeof(float)}.elements();
-    claim.thread_scratch = QuantizedRows::scratch_bytes(std::max(g.features, g.hidden));
-  }
-
-  void run(const KernelArgs& args) const override {
-    const auto* lengths = optional_input<int32_t>(args, kRecurrentLengths);
-    for (int64_t item = 0; lengths && item < g_.batch; ++item) {
-      if (lengths[item] >= 0 && lengths[item] <= g_.steps) continue;
-      fail(ErrorCode::InvalidArgument,
-           "a recurrent layer's sequence length is {}, but there are {} steps", lengths[item],
-           g_.steps);
-    }
-    args.pool.parallel_for(input_blocks_, [&](int64_t block, int thread) {
-      project_inputs(args, block, args.thread_scratch(thread));
-    });
-    args.pool.parallel_for(g_.directions * batch_blocks_, [&](int64_t task, int thread) {
-      run_sequences(args, task / batch_blocks_, task % batch_blocks_, args.thread_scratch(thread));
-    });
+    blocks_ = blocks(g.batch, divide_up(threads, g.directions));
   }
 
  private:
-  static constexpr int64_t kStates = 2;
-
-  /// A row for each step and sequence, in the input's order. The states follow the last direction.
-  Rows<float> sums_of(const KernelArgs& args, int64_t direction) const {
-    return from(Rows<float>{reinterpret_cast<float*>(args.shared_scratch), g_.gates * g_.hidden},
-                direction * g_.steps * g_.batch);
-  }
-
-  void project_inputs(const KernelArgs& args, int64_t block, std::byte* scratch) const {
-    const int64_t first = g_.steps * g_.batch * block / input_blocks_;
-    const int64_t end = g_.steps * g_.batch * (block + 1) / input_blocks_;
+  void project_inputs(const KernelArgs& args) const override {
     const Rows<const float> input{args.inputs[kRecurrentX].as<float>(), g_.features};
-    const QuantizedRows rows(kernels_, from(input, first), {end - first, g_.features}, scratch);
-    for (int64_t d = 0; d < g_.directions; ++d) {
-      directions_[d].input.multiply(rows, {directions_[d].bias.data()},
-                                    from(sums_of(args, d), first));
-    }
+    args.pool.parallel_for(input_blocks_, [&](int64_t index, int thread) {
+      const Range block = piece(g_.steps * g_.batch, input_blocks_, index);
+      const QuantizedRows rows(kernels_, from(input, block.begin), {block.size(), g_.features},
+                               args.thread_scratch(thread));
+      for (int64_t d = 0; d < g_.directions; ++d) {
+        directions_[d].input.multiply(rows, {directions_[d].bias.joint.data()},
+                                      from(sums_of(args, d), block.begin));
+      }
+    });
   }
 
-  void run_sequences(const KernelArgs& args, int64_t direction, int64_t block,
-                     std::byte* scratch) const {
-    const int64_t size = g_.hidden;
-    const int64_t first = g_.batch * block / batch_blocks_;
-    const int64_t count = g_.batch * (block + 1) / batch_blocks_ - first;
-    const Rows<float> states = from(Rows<float>{sums_of(args, g_.directions).data, kStates * size},
-                                    direction * g_.batch + first);
-    const auto* lengths = optional_input<int32_t>(args, kRecurrentLengths);
-    const auto length = [&](int64_t i) { return lengths ? lengths[first + i] : g_.steps; };
-    const auto copy_or_clear = [size](const float* source, float* target) {
-      source ? std::copy_n(source, size, target) : std::fill_n(target, size, 0.0F);
-    };
-    for (int64_t i = 0; i < count * kStates; ++i) {
-      const int64_t item = i / kStates;
-      const auto* initial = optional_input<float>(args, kRecurrentInitialHidden + i % kStates);
-      const bool given = initial != nullptr && length(item) > 0;
-      copy_or_clear(given ? initial + g_.state_offset(direction, first + item) : nullptr,
-                    states.data + i * size);
-    }
-
-    for (int64_t done = 0; done < g_.steps; ++done) {
-      const int64_t time = g_.runs_backwards(direction) ? g_.steps - 1 - done : done;
-      Rows<float> sums = from(sums_of(args, direction), g_.input_offset(time, first) / g_.features);
-      if (g_.batch_first) sums.stride *= g_.steps;
-      multiply_states(directions_[direction], count, states, sums, scratch);
-      for (int64_t i = 0; i < count; ++i) {
-        float* hidden = from(states, i).data;
-        const bool running = time < length(i);
-        if (running && g_.cell == RecurrentCell::Lstm) {
-          kernels_.lstm_cell(size, from(sums, i).data, hidden + size, hidden);
-        } else if (running) {
-          kernels_.gru_update(size, from(sums, i).data, hidden + size, hidden);
-        }
-        if (auto* all = args.outputs[0].as<float>()) {
-          copy_or_clear(running ? hidden : nullptr,
-                        all + g_.output_offset(time, direction, first + i));
-        }
-      }
-    }
-
-    for (int64_t s = 0; s < kStates && 1 + s < std::ssize(args.outputs); ++s) {
-      auto* last = args.outputs[1 + s].as<float>();
-      for (int64_t i = 0; last && i < count; ++i) {
-        std::copy_n(from(states, i, s * size).data, size,
-                    last + g_.state_offset(direction, first + i));
-      }
-    }
+  void apply_cell(const RecurrentStep& step, int64_t item) const override {
+    const float* gates = from(step.sums, item).data;
+    float* cell = from(step.cell, item).data;
+    float* hidden = from(step.hidden, item).data;
+    g_.cell == RecurrentCell::Lstm ? kernels_.lstm_cell(g_.hidden, gates, cell, hidden)
+                                   : kernels_.gru_update(g_.hidden, gates, cell, hidden);
   }
 
-  /// Adds the hidden states' products to the sums. A GRU leaves what they add to its last gate in
-  /// the place of the cell state, which it lacks.
-  void multiply_states(const Direction& direction, int64_t count, Rows<float> states,
-                       Rows<float> sums, std::byte* scratch) const {
-    const Extent extent{count, g_.hidden};
-    const QuantizedRows hidden(kernels_, readable(states), extent, scratch);
-    direction.state.multiply(hidden, readable(sums), sums);
+  /// A GRU leaves what the state adds to its last gate in the place of the cell state.
+  void add_state(const RecurrentStep& step) const override {
+    const Direction& direction = directions_[step.direction];
+    std::byte* scratch = step.args.thread_scratch(step.thread);
+    const Extent extent{step.count, g_.hidden};
+    const QuantizedRows hidden(kernels_, readable(step.hidden), extent, scratch);
+    direction.state.multiply(hidden, readable(step.sums), step.sums);
     if (!direction.candidate) return;
-    const Rows<float> terms = from(states, 0, g_.hidden);
-    const Rows<const float> bias{direction.candidate_bias.data()};
+    const Rows<const float> bias{direction.bias.last.data()};
     const auto reset = [&](Rows<float> input) {
-      for (int64_t i = 0; i < count; ++i) {
-        kernels_.gru_reset(g_.hidden, from(sums, i).data, from(input, i).data, from(terms, i).data);
+      for (int64_t i = 0; i < step.count; ++i) {
+        kernels_.gru_reset(g_.hidden, from(step.sums, i).data, from(input, i).data,
+                           from(step.cell, i).data);
       }
     };
     if (g_.linear_before_reset) {
-      direction.candidate->multiply(hidden, bias, terms);
-      reset(terms);
+      direction.candidate->multiply(hidden, bias, step.cell);
+      reset(step.cell);
     } else {
-      reset(states);
-      direction.candidate->multiply({kernels_, readable(terms), extent, scratch}, bias, terms);
+      reset(step.hidden);
+      direction.candidate->multiply({kernels_, readable(step.cell), extent, scratch}, bias,
+                                    step.cell);
     }
   }
 
   const Kernels& kernels_;
-  RecurrentGeometry g_;
   std::vector<Direction> directions_;
   int64_t input_blocks_ = 1;
-  int64_t batch_blocks_ = 1;
 };
-
-bool has_peepholes(ClaimContext& context, const Node& node) {
-  if (node.input(kRecurrentPeepholes) == ValueId::None) return false;
-  const Tensor* weights = context.constant(node.input(kRecurrentPeepholes));
-  return !weights || to_floats(*weights) != std::vector<float>(weights->size());
-}
 
 }  // namespace
 
@@ -349,6 +252,9 @@ Offer offer_recurrent(ClaimContext& context, NodeId id) {
   const auto state = gate_weights(context, node.input(kRecurrentStateWeights));
   for (const auto* weights : {&input, &state}) {
     if (const auto* declined = std::get_if<Declined>(weights)) return *declined;
+  }
+  if (!node.attributes.has(kQuantizesStates)) {
+    return Declined{"the file quantizes only its weights"};
   }
   const RecurrentGeometry g = recurrent_geometry(node, context.shape(node.input(kRecurrentX)),
                                                  context.shape(node.input(kRecurrentStateWeights)));
@@ -368,18 +274,16 @@ Offer offer_recurrent(ClaimContext& context, NodeId id) {
   const auto& r = std::get<GateWeights>(state);
   std::vector<Direction> directions;
   for (int64_t d = 0; d < g.directions; ++d) {
-    directions.push_back(pack_direction(context, g, d, w, r, bias));
+    directions.emplace_back(context, g, d, w, r, bias);
   }
-  Claim claim = start_claim({context, ValueId::None, {id, w.dequantizer, r.dequantizer}},
+  Claim claim = start_claim(context, {context, ValueId::None, {id, w.dequantizer, r.dequantizer}},
                             node.is("LSTM") ? "lstm" : "gru");
-  for (const size_t i :
-       {kRecurrentX, kRecurrentLengths, kRecurrentInitialHidden, kRecurrentInitialCell}) {
-    claim.inputs.resize(i + 1);
-    claim.inputs[i] = {node.input(i)};
-  }
-  for (const ValueId output : node.outputs) claim.outputs.push_back({output});
+  set_recurrent_operands(node, claim);
+  auto kernel = std::make_unique<Recurrent>(context, g, std::move(directions));
   claim.multiply_adds = g.multiply_adds();
-  claim.kernel = std::make_unique<Recurrent>(context, claim, g, std::move(directions));
+  claim.shared_scratch = kernel->shared_scratch();
+  claim.thread_scratch = QuantizedRows::scratch_bytes(std::max(g.features, g.hidden));
+  claim.kernel = std::move(kernel);
   return claim;
 }
 

@@ -96,7 +96,7 @@ Offer offer_resize(ClaimContext& context, NodeId id) {
     if (!(common.multiplier <= kLargestByteMultiplier)) return kScalesFarApart;
     after = match_table(cursor);
   }
-  Claim claim = start_claim(cursor, nearest ? "resize_nearest" : "resize_linear");
+  Claim claim = start_claim(context, cursor, nearest ? "resize_nearest" : "resize_linear");
   claim.inputs = {{source->bytes, Layout::ChannelsLast, true}};
   claim.outputs = {{cursor.value, Layout::ChannelsLast, true}};
   claim.kernel = std::make_unique<Resize>(kernels_for(context.isa()), geometry, common, after);

@@ -22,7 +22,7 @@ Offer offer_softmax(ClaimContext& context, NodeId id) {
   if (!sink) return kOutputNotQuantized;
   if (!(1 / sink->scale < kLargestRounded)) return kScalesFarApart;
 
-  Claim claim = start_claim(cursor, "softmax");
+  Claim claim = start_claim(context, cursor, "softmax");
   claim.inputs = {{source->bytes}};
   claim.outputs = {{cursor.value}};
   claim.thread_scratch = round_up(matrix.columns, kChannelPadding) * sizeof(float);

@@ -72,7 +72,7 @@ std::vector<int32_t> window_origins(const ProductShape& shape, bool padded) {
 }
 
 bool has_small_offsets(const ProductShape& shape) {
-  const auto extent = [](const Axis& axis) {
+  const auto extent = [](const WindowAxis& axis) {
     return static_cast<double>(std::max(axis.padded(), axis.input));
   };
   const double pixels = static_cast<double>(shape.batch) * extent(shape.y) * extent(shape.x);

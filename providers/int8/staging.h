@@ -7,8 +7,8 @@ namespace octet::int8 {
 /// Copies bands of the input into scratch with their padding, so that kernels meet no borders.
 /// Padded rows are numbered on through the batch.
 struct Staging {
-  Axis y;
-  Axis x;
+  WindowAxis y;
+  WindowAxis x;
   int64_t channels = 0;
   bool widen = false;  ///< To int16.
 

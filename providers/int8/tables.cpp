@@ -15,12 +15,6 @@ constexpr int64_t kEntries = 256;
 /// Bounds the planning time of a long chain, each of whose nodes may be offered in turn.
 constexpr size_t kMostNodes = 48;
 
-/// Operators whose output element depends on the matching input elements alone, between spaces.
-constexpr std::string_view kElementwise =
-    " Abs Add Ceil Celu Clip Cos DequantizeLinear Div Elu Erf Exp Floor Gelu HardSigmoid HardSwish "
-    "Identity IsNaN LeakyRelu Log Max Min Mish Mul Neg Pow PRelu QuantizeLinear Reciprocal Relu "
-    "Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Swish Tanh ThresholdedRelu Where ";
-
 Tensor every_byte(DataType type) {
   Tensor bytes(type, {kEntries});
   std::iota(static_cast<uint8_t*>(bytes.data()), static_cast<uint8_t*>(bytes.data()) + kEntries, 0);
@@ -39,8 +33,8 @@ Tensor every_real(const Source& source) {
 /// Follows values forward in graph order, knowing each for all 256 bytes.
 class Region {
  public:
-  Region(ClaimContext& context, ValueId start, Tensor samples)
-      : context_(context), shape_(context.shape(start)) {
+  Region(PatternContext& context, ValueId start, Tensor samples)
+      : context_(context), start_(start) {
     known_[start] = std::move(samples);
   }
 
@@ -83,8 +77,8 @@ class Region {
  private:
   bool compute(NodeId id) {
     const Node& node = context_.graph()[id];
-    if (!is_elementwise(node) || !context_.available(id) || node.output() == ValueId::None ||
-        context_.shape(node.output()) != shape_) {
+    if (!may_join_table(node) || !context_.available(id) || node.output() == ValueId::None ||
+        !context_.same_shape(node.output(), start_)) {
       return false;
     }
     const bool converts = node.is("QuantizeLinear") || node.is("DequantizeLinear");
@@ -112,17 +106,17 @@ class Region {
     return true;
   }
 
-  ClaimContext& context_;
-  Shape shape_;
+  PatternContext& context_;
+  ValueId start_;
   std::map<ValueId, Tensor> known_;
   std::set<NodeId> pending_;
 };
 
 }  // namespace
 
-bool is_elementwise(const Node& node) {
-  return node.domain.empty() &&
-         kElementwise.find(" " + node.op_type + " ") != std::string_view::npos;
+bool may_join_table(const Node& node) {
+  return has_trait(node, Trait::Elementwise) ||
+         is_any(node, {"QuantizeLinear", "DequantizeLinear"});
 }
 
 Table match_table(Cursor& cursor) {
@@ -137,7 +131,7 @@ bool match_table_after_move(Cursor& cursor, const Source& source, Table& table) 
   return region.enclose(cursor.value) && region.grow(cursor, table);
 }
 
-std::optional<Cursor> match_table_from(ClaimContext& context, NodeId node, const Source& source,
+std::optional<Cursor> match_table_from(PatternContext& context, NodeId node, const Source& source,
                                        Table& table) {
   const ValueId real = context.graph()[source.node].output();
   // GELU reads its input twice before the two branches join, so try with every reader first.

@@ -12,8 +12,8 @@ using Table = std::optional<ByteTable>;
 
 inline const ByteTable* pointer_to(const Table& table) { return table ? &*table : nullptr; }
 
-/// Whether the operator is one that a table can stand for.
-bool is_elementwise(const Node& node);
+/// Whether the operator is elementwise, or is a Q or DQ, which is so with one scale.
+bool may_join_table(const Node& node);
 
 /// Takes the longest computation that starts at the cursor's bytes and ends in bytes, if any.
 Table match_table(Cursor& cursor);
@@ -23,7 +23,7 @@ Table match_table(Cursor& cursor);
 bool match_table_after_move(Cursor& cursor, const Source& source, Table& table);
 
 /// The same from the offered node, which reads `source` dequantized. Others may read it too.
-std::optional<Cursor> match_table_from(ClaimContext& context, NodeId node, const Source& source,
+std::optional<Cursor> match_table_from(PatternContext& context, NodeId node, const Source& source,
                                        Table& table);
 
 /// Turns signed bytes into unsigned ones 128 higher, and back.

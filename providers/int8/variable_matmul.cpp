@@ -8,7 +8,7 @@
 #include "providers/int8/panels.h"
 #include "providers/int8/staging.h"
 #include "providers/int8/tables.h"
-#include "providers/movement/layout_conversion.h"
+#include "providers/movement/strided_copy.h"
 #include "runtime/aligned.h"
 
 namespace octet::int8 {
@@ -139,8 +139,8 @@ class VariableMatMul final : public Kernel {
     Rows<const uint8_t> rows{matrix + column, size_.columns};
     if (size_.transposed) {
       auto* spare = reinterpret_cast<uint8_t*>(scratch + spare_offset());
-      transpose_matrix(1, columns, size_.depth, matrix + column * size_.depth, size_.depth, spare,
-                       kChannelPadding);
+      portable_mover(1).transpose({matrix + column * size_.depth, size_.depth},
+                                  {columns, size_.depth}, {spare, kChannelPadding});
       rows = {spare, kChannelPadding};
     }
     kernels_.pack({rows,
@@ -245,7 +245,7 @@ Offer offer_variable_matmul(ClaimContext& context, NodeId id, const LayerInput& 
                         gemm && node.attributes.integer("transB", 0) != 0};
   if (size.depth * 255 * 255 > INT32_MAX) return Declined{"its sums could overflow 32 bits"};
 
-  SumMeaning meaning(output.size() - 1, size.columns);
+  SumMeaning meaning({output.size(), output.size() - 1, size.columns});
   std::fill(meaning.reach.begin(), meaning.reach.end(), size.depth * 255 * 255);
   std::fill(meaning.affine.scales.begin(), meaning.affine.scales.end(),
             a.source.scale * b.source.scale * (gemm ? node.attributes.real("alpha", 1) : 1));
@@ -255,10 +255,11 @@ Offer offer_variable_matmul(ClaimContext& context, NodeId id, const LayerInput& 
   Cursor cursor{context, node.output(), {id}};
   if (!takes_integers(node))
     cursor.nodes.insert(cursor.nodes.end(), {a.source.node, b.source.node});
-  MatchedEpilogue matched = takes_integers(node) ? match_integer_epilogue(cursor, meaning)
-                                                 : match_epilogue(cursor, std::move(meaning));
+  MatchedEpilogue matched = takes_integers(node)
+                                ? match_integer_epilogue(cursor, std::move(meaning))
+                                : match_epilogue(cursor, std::move(meaning));
 
-  Claim claim = start_claim(cursor, "variable_gemm");
+  Claim claim = start_claim(context, cursor, "variable_gemm");
   claim.inputs = {{a.source.bytes}, {b.source.bytes}};
   Factor a_factor = add_factor(a, a_shape, output, claim);
   Factor b_factor = add_factor(b, context.shape(node.input(1)), output, claim);

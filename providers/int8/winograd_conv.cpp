@@ -58,7 +58,7 @@ bool beats_direct(const ProductShape& shape, const Kernels& kernels) {
 }
 
 /// The window of 4x4 tiles, as a convolution with a 6x6 filter and a stride of 4.
-Axis tile_axis(const Axis& axis) {
+WindowAxis tile_axis(const WindowAxis& axis) {
   return {axis.input, divide_up(axis.output, 4), 6, 4, 1, axis.pad};
 }
 
@@ -282,7 +282,7 @@ class WinogradConv final : public Product {
 
 std::unique_ptr<Product> make_winograd_conv(const ProductSpec& spec) {
   const ProductShape& shape = spec.shape;
-  const auto suits = [](const Axis& axis) {
+  const auto suits = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   if (shape.groups != 1 || !suits(shape.y) || !suits(shape.x) || !spec.filter.zero_points.empty() ||

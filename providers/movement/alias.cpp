@@ -3,18 +3,10 @@
 #include <algorithm>
 
 #include "ops/op.h"
+#include "providers/movement/loops.h"
 
 namespace octet {
 namespace {
-
-/// The axes in the order that memory runs through them.
-Shape memory_order(size_t rank, Layout layout) {
-  Shape order;
-  for (size_t axis = 0; axis < rank; ++axis) order.push_back(static_cast<int64_t>(axis));
-  if (layout == Layout::ChannelsLast)
-    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
 
 bool transpose_keeps_bytes(const Node& node, const Shape& shape, Layout from, Layout to) {
   const auto rank = static_cast<int64_t>(shape.size());

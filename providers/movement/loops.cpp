@@ -1,12 +1,13 @@
 #include "providers/movement/loops.h"
 
+#include <algorithm>
 #include <utility>
 
-namespace octet::fp32 {
+namespace octet {
 namespace {
 
 /// A block's inputs and output fit the first-level cache, for routines that pass over it twice.
-constexpr int64_t kBlockElements = 4096;
+constexpr int64_t kBlockBytes = 16 << 10;
 /// A transpose then reads whole cache lines.
 constexpr int64_t kLeastBlockRows = 16;
 
@@ -24,6 +25,34 @@ Shape strides_of(const Shape& shape, Layout layout, int64_t pixel_stride) {
   return strides;
 }
 
+Shape memory_order(size_t rank, Layout layout) {
+  Shape order;
+  for (size_t axis = 0; axis < rank; ++axis) order.push_back(static_cast<int64_t>(axis));
+  if (layout == Layout::ChannelsLast)
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+std::optional<Shape> reshaped_strides(const Shape& from, const Shape& strides, const Shape& to) {
+  Shape result = to;
+  size_t axis = from.size();
+  // The evenly spaced elements that the axes of `to` have yet to cover.
+  int64_t left = 1;
+  int64_t stride = 1;
+  for (size_t i = to.size(); i-- > 0;) {
+    while (left % to[i] != 0) {
+      if (from[--axis] == 1) continue;
+      if (left == 1) stride = strides[axis];
+      if (strides[axis] != stride * left) return std::nullopt;
+      left *= from[axis];
+    }
+    result[i] = stride;
+    stride *= to[i];
+    left /= to[i];
+  }
+  return result;
+}
+
 Shape broadcast_strides(const Shape& shape, const Shape& strides, size_t rank) {
   Shape result;
   result.resize(rank);
@@ -33,7 +62,8 @@ Shape broadcast_strides(const Shape& shape, const Shape& strides, size_t rank) {
   return result;
 }
 
-Loops::Loops(const Shape& shape, std::span<const Shape> strides) {
+Loops::Loops(const Shape& shape, std::span<const Shape> strides, size_t element_bytes)
+    : block_elements_(kBlockBytes / static_cast<int64_t>(element_bytes)) {
   size_t count = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
@@ -58,11 +88,14 @@ Loops::Loops(const Shape& shape, std::span<const Shape> strides) {
       loops_[depth_++] = loop;
     }
   }
-  // Routines write adjacent columns. Where the output has none, each row is one element.
-  if (depth_ > 0 && depth_ < loops_.size() && loops_[0].steps[0] != 1) {
-    std::rotate(loops_.begin(), loops_.begin() + depth_, loops_.begin() + depth_ + 1);
-    ++depth_;
-  }
+  require_adjacent_columns(1);  // Routines write them.
+}
+
+void Loops::require_adjacent_columns(size_t arrays) {
+  const auto steps = std::span(loops_[0].steps).first(arrays);
+  if (loops_[0].count == 1 || std::ranges::count(steps, 1) == std::ssize(steps)) return;
+  std::rotate(loops_.begin(), loops_.begin() + depth_, loops_.begin() + depth_ + 1);
+  ++depth_;
 }
 
 void Loops::take_rows_along(size_t array) {
@@ -72,10 +105,10 @@ void Loops::take_rows_along(size_t array) {
 }
 
 Extent Loops::block_extent() const {
-  const int64_t most_columns = kBlockElements / std::min(rows().count, kLeastBlockRows);
+  const int64_t most_columns = block_elements_ / std::min(rows().count, kLeastBlockRows);
   const bool transposes = columns().steps[1] > 1;
-  const int64_t width = std::min(columns().count, transposes ? most_columns : kBlockElements);
-  return {std::min(rows().count, kBlockElements / width), width};
+  const int64_t width = std::min(columns().count, transposes ? most_columns : block_elements_);
+  return {std::min(rows().count, block_elements_ / width), width};
 }
 
 int64_t Loops::block_count(Extent block) const {
@@ -99,26 +132,4 @@ Offsets Loops::locate(int64_t index, Extent& extent) const {
   return offsets;
 }
 
-void copy_strided(const Routines& routines, ThreadPool& pool, const Shape& shape, const float* in,
-                  const Shape& in_strides, float* out, const Shape& out_strides) {
-  const Shape strides[] = {out_strides, in_strides};
-  Loops loops(shape, strides);
-  const Offsets across = loops.columns().steps;
-  if (across[1] != 1) loops.take_rows_along(1);
-  const Offsets down = loops.rows().steps;
-  loops.for_each_block(pool, [&](const Offsets& at, Extent extent) {
-    const Rows to{out + at[0], down[0]};
-    const float* source = in + at[1];
-    if (across[0] == 1 && across[1] == 1) return routines.copy({source, down[1]}, extent, to);
-    if (across[0] == 1 && down[1] == 1) {
-      return routines.transpose({source, across[1]}, {extent.columns, extent.rows}, to);
-    }
-    for (int64_t r = 0; r < extent.rows; ++r) {
-      for (int64_t c = 0; c < extent.columns; ++c) {
-        to.data[r * down[0] + c * across[0]] = source[r * down[1] + c * across[1]];
-      }
-    }
-  });
-}
-
-}  // namespace octet::fp32
+}  // namespace octet

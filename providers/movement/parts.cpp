@@ -1,19 +1,18 @@
 // Concat, Split, Slice and Pad: operators between a whole and boxes inside it.
 
+#include <algorithm>
+#include <cstring>
+
+#include "ops/common/checks.h"
 #include "ops/params/movement.h"
-#include "ops/patterns/match_activation.h"
-#include "providers/movement/loops.h"
+#include "providers/movement/copies.h"
 
-namespace octet::fp32 {
+namespace octet {
 namespace {
-
-Shape buffer_strides(const Shape& shape, Layout layout, const Buffer& buffer) {
-  return strides_of(shape, layout, buffer.pixel_stride);
-}
 
 /// Copies between a whole and its consecutive parts along an axis.
 struct PartsCopy {
-  const Routines& routines;
+  const Mover& mover;
   Shape whole;
   size_t axis;
   Layout layout;
@@ -23,30 +22,29 @@ struct PartsCopy {
 
   void operator()(const KernelArgs& args) const {
     const Buffer& all = joins ? args.outputs[0] : args.inputs[0];
-    const Shape all_strides = buffer_strides(whole, layout, all);
+    const Shape all_strides = strides_of(whole, layout, all);
     for (size_t i = 0; i + 1 < starts.size(); ++i) {
       const Buffer& part = joins ? args.inputs[i] : args.outputs[i];
-      float* place = all.as<float>() + starts[i] * all_strides[axis];
+      void* place = element_at(mover, all.data, starts[i] * all_strides[axis]);
       if (part.data == place) continue;
       Shape shape = whole;
       shape[axis] = starts[i + 1] - starts[i];
-      const Shape strides = buffer_strides(shape, part_layouts[i], part);
+      const Shape strides = strides_of(shape, part_layouts[i], part);
       if (joins) {
-        copy_strided(routines, args.pool, shape, part.as<float>(), strides, place, all_strides);
+        copy_strided(mover, args.pool, shape, part.data, strides, place, all_strides);
       } else {
-        copy_strided(routines, args.pool, shape, place, all_strides, part.as<float>(), strides);
+        copy_strided(mover, args.pool, shape, place, all_strides, part.data, strides);
       }
     }
   }
 };
 
-Claim claim_parts(ClaimContext& context, NodeId id, bool joins, Layout layout) {
-  const Node& node = context.graph()[id];
+Claim claim_parts(ClaimContext& context, const Node& node, const Mover& mover, bool joins,
+                  Layout layout) {
   const ValueId whole = joins ? node.output() : node.input(0);
   const Shape& shape = context.shape(whole);
-  PartsCopy copy{routines_for(context), shape,
-                 resolve_axis(node.attributes.integer("axis", 0), shape.size()), layout, joins};
-  Claim claim = start_claim(context, id, joins ? "concat" : "split");
+  PartsCopy copy{mover, shape, axis_attribute(node, shape.size(), 0), layout, joins};
+  Claim claim = start_claim({}, joins ? "concat" : "split");
   (joins ? claim.outputs : claim.inputs).push_back(operand(whole, layout));
   for (const ValueId part : joins ? node.inputs : node.outputs) {
     // A copy that must be made anyway can change the layout too.
@@ -62,105 +60,82 @@ Claim claim_parts(ClaimContext& context, NodeId id, bool joins, Layout layout) {
   return claim;
 }
 
-/// Whether every input but the first is constant or omitted.
-bool has_constant_parameters(ClaimContext& context, const Node& node) {
-  return std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId value) {
-    return value == ValueId::None || context.constant(value);
-  });
-}
-
 /// Copies the input into the middle of the output, and then fills the margins axis by axis.
 struct PaddedCopy {
-  const Routines& routines;
+  const Mover& mover;
   Shape shape;
   Layout layout;
   Padding padding;
-  float value;
+  uint64_t value;  ///< The bytes of the constant.
 
   void operator()(const KernelArgs& args) const {
-    const Shape strides = buffer_strides(padding.output, layout, args.outputs[0]);
-    auto* corner = args.outputs[0].as<float>();
+    const Shape strides = strides_of(padding.output, layout, args.outputs[0]);
+    void* corner = args.outputs[0].data;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      corner += padding.begin[axis] * strides[axis];
+      corner = element_at(mover, corner, padding.begin[axis] * strides[axis]);
     }
-    copy_strided(routines, args.pool, shape, args.inputs[0].as<float>(),
-                 buffer_strides(shape, layout, args.inputs[0]), corner, strides);
+    copy_strided(mover, args.pool, shape, args.inputs[0].data,
+                 strides_of(shape, layout, args.inputs[0]), corner, strides);
     Shape filled = shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       fill_margin(args, filled, strides, corner, axis, -padding.begin[axis], padding.begin[axis]);
       fill_margin(args, filled, strides, corner, axis, shape[axis], padding.end[axis]);
-      corner -= padding.begin[axis] * strides[axis];
+      corner = element_at(mover, corner, -padding.begin[axis] * strides[axis]);
       filled[axis] = padding.output[axis];
     }
   }
 
   /// Fills `count` positions along an axis from `first` on, beside the box at `corner`.
-  void fill_margin(const KernelArgs& args, Shape box, const Shape& strides, float* corner,
+  void fill_margin(const KernelArgs& args, Shape box, const Shape& strides, void* corner,
                    size_t axis, int64_t first, int64_t count) const {
     if (count == 0) return;
     const int64_t last = box[axis] - 1;
     box[axis] = count;
-    const float* source = &value;
+    const void* source = &value;
+    const auto at = [&](int64_t index) { return element_at(mover, corner, index * strides[axis]); };
     Shape source_strides = strides;
     if (padding.mode == PadMode::Constant) {
       std::fill(source_strides.begin(), source_strides.end(), 0);
     } else if (padding.mode == PadMode::Edge) {
-      source = corner + (first < 0 ? 0 : last) * strides[axis];
+      source = at(first < 0 ? 0 : last);
       source_strides[axis] = 0;
     } else {
-      source = corner + (first < 0 ? -first : last - 1) * strides[axis];
+      source = at(first < 0 ? -first : last - 1);
       source_strides[axis] = -strides[axis];
     }
-    copy_strided(routines, args.pool, box, source, source_strides, corner + first * strides[axis],
-                 strides);
+    copy_strided(mover, args.pool, box, source, source_strides, at(first), strides);
   }
 };
 
-}  // namespace
-
-Offer offer_slice(ClaimContext& context, NodeId id) {
-  const Node& node = context.graph()[id];
+Offer offer_slice(ClaimContext& context, const Node& node, const Mover& mover) {
   if (!has_constant_parameters(context, node)) return Declined{"its ranges are not constant"};
   const Shape& shape = context.shape(node.input(0));
-  const auto list = [&](size_t input) { return context.constant(node.input(input)); };
-  SliceRanges ranges = slice_ranges(node, shape, list(1), list(2), list(3), list(4));
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    // A step that is never taken may be too large to multiply.
-    if (ranges.output[axis] == 1) ranges.steps[axis] = 1;
-  }
+  const SliceRanges ranges = constant_slice(context, node);
   const Layout layout = context.layout(node.input(0));
-  Claim claim = start_claim(context, id, "slice");
+  Claim claim = start_claim({}, "slice");
   claim.inputs = {operand(node.input(0), layout)};
   claim.outputs = {operand(node.output(), layout)};
   if (layout == Layout::ChannelsLast) {
-    Shape all_channels = ranges.output;
-    all_channels[1] = shape[1];
-    if (all_channels == shape && std::all_of(ranges.steps.begin(), ranges.steps.end(),
-                                             [](int64_t step) { return step == 1; })) {
-      claim.output_channel_starts = {ranges.starts[1]};
-    }
+    if (const auto first = first_sliced_channel(shape, ranges))
+      claim.output_channel_starts = {*first};
   }
-  claim.kernel = make_kernel([&routines = routines_for(context), shape, ranges,
-                              layout](const KernelArgs& args) {
-    Shape strides = buffer_strides(shape, layout, args.inputs[0]);
-    const float* first = args.inputs[0].as<float>();
+  claim.kernel = make_kernel([&mover, shape, ranges, layout](const KernelArgs& args) {
+    Shape strides = strides_of(shape, layout, args.inputs[0]);
+    void* first = args.inputs[0].data;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      first += ranges.starts[axis] * strides[axis];
+      first = element_at(mover, first, ranges.starts[axis] * strides[axis]);
       strides[axis] *= ranges.steps[axis];
     }
     if (first == args.outputs[0].data) return;
-    copy_strided(routines, args.pool, ranges.output, first, strides, args.outputs[0].as<float>(),
-                 buffer_strides(ranges.output, layout, args.outputs[0]));
+    copy_strided(mover, args.pool, ranges.output, first, strides, args.outputs[0].data,
+                 strides_of(ranges.output, layout, args.outputs[0]));
   });
   return claim;
 }
 
-Offer offer_pad(ClaimContext& context, NodeId id) {
-  const Node& node = context.graph()[id];
-  const std::optional<float> value = node.input(2) == ValueId::None
-                                         ? node.attributes.real("value", 0)
-                                         : scalar_constant(context, node.input(2));
-  if (!value || !has_constant_parameters(context, node)) {
+Offer offer_pad(ClaimContext& context, const Node& node, const Mover& mover) {
+  const Tensor* fill = context.constant(node.input(2));
+  if (!has_constant_parameters(context, node)) {
     return Declined{"its amounts or its value are not constant"};
   }
   const Shape& shape = context.shape(node.input(0));
@@ -174,29 +149,71 @@ Offer offer_pad(ClaimContext& context, NodeId id) {
     }
   }
   const Layout layout = context.layout(node.input(0));
-  Claim claim = start_claim(context, id, "pad");
+  Claim claim = start_claim({}, "pad");
   claim.inputs = {operand(node.input(0), layout)};
   claim.outputs = {operand(node.output(), layout)};
-  claim.kernel = make_kernel(PaddedCopy{routines_for(context), shape, layout, padding, *value});
+  uint64_t value = 0;
+  if (fill) {
+    std::memcpy(&value, fill->data(), mover.element_bytes);
+  } else if (context.type(node.input(0)) == DataType::Float32) {
+    const float attribute = node.attributes.real("value", 0);
+    std::memcpy(&value, &attribute, sizeof attribute);
+  }
+  claim.kernel = make_kernel(PaddedCopy{mover, shape, layout, padding, value});
   return claim;
 }
 
-Offer offer_concat(ClaimContext& context, NodeId id) {
+Offer offer_concat(ClaimContext& context, const Node& node, const Mover& mover) {
   // The layout that most of the elements are already in.
   int64_t lead = 0;
-  for (const ValueId input : context.graph()[id].inputs) {
+  for (const ValueId input : node.inputs) {
     const int64_t elements = context.shape(input).elements();
     lead += context.layout(input) == Layout::ChannelsLast ? elements : -elements;
   }
-  return claim_parts(context, id, true, lead >= 0 ? Layout::ChannelsLast : Layout::Plain);
+  return claim_parts(context, node, mover, true, lead >= 0 ? Layout::ChannelsLast : Layout::Plain);
 }
 
-Offer offer_split(ClaimContext& context, NodeId id) {
-  const Node& node = context.graph()[id];
+Offer offer_split(ClaimContext& context, const Node& node, const Mover& mover) {
   if (std::count(node.outputs.begin(), node.outputs.end(), ValueId::None) > 0) {
     return Declined{"it omits an output"};
   }
-  return claim_parts(context, id, false, context.layout(node.input(0)));
+  return claim_parts(context, node, mover, false, context.layout(node.input(0)));
 }
 
-}  // namespace octet::fp32
+}  // namespace
+
+bool has_constant_parameters(ClaimContext& context, const Node& node) {
+  return std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId value) {
+    return value == ValueId::None || context.constant(value);
+  });
+}
+
+SliceRanges constant_slice(ClaimContext& context, const Node& node) {
+  const auto list = [&](size_t input) { return context.constant(node.input(input)); };
+  SliceRanges ranges =
+      slice_ranges(node, context.shape(node.input(0)), list(1), list(2), list(3), list(4));
+  for (size_t axis = 0; axis < ranges.steps.size(); ++axis) {
+    // A step that is never taken may be too large to multiply.
+    if (ranges.output[axis] == 1) ranges.steps[axis] = 1;
+  }
+  return ranges;
+}
+
+std::optional<int64_t> first_sliced_channel(const Shape& input, const SliceRanges& ranges) {
+  Shape all_channels = ranges.output;
+  all_channels[1] = input[1];
+  const bool adjacent = std::ranges::all_of(ranges.steps, [](int64_t step) { return step == 1; });
+  return all_channels == input && adjacent ? std::optional(ranges.starts[1]) : std::nullopt;
+}
+
+Offer offer_copy(ClaimContext& context, const Node& node, const Mover& mover) {
+  if (node.is("Concat")) return offer_concat(context, node, mover);
+  if (node.is("Split")) return offer_split(context, node, mover);
+  if (node.is("Slice")) return offer_slice(context, node, mover);
+  if (node.is("Pad")) return offer_pad(context, node, mover);
+  if (is_any(node, {"Transpose", "DepthToSpace", "SpaceToDepth"}))
+    return claim_rearrangement(context, node, mover);
+  return Declined{"it is not a strided copy"};
+}
+
+}  // namespace octet

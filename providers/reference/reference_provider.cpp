@@ -10,7 +10,7 @@ Claim claim_for_reference(ClaimContext& context, NodeId id) {
   if (std::optional<Claim> alias = claim_alias(context, id, node.input(0), node.output())) {
     return std::move(*alias);
   }
-  Claim claim = claim_reference_kernel(context, node, node.inputs, node.outputs);
+  Claim claim = claim_reference_kernel(context, node);
   claim.nodes = {id};
   claim.kernel_name = "reference";
   return claim;

@@ -12,8 +12,6 @@ using ChannelGains = std::map<std::string, std::string>;
 
 /// What a quantized model's metadata says about how it was made.
 struct Record {
-  static constexpr const char* kMetadataKey = "octet.quantization";
-
   std::string recipe;
   ChannelGains gains = {};
   /// By node label, why a layer was left in float.

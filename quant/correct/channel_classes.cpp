@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/passes/editor.h"
+#include "ops/patterns/match_activation.h"
 #include "quant/calibrate/moments.h"
 #include "quant/common/disjoint_sets.h"
 #include "quant/common/opsets.h"
@@ -65,7 +66,7 @@ class ChannelTracer {
     if (!target_.profile.fused.contains("ScaleShift")) return ends;
     const auto bends = [&](NodeId id) {
       const Node& node = graph_[id];
-      if (is_clamp(graph_, node)) return clamp_limits(graph_, node).first != 0;
+      if (const auto bounds = clamp_bounds(graph_, node)) return bounds->low != 0;
       if (node.is("Mul")) return !graph_.constant(node.input(0)) && !graph_.constant(node.input(1));
       return is_any(node, {"Gelu", "HardSwish", "Swish"});
     };
@@ -171,8 +172,8 @@ class ChannelTracer {
     const Channels* traced = channels(node.input(0));
     if (!traced) return false;
     if (is_any(node, {"LeakyRelu", "PRelu", "Relu"})) return true;
-    if (is_clamp(graph_, node)) {
-      const auto [low, high] = clamp_limits(graph_, node);
+    if (const auto bounds = clamp_bounds(graph_, node)) {
+      const auto [low, high] = *bounds;
       if (low != 0 || !(high > 0)) return false;
       result_.ceilings[node.output()] = high;
       return true;

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/passes/quantized_states.h"
 #include "quant/driver/search.h"
 #include "quant/driver/slice.h"
 
@@ -85,7 +86,7 @@ class Frontier {
     const std::vector<ValueId> leaving = values_to_keep(part, value);
     part.outputs.insert(part.outputs.end(), leaving.begin(), leaving.end());
     for (const ValueId input : part.inputs) part[input].type = kept_.at(input)[0].type();
-    const Engine engine = engines_.engine(part);
+    const Engine engine = engines_.engine(with_quantized_states(part));
     for (size_t i = 0; i < items_; ++i) {
       Tensors inputs;
       for (const ValueId input : part.inputs) inputs.push_back(kept_.at(input)[i]);

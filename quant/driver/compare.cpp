@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "ops/passes/quantized_states.h"
 #include "quant/driver/output_error.h"
 #include "quant/driver/sample_pool.h"
 #include "runtime/fail.h"
@@ -70,7 +71,8 @@ Comparison compare_outputs(const std::filesystem::path& reference,
                            const std::filesystem::path& quantized, const Samples& data,
                            const EngineFactory& engines) {
   const Graph graph = engines.load(reference).graph;
-  const Graph other = engines.load(quantized).graph;
+  Model model = engines.load(quantized);
+  const Graph other = graph_to_run(model);
   require_same_ends(graph, other);
   const Engine first = engines.engine(graph);
   const Engine second = engines.engine(other);

@@ -6,6 +6,7 @@
 
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
+#include "ops/passes/quantized_states.h"
 #include "quant/calibrate/ranges.h"
 #include "quant/common/layer.h"
 #include "quant/correct/channel_classes.h"
@@ -216,7 +217,8 @@ std::vector<LayerComparison> compare_layers(const std::filesystem::path& referen
   constexpr int kTimedRuns = 5;
   Graph graph = engines.load(reference).graph;
   Model other = engines.load(quantized);
-  const auto stored = other.metadata.find(Record::kMetadataKey);
+  other.graph = graph_to_run(other);
+  const auto stored = other.metadata.find(kQuantizationKey);
   const Record record =
       stored == other.metadata.end() ? Record{} : Record::from_json(stored->second);
   prepare(graph);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/passes/qdq.h"
+#include "ops/passes/quantized_states.h"
 #include "quant/driver/compare.h"
 #include "quant/emit/prepare.h"
 #include "quant/emit/qoperator.h"
@@ -151,7 +152,7 @@ QuantizeResult Job::finish(Graph quantized, Record record, const StatisticsTable
     if (options_.format == QuantizedFormat::QOperator) lower_to_qoperator(model);
     model.producer = "octet";
     for (const auto& [key, value] : options_.metadata) model.metadata[key] = value;
-    model.metadata[Record::kMetadataKey] = record.to_json();
+    model.metadata[kQuantizationKey] = record.to_json();
     save_model(model, output_);
   }
   check(options_.validation.size() > 0 ? options_.validation : samples);

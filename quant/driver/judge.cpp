@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/passes/quantized_states.h"
+
 namespace octet::quant {
 
 Judge::Judge(const Graph& reference, Samples samples, std::vector<int64_t> labels,
@@ -17,7 +19,7 @@ Judge::Judge(const Graph& reference, Samples samples, std::vector<int64_t> label
 }
 
 Verdict Judge::measure(const Graph& graph, size_t limit) const {
-  const Engine engine = engines_.engine(graph);
+  const Engine engine = engines_.engine(with_quantized_states(graph));
   const auto measured = std::span(expected_).first(std::min(limit, expected_.size()));
   Verdict verdict;
   Tensors outputs;

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "ops/passes/editor.h"
+#include "ops/patterns/match_activation.h"
 #include "quant/calibrate/ranges.h"
 #include "quant/common/layer.h"
 #include "quant/place/fusion_units.h"
@@ -103,7 +104,7 @@ class Lowering {
   void lower_compute(const Node& node) {
     if (node.outputs.size() != 1) return;
     const Node* reader = editor_.sole_consumer(node.output());
-    const Node* clamp = reader && is_clamp(graph_, *reader) ? reader : nullptr;
+    const Node* clamp = reader && clamp_bounds(graph_, *reader) ? reader : nullptr;
     const Node* quantize = quantizer(clamp ? clamp->output() : node.output());
     std::optional<Node> lowered = quantize ? integer_form(node, *quantize) : std::nullopt;
     if (!lowered) return;
@@ -126,7 +127,7 @@ class Lowering {
       const float code = std::nearbyint(x / scale) + static_cast<float>(number_at(zero_point));
       return std::max(codes.low, std::min(codes.high, code));
     };
-    const auto [low, high] = clamp_limits(graph_, clamp);
+    const auto [low, high] = *clamp_bounds(graph_, clamp);
     if (to_code(low) == codes.low && to_code(high) == codes.high) return {};
     const auto limit = [&](float x, const char* suffix) {
       const Tensor code = zero_point.type() == DataType::UInt8

@@ -6,6 +6,7 @@
 
 #include "ops/passes/editor.h"
 #include "ops/passes/passes.h"
+#include "ops/patterns/match_activation.h"
 #include "quant/calibrate/ranges.h"
 #include "quant/common/layer.h"
 #include "quant/common/opsets.h"
@@ -60,7 +61,8 @@ class Stripper {
 
   ValueId after_clamps(ValueId value) const {
     const NodeId next = uses_.sole_consumer(value);
-    return next != NodeId::None && is_clamp(graph_, graph_[next]) ? graph_[next].output() : value;
+    return next != NodeId::None && clamp_bounds(graph_, graph_[next]) ? graph_[next].output()
+                                                                      : value;
   }
 
   ValueId folded(const Node& dequantize) {

@@ -1,26 +1,17 @@
 #include "quant/place/fusion_units.h"
 
 #include <algorithm>
-#include <limits>
 
+#include "ops/op.h"
+#include "ops/patterns/match_activation.h"
 #include "quant/common/layer.h"
-#include "runtime/tensor_values.h"
 
 namespace octet::quant {
 namespace {
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> types) {
-  return std::any_of(types.begin(), types.end(), [&](auto type) { return node.is(type); });
-}
+bool is_arithmetic(const Node& node) { return is_any(node, {"Add", "Sub", "Mul", "Div"}); }
 
-bool is_arithmetic(const Node& node) { return is_one_of(node, {"Add", "Sub", "Mul", "Div"}); }
-
-bool is_elementwise(const Node& node) {
-  return is_arithmetic(node) ||
-         is_one_of(node, {"Abs", "Clip", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish",
-                          "LeakyRelu", "Mish", "Neg", "Pow", "PRelu", "Relu", "Selu", "Sigmoid",
-                          "Softplus", "Swish", "Tanh"});
-}
+bool is_elementwise(const Node& node) { return has_trait(node, Trait::Arithmetic); }
 
 template <typename T>
 bool contains(const std::vector<T>& list, T item) {
@@ -69,7 +60,7 @@ class UnitFinder {
     } else if (is_elementwise(node) && variable_inputs(node).size() == 1 && !unit.inputs.empty()) {
       unit.nodes = function_of(unit.inputs[0], head);
     } else if (const NodeId next = uses_.sole_consumer(node.output());
-               next != NodeId::None && is_clamp(graph_, graph_[next]) && fuses(graph_[next])) {
+               next != NodeId::None && clamp_bounds(graph_, graph_[next]) && fuses(graph_[next])) {
       unit.nodes.push_back(next);
     }
     return unit;
@@ -90,14 +81,11 @@ class UnitFinder {
       nodes.push_back(readers[0]);
       return true;
     }
-    // Swish, hard-swish and GELU, written out, all read their input twice: x * f(x).
-    if (!profile_.fused.contains("Swish") || !is_function_node(readers[0], {value})) return false;
-    const std::vector<NodeId> gated = function_of(value, readers[0]);
-    if (!std::all_of(readers.begin(), readers.end(),
-                     [&](NodeId n) { return contains(gated, n); })) {
-      return false;
-    }
-    nodes.insert(nodes.end(), gated.begin(), gated.end());
+    // Swish, hard-swish, Mish and GELU, written out, all read their input twice: x * f(x).
+    WholeGraph whole(graph_, uses_);
+    Cursor cursor{whole, value};
+    if (!profile_.fused.contains("Swish") || !take_activation(cursor, has_int8_form)) return false;
+    nodes.insert(nodes.end(), cursor.nodes.begin(), cursor.nodes.end());
     return true;
   }
 
@@ -158,25 +146,6 @@ std::vector<Unit> find_units(const Graph& graph, const Uses& uses, const Profile
   return UnitFinder(graph, uses, profile).find();
 }
 
-bool is_clamp(const Graph& graph, const Node& node) {
-  const auto fixed = [&](size_t i) {
-    const Tensor* limit = graph.constant(node.input(i));
-    return node.input(i) == ValueId::None || (limit && limit->size() == 1);
-  };
-  return node.is("Relu") || (node.is("Clip") && fixed(1) && fixed(2));
-}
-
-std::pair<float, float> clamp_limits(const Graph& graph, const Node& node) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  if (node.is("Relu")) return {0, kInfinity};
-  const auto limit = [&](size_t input, std::string_view attribute, float fallback) {
-    const Tensor* tensor = graph.constant(node.input(input));
-    return tensor ? static_cast<float>(number_at(*tensor))
-                  : node.attributes.real(attribute, fallback);
-  };
-  return {limit(1, "min", -kInfinity), limit(2, "max", kInfinity)};
-}
-
 bool is_linear(const Graph& graph, const Unit& unit) {
   return std::all_of(unit.nodes.begin() + 1, unit.nodes.end(), [&](NodeId id) {
     const Node& node = graph[id];
@@ -187,7 +156,7 @@ bool is_linear(const Graph& graph, const Unit& unit) {
 }
 
 size_t data_input_count(const Node& node) {
-  if (is_one_of(node, {"Concat", "Max", "Mean", "Min", "Sum"})) return node.inputs.size();
+  if (is_any(node, {"Concat", "Max", "Mean", "Min", "Sum"})) return node.inputs.size();
   return std::min<size_t>(node.inputs.size(), is_layer(node) || is_arithmetic(node) ? 2 : 1);
 }
 

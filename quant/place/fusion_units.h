@@ -18,12 +18,6 @@ struct Unit {
 /// Puts every node in one unit. A unit comes after those that produce its inputs.
 std::vector<Unit> find_units(const Graph& graph, const Uses& uses, const Profile& profile);
 
-/// Relu, or Clip with constant limits.
-bool is_clamp(const Graph& graph, const Node& node);
-
-/// The limits of such a node; infinite where it has none.
-std::pair<float, float> clamp_limits(const Graph& graph, const Node& node);
-
 /// Whether all that follows the unit's head only scales and shifts.
 bool is_linear(const Graph& graph, const Unit& unit);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/patterns/match_activation.h"
 #include "quant/common/disjoint_sets.h"
 #include "quant/common/layer.h"
 #include "quant/place/fusion_units.h"
@@ -28,9 +29,8 @@ std::optional<Range> responsive_range(const Graph& graph, const Node& node, floa
     const float beta = node.attributes.real("beta", 0.5f);
     if (alpha > 0) return Range{-beta / alpha, (1 - beta) / alpha};
   }
-  if (!is_clamp(graph, node)) return std::nullopt;
-  const auto [low, high] = clamp_limits(graph, node);
-  return Range{low, high};
+  const std::optional<Bounds> bounds = clamp_bounds(graph, node);
+  return bounds ? std::optional(Range{bounds->low, bounds->high}) : std::nullopt;
 }
 
 bool only_arranges(const Node& node) {

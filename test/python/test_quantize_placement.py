@@ -58,6 +58,26 @@ def test_family(job, family):
     assert operators.error() < 0.08
 
 
+ACTIVATIONS = {
+    "swish": swish,
+    "hard_swish": spelled_hard_swish,
+    "mish": lambda net, x: net.op("Mul", x, net.op("Tanh", net.op("Softplus", x))),
+    "quick_gelu": lambda net, x: net.op("Mul", x, net.op("Sigmoid", net.op("Mul", x, 1.702))),
+    "no_int8_form": lambda net, x: net.op("Mul", x, net.op("Erf", x)),
+}
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_what_is_left_unquantized_after_a_layer_fuses(octet, job, name):
+    net = Net()
+    x = net.conv(net.input("x", [1, 8, 6, 6]), 16)
+    quantized = job(net.model(net.conv(ACTIVATIONS[name](net, x), 8))).quantize()
+    steps = [step for step in octet.steps(quantized.path) if step["ops"]]
+    assert [step["provider"] for step in steps] == ["int8"] * 3
+    assert quantized.counts["QuantizeLinear"] == (3 if name == "no_int8_form" else 2)
+    assert quantized.error() < 0.06
+
+
 TENSORRT = {"Conv qqc": 53, "Relu f": 49, "GlobalAveragePool q": 1, "Flatten f": 1, "Gemm qqc": 1}
 
 

@@ -79,7 +79,7 @@ struct DepthwiseTile {
       }
     }
     const Vector low(job.finish.bounds.low), high(job.finish.bounds.high);
-    const ConstRows residual = job.finish.residual;
+    const Rows<const float> residual = job.finish.residual;
     OCTET_UNROLL
     for (int p = 0; p < kDepthwisePixels; ++p) {
       if (kAtBorder && p >= pixels) break;

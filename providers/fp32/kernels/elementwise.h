@@ -8,7 +8,7 @@ namespace octet::fp32 {
 namespace {
 
 template <typename Function>
-void apply_curve(const Activation& activation, ConstRows in, Extent extent, Rows out,
+void apply_curve(const Activation& activation, Rows<const float> in, Extent extent, Rows<float> out,
                  Function curve) {
   const Vector slope(activation.slope), shift(activation.shift);
   const Vector scale(activation.scale), offset(activation.offset);
@@ -38,7 +38,8 @@ OCTET_INLINE Bundle long_curve(const Bundle& u, const Bundle& alpha) {
 
 /// Takes the members of a bundle from neighbouring rows. The last row stands in for missing ones.
 template <Curve kCurve>
-void apply_to_bundles(const Activation& activation, ConstRows in, Extent extent, Rows out) {
+void apply_to_bundles(const Activation& activation, Rows<const float> in, Extent extent,
+                      Rows<float> out) {
   const Bundle alpha(activation.alpha);
   const Bundle slope(activation.slope), shift(activation.shift);
   const Bundle scale(activation.scale), offset(activation.offset);
@@ -64,11 +65,12 @@ void apply_to_bundles(const Activation& activation, ConstRows in, Extent extent,
   }
 }
 
-using Apply = void (*)(const Activation&, ConstRows, Extent, Rows);
+using Apply = void (*)(const Activation&, Rows<const float>, Extent, Rows<float>);
 
-/// Calls an `apply_to_bundles`. Rows too few to fill a bundle are cut into shorter rows.
+/// Calls an `apply_to_bundles`. Rows<float> too few to fill a bundle are cut into shorter rows.
 __attribute__((noinline)) inline void apply_in_bundles(Apply apply, const Activation& activation,
-                                                       ConstRows in, Extent extent, Rows out) {
+                                                       Rows<const float> in, Extent extent,
+                                                       Rows<float> out) {
   const int64_t bundled_rows = extent.rows / kBundleSize * kBundleSize;
   if (bundled_rows > 0) apply(activation, in, {bundled_rows, extent.columns}, out);
   const int64_t vectors = extent.columns / kLanes;
@@ -83,7 +85,8 @@ __attribute__((noinline)) inline void apply_in_bundles(Apply apply, const Activa
         {out.data + bundled_rows * out.stride + whole, out.stride});
 }
 
-inline void activate(const Activation& activation, ConstRows in, Extent extent, Rows out) {
+inline void activate(const Activation& activation, Rows<const float> in, Extent extent,
+                     Rows<float> out) {
   if (in.stride == extent.columns && out.stride == extent.columns) {
     extent = {1, extent.rows * extent.columns};
   }
@@ -131,7 +134,7 @@ OCTET_INLINE Vector read(Broadcast operand, int64_t row, int64_t column, SomeLan
 }
 
 template <typename Function>
-void combine_with(Broadcast a, Broadcast b, Extent extent, Rows out, Function function) {
+void combine_with(Broadcast a, Broadcast b, Extent extent, Rows<float> out, Function function) {
   for (int64_t row = 0; row < extent.rows; ++row) {
     const float* left = a.data + row * a.stride;
     const float* right = b.data + row * b.stride;
@@ -152,7 +155,8 @@ OCTET_INLINE Vector minimum(Vector a, Vector b) {
   return xsimd::select(b == b, at_most(a, b), b);  // NOLINT(misc-redundant-expression)
 }
 
-inline void combine(Arithmetic arithmetic, Broadcast a, Broadcast b, Extent extent, Rows out) {
+inline void combine(Arithmetic arithmetic, Broadcast a, Broadcast b, Extent extent,
+                    Rows<float> out) {
   const auto apply = [&](auto function) { combine_with(a, b, extent, out, function); };
   switch (arithmetic) {
     case Arithmetic::Add: return apply([](Vector x, Vector y) { return x + y; });
@@ -196,7 +200,7 @@ inline void compare(Comparison comparison, Broadcast a, Broadcast b, Extent exte
 }
 
 inline void choose(Conditions conditions, Broadcast if_true, Broadcast if_false, Extent extent,
-                   Rows out) {
+                   Rows<float> out) {
   constexpr int64_t kPiece = 256;
   float flags[kPiece];
   for (int64_t row = 0; row < extent.rows; ++row) {
@@ -214,8 +218,8 @@ inline void choose(Conditions conditions, Broadcast if_true, Broadcast if_false,
   }
 }
 
-inline void scale_columns(ConstRows in, const float* scale, const float* shift, Bounds bounds,
-                          Extent extent, Rows out) {
+inline void scale_columns(Rows<const float> in, const float* scale, const float* shift,
+                          Bounds bounds, Extent extent, Rows<float> out) {
   const Vector low(bounds.low), high(bounds.high);
   for (int64_t row = 0; row < extent.rows; ++row) {
     const float* from = in.data + row * in.stride;
@@ -229,7 +233,7 @@ inline void scale_columns(ConstRows in, const float* scale, const float* shift, 
 
 /// The part of a `Finish` that is too long to repeat in every kernel. It runs on results that were
 /// just stored, and so are in the nearest cache.
-OCTET_INLINE void finish_stored(const Finish& finish, Extent extent, Rows out) {
+OCTET_INLINE void finish_stored(const Finish& finish, Extent extent, Rows<float> out) {
   if (finish.negative_slopes) {
     combine(Arithmetic::PRelu, {out.data, out.stride}, {finish.negative_slopes}, extent, out);
   }

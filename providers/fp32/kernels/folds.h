@@ -121,7 +121,8 @@ OCTET_INLINE Vector fold_row(const float* row, int64_t count) {
   return fold_row<F>(count, [&](int64_t i, auto lanes) { return lanes.load(row + i); });
 }
 
-inline void fold_rows(Fold fold, ConstRows in, Extent extent, float divisor, Rows out) {
+inline void fold_rows(Fold fold, Rows<const float> in, Extent extent, float divisor,
+                      Rows<float> out) {
   with_folder(fold, [&]<typename F>(F /*folder*/) {
     for (int64_t row = 0; row < extent.rows; ++row) {
       const Vector total = fold_row<F>(in.data + row * in.stride, extent.columns);
@@ -130,7 +131,7 @@ inline void fold_rows(Fold fold, ConstRows in, Extent extent, float divisor, Row
   });
 }
 
-inline void dot_rows(ConstRows in, const float* vector, Extent extent, float* out) {
+inline void dot_rows(Rows<const float> in, const float* vector, Extent extent, float* out) {
   for (int64_t row = 0; row < extent.rows; ++row) {
     const float* from = in.data + row * in.stride;
     const auto term = [&](int64_t i, auto lanes) {
@@ -140,7 +141,8 @@ inline void dot_rows(ConstRows in, const float* vector, Extent extent, float* ou
   }
 }
 
-inline void softmax_columns(ConstRows in, Extent extent, bool take_logarithm, Rows out) {
+inline void softmax_columns(Rows<const float> in, Extent extent, bool take_logarithm,
+                            Rows<float> out) {
   for (int64_t c = 0; c < extent.columns; c += kLanes) {
     const Lanes lanes = lanes_at(c, extent.columns);
     const auto element = [&](int64_t row) { return lanes.load(in.data + row * in.stride + c); };
@@ -162,7 +164,8 @@ inline void softmax_columns(ConstRows in, Extent extent, bool take_logarithm, Ro
 inline constexpr int64_t kShortRow = 8;
 
 /// Rows of up to `kShortRow` are turned into columns, a few at a time.
-inline void softmax_short_rows(ConstRows in, Extent extent, bool take_logarithm, Rows out) {
+inline void softmax_short_rows(Rows<const float> in, Extent extent, bool take_logarithm,
+                               Rows<float> out) {
   constexpr int64_t kRows = 64;
   float columns[kRows * kShortRow];
   float results[kRows * kShortRow];
@@ -174,7 +177,8 @@ inline void softmax_short_rows(ConstRows in, Extent extent, bool take_logarithm,
   }
 }
 
-inline void softmax_rows(ConstRows in, Extent extent, bool take_logarithm, Rows out) {
+inline void softmax_rows(Rows<const float> in, Extent extent, bool take_logarithm,
+                         Rows<float> out) {
   const int64_t length = extent.columns;
   if (length <= kShortRow) return softmax_short_rows(in, extent, take_logarithm, out);
   // Each pass goes over several rows, which keeps one row's folds from holding up the next.
@@ -210,7 +214,8 @@ inline void softmax_rows(ConstRows in, Extent extent, bool take_logarithm, Rows 
   }
 }
 
-inline void normalize_rows(const Normalization& how, ConstRows in, Extent extent, Rows out) {
+inline void normalize_rows(const Normalization& how, Rows<const float> in, Extent extent,
+                           Rows<float> out) {
   constexpr float kOne = 1;
   constexpr float kZero = 0;
   const Broadcast gain = how.gain.data ? how.gain : Broadcast{&kOne, 0, true};
@@ -233,8 +238,8 @@ inline void normalize_rows(const Normalization& how, ConstRows in, Extent extent
   }
 }
 
-inline void local_response(const LocalResponse& how, ConstRows in, Extent extent, float* squares,
-                           Rows out) {
+inline void local_response(const LocalResponse& how, Rows<const float> in, Extent extent,
+                           float* squares, Rows<float> out) {
   const int64_t before = (how.size - 1) / 2;
   __builtin_memset(squares, 0, (extent.columns + how.size) * sizeof(float));
   for (int64_t row = 0; row < extent.rows; ++row) {

@@ -11,7 +11,7 @@ OCTET_INLINE void copy_row(const float* from, int64_t count, float* to) {
   for_each_vector(count, [&](int64_t i, auto lanes) { lanes.store(to + i, lanes.load(from + i)); });
 }
 
-inline void copy(ConstRows in, Extent extent, Rows out) {
+inline void copy(Rows<const float> in, Extent extent, Rows<float> out) {
   if (in.stride == extent.columns && out.stride == extent.columns) {
     extent = {1, extent.rows * extent.columns};
   }
@@ -20,7 +20,7 @@ inline void copy(ConstRows in, Extent extent, Rows out) {
   }
 }
 
-inline void interleave(ConstRows a, ConstRows b, Extent extent, Rows out) {
+inline void interleave(Rows<const float> a, Rows<const float> b, Extent extent, Rows<float> out) {
   for (int64_t row = 0; row < extent.rows; ++row) {
     float* to = out.data + row * out.stride;
     for (int64_t i = 0; i < extent.columns; i += kLanes) {
@@ -36,7 +36,7 @@ inline void interleave(ConstRows a, ConstRows b, Extent extent, Rows out) {
 }
 
 /// Transposes up to a vector's worth of rows and columns.
-OCTET_INLINE void transpose_square(ConstRows in, Extent extent, Rows out) {
+OCTET_INLINE void transpose_square(Rows<const float> in, Extent extent, Rows<float> out) {
   const Lanes in_lanes(extent.columns), out_lanes(extent.rows);
   Vector rows[kLanes];
   OCTET_UNROLL
@@ -76,7 +76,7 @@ void unweave(const float* __restrict in, int64_t count, float* __restrict out, i
   }
 }
 
-inline void transpose(ConstRows in, Extent extent, Rows out) {
+inline void transpose(Rows<const float> in, Extent extent, Rows<float> out) {
   if (extent.rows == out.stride) {
     if (extent.rows == 1) return copy_row(in.data, extent.columns, out.data);
     if (extent.rows == 2) return weave<2>(in.data, in.stride, extent.columns, out.data);
@@ -106,7 +106,7 @@ inline void transpose(ConstRows in, Extent extent, Rows out) {
 }
 
 /// `blend` for pixels of one channel.
-inline void blend_numbers(const Blend& how, ConstRows in, int64_t count, Rows out) {
+inline void blend_numbers(const Blend& how, Rows<const float> in, int64_t count, Rows<float> out) {
   for (int64_t i = 0; i < count; ++i) {
     const int32_t* indices = how.indices + i * how.taps;
     float sum = in.data[indices[0] * in.stride];
@@ -123,7 +123,7 @@ inline void blend_numbers(const Blend& how, ConstRows in, int64_t count, Rows ou
   }
 }
 
-inline void blend(const Blend& how, ConstRows in, Extent extent, Rows out) {
+inline void blend(const Blend& how, Rows<const float> in, Extent extent, Rows<float> out) {
   if (extent.columns == 1) return blend_numbers(how, in, extent.rows, out);
   const int64_t taps = how.taps;
   for (int64_t pixel = 0; pixel < extent.rows; ++pixel) {

@@ -57,7 +57,7 @@ template <int kRows, int kVectors>
 void multiply_tiles(const PanelProduct& job, int64_t first_row, int64_t tiles,
                     Prefetcher prefetcher) {
   const Lanes last(job.extent.columns - (kVectors - 1) * kLanes);
-  const ConstRows start = job.start.data ? job.start : ConstRows{kZeros, 0};
+  const Rows<const float> start = job.start.data ? job.start : Rows<const float>{kZeros, 0};
   for (; tiles > 0; --tiles, first_row += kRows) {
     Tile<kRows, kVectors> tile;
     tile.visit(start.data + first_row * start.stride, start.stride, last,
@@ -83,7 +83,7 @@ void multiply_tiles(const PanelProduct& job, int64_t first_row, int64_t tiles,
       } while (++k != end);
     } while (++run != job.runs.count);
 
-    if (const ConstRows residual = job.finish.residual; residual.data) {
+    if (const Rows<const float> residual = job.finish.residual; residual.data) {
       tile.visit(residual.data + first_row * residual.stride, residual.stride, last,
                  [](Vector& sum, const float* from, auto lanes)
                      OCTET_INLINE_LAMBDA { sum = sum + lanes.load(from); });

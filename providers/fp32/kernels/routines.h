@@ -8,30 +8,16 @@
 #include <cstdint>
 
 #include "ops/patterns/activation.h"
+#include "providers/simd/rows.h"
 
 namespace octet::fp32 {
 
 /// The widest panel of packed weights on any instruction set.
 constexpr int64_t kMaxPanelWidth = 64;
 
-struct ConstRows {
-  const float* data = nullptr;
-  int64_t stride = 0;
-};
-
-struct Rows {
-  float* data = nullptr;
-  int64_t stride = 0;
-};
-
-struct Extent {
-  int64_t rows = 0;
-  int64_t columns = 0;
-};
-
 /// What becomes of a sum, in order. Pointers are at the first row and column of the job.
 struct Finish {
-  ConstRows residual = {};  ///< Added, unless null.
+  Rows<const float> residual = {};  ///< Added, unless null.
   Bounds bounds = {};
   const float* negative_slopes = nullptr;  ///< PRelu's, one for each column.
   const Activation* activation = nullptr;
@@ -52,9 +38,9 @@ struct PanelProduct {
   /// A row of whole vectors for each element of the runs.
   const float* weights = nullptr;
   Extent extent = {};
-  ConstRows start = {};  ///< Zero if null. May be `out`, or a bias with stride 0.
+  Rows<const float> start = {};  ///< Zero if null. May be `out`, or a bias with stride 0.
   Finish finish = {};
-  Rows out = {};
+  Rows<float> out = {};
   /// The weights of the next job, fetched into the cache during this one.
   const float* upcoming = nullptr;
   int64_t upcoming_size = 0;
@@ -64,7 +50,7 @@ struct PanelProduct {
 struct DepthwiseRow {
   /// The first filter row that lies inside the image, and pixel 0 of the input row under it.
   const float* weights = nullptr;
-  ConstRows in = {};
+  Rows<const float> in = {};
   int64_t filter_rows = 0;
   int64_t in_row_step = 0;
   int64_t weight_stride = 0;  ///< From tap to tap; a multiple of the vector.
@@ -76,7 +62,7 @@ struct DepthwiseRow {
   Extent extent = {};  ///< Output pixels by channels.
   const float* bias = nullptr;
   Finish finish = {};
-  Rows out = {};
+  Rows<float> out = {};
 };
 
 /// Winograd F(4x4, 3x3) turns 6x6 input pixels into 36 independent products, and those into 4x4.
@@ -86,13 +72,13 @@ constexpr int64_t kWinogradPoints = kWinogradInput * kWinogradInput;
 
 /// One tile's way back from its 36 products.
 struct WinogradTile {
-  ConstRows products = {};  ///< A row for each point.
+  Rows<const float> products = {};  ///< A row for each point.
   int64_t channels = 0;
   Extent pixels = {};  ///< The part of the 4x4 that lies inside the image.
   int64_t image_width = 0;
   const float* bias = nullptr;
   Finish finish = {};
-  Rows out = {};
+  Rows<float> out = {};
 };
 
 enum class Fold { Sum, SumOfSquares, SumOfMagnitudes, Max, Min };
@@ -100,13 +86,13 @@ enum class Fold { Sum, SumOfSquares, SumOfMagnitudes, Max, Min };
 /// Folds a window of pixels into one, channel by channel, for a run of output pixels.
 struct WindowFold {
   Fold fold = Fold::Sum;
-  ConstRows in = {};  ///< The first pixel of each window.
+  Rows<const float> in = {};  ///< The first pixel of each window.
   Extent window = {};
   int64_t window_row_step = 0;
   int64_t window_column_step = 0;
   Extent extent = {};  ///< Output pixels by channels.
   float divisor = 1;
-  Rows out = {};
+  Rows<float> out = {};
 };
 
 enum class Arithmetic { Add, Subtract, Multiply, Divide, Max, Min, PRelu };
@@ -180,42 +166,44 @@ struct Routines {
 
   void (*multiply)(const PanelProduct&);
   /// The dot product of each row with `vector`.
-  void (*dot_rows)(ConstRows in, const float* vector, Extent, float* out);
+  void (*dot_rows)(Rows<const float> in, const float* vector, Extent, float* out);
   void (*depthwise)(const DepthwiseRow&);
 
   /// From 9 rows of filter taps, or from 36 pixels, to a row for each point.
-  void (*winograd_filters)(ConstRows taps, int64_t columns, Rows points);
-  void (*winograd_input)(const float* const* pixels, int64_t channels, Rows points);
+  void (*winograd_filters)(Rows<const float> taps, int64_t columns, Rows<float> points);
+  void (*winograd_input)(const float* const* pixels, int64_t channels, Rows<float> points);
   void (*winograd_output)(const WinogradTile&);
 
   // These three may work in place.
-  void (*activate)(const Activation&, ConstRows in, Extent, Rows out);
-  void (*combine)(Arithmetic, Broadcast a, Broadcast b, Extent, Rows out);
+  void (*activate)(const Activation&, Rows<const float> in, Extent, Rows<float> out);
+  void (*combine)(Arithmetic, Broadcast a, Broadcast b, Extent, Rows<float> out);
   /// in * scale + shift, each with an element for each column, held within the bounds.
-  void (*scale_columns)(ConstRows in, const float* scale, const float* shift, Bounds, Extent,
-                        Rows out);
+  void (*scale_columns)(Rows<const float> in, const float* scale, const float* shift, Bounds,
+                        Extent, Rows<float> out);
 
   void (*compare)(Comparison, Broadcast a, Broadcast b, Extent, uint8_t* out, int64_t out_stride);
-  void (*choose)(Conditions, Broadcast if_true, Broadcast if_false, Extent, Rows out);
+  void (*choose)(Conditions, Broadcast if_true, Broadcast if_false, Extent, Rows<float> out);
 
   void (*fold_windows)(const WindowFold&);
   /// Folds each row into one number.
-  void (*fold_rows)(Fold, ConstRows in, Extent, float divisor, Rows out);
+  void (*fold_rows)(Fold, Rows<const float> in, Extent, float divisor, Rows<float> out);
   /// May work in place, unless it takes the logarithm.
-  void (*softmax_rows)(ConstRows in, Extent, bool logarithm, Rows out);
-  void (*softmax_columns)(ConstRows in, Extent, bool logarithm, Rows out);
-  void (*normalize_rows)(const Normalization&, ConstRows in, Extent, Rows out);
+  void (*softmax_rows)(Rows<const float> in, Extent, bool logarithm, Rows<float> out);
+  void (*softmax_columns)(Rows<const float> in, Extent, bool logarithm, Rows<float> out);
+  void (*normalize_rows)(const Normalization&, Rows<const float> in, Extent, Rows<float> out);
   /// `scratch` holds `columns + size` floats.
-  void (*local_response)(const LocalResponse&, ConstRows in, Extent, float* scratch, Rows out);
+  void (*local_response)(const LocalResponse&, Rows<const float> in, Extent, float* scratch,
+                         Rows<float> out);
 
-  void (*copy)(ConstRows in, Extent, Rows out);
+  void (*copy)(Rows<const float> in, Extent, Rows<float> out);
   /// The extent is the input's.
-  void (*transpose)(ConstRows in, Extent, Rows out);
+  void (*transpose)(Rows<const float> in, Extent, Rows<float> out);
+  Mover mover;  ///< Those two again, for code that moves any type.
   /// Each output row is a[0], b[0], a[1], b[1] and so on. The extent is that of one input.
-  void (*interleave)(ConstRows a, ConstRows b, Extent, Rows out);
-  void (*blend)(const Blend&, ConstRows in, Extent, Rows out);
+  void (*interleave)(Rows<const float> a, Rows<const float> b, Extent, Rows<float> out);
+  void (*blend)(const Blend&, Rows<const float> in, Extent, Rows<float> out);
   void (*resample)(const Resampling&, const float* in, int64_t count, float* out);
-  void (*sum_shares)(const Shares&, Extent, Rows out);
+  void (*sum_shares)(const Shares&, Extent, Rows<float> out);
 
   /// `gates` holds the sums for i, o, f and c, `size` of each.
   void (*lstm_cell)(const float* gates, int64_t size, float* cell, float* hidden);

@@ -9,7 +9,7 @@ namespace {
 
 /// With so few channels, as in a network's last layer, masked vectors are slower than numbers.
 template <int kChannels>
-void sum_narrow_shares(const Shares shares, int64_t pixels, Rows out) {
+void sum_narrow_shares(const Shares shares, int64_t pixels, Rows<float> out) {
   for (int64_t pixel = 0; pixel < pixels; ++pixel) {
     float sums[kChannels];
     for (int c = 0; c < kChannels; ++c) sums[c] = shares.bias[c];
@@ -40,7 +40,7 @@ OCTET_INLINE void sum_vectors(const Shares& shares, int64_t pixel, int64_t c, So
   for (int v = 0; v < kVectors; ++v) lanes.store(out + c + v * kLanes, sums[v]);
 }
 
-inline void sum_shares(const Shares& job, Extent extent, Rows out) {
+inline void sum_shares(const Shares& job, Extent extent, Rows<float> out) {
   const Shares shares = job;  // A copy, which the stores cannot alias.
   switch (extent.columns) {
     case 1: return sum_narrow_shares<1>(shares, extent.rows, out);

@@ -11,6 +11,12 @@
 namespace octet::fp32 {
 namespace {
 
+template <auto kRoutine>
+void untyped(Rows<const void> in, Extent extent, Rows<void> out) {
+  kRoutine({static_cast<const float*>(in.data), in.stride}, extent,
+           {static_cast<float*>(out.data), out.stride});
+}
+
 /// The routines, compiled for the including file's instruction set.
 constexpr Routines make_routines(const char* isa) {
   return {
@@ -37,6 +43,7 @@ constexpr Routines make_routines(const char* isa) {
       .local_response = local_response,
       .copy = copy,
       .transpose = transpose,
+      .mover = {sizeof(float), untyped<copy>, untyped<transpose>},
       .interleave = interleave,
       .blend = blend,
       .resample = resample,

@@ -1,20 +1,17 @@
 #pragma once
 
 // The vector type of the including file's instruction set, and the few operations that xsimd lacks
-// or has changed between versions. Everything under simd/ has internal linkage and uses no
+// or has changed between versions. Everything under kernels/ has internal linkage and uses no
 // standard-library template, so the linker cannot hand one instruction set's code to another.
 
 #include <cstdint>
 #include <xsimd/xsimd.hpp>
 
 #include "providers/fp32/kernels/routines.h"
+#include "providers/simd/compiler.h"
 #ifdef OCTET_EMULATE_FMA
 #include "providers/fp32/kernels/fused_sse2.h"
 #endif
-
-#define OCTET_INLINE inline __attribute__((always_inline))
-#define OCTET_INLINE_LAMBDA __attribute__((always_inline))
-#define OCTET_UNROLL _Pragma("GCC unroll 32")
 
 namespace octet::fp32 {
 namespace {

@@ -73,7 +73,7 @@ OCTET_INLINE void transform_square(const Read& read, const Write& write) {
 }
 
 /// Rows of taps and of points are padded to whole vectors.
-inline void winograd_filters(ConstRows taps, int64_t columns, Rows points) {
+inline void winograd_filters(Rows<const float> taps, int64_t columns, Rows<float> points) {
   for (int64_t c = 0; c < columns; c += kLanes) {
     transform_square<3, 6, transform_filter>(
         [&](int row, int column) { return load(taps.data + (row * 3 + column) * taps.stride + c); },
@@ -83,7 +83,7 @@ inline void winograd_filters(ConstRows taps, int64_t columns, Rows points) {
   }
 }
 
-inline void winograd_input(const float* const* pixels, int64_t channels, Rows points) {
+inline void winograd_input(const float* const* pixels, int64_t channels, Rows<float> points) {
   for (int64_t c = 0; c < channels; c += kLanes) {
     const Lanes lanes = lanes_at(c, channels);
     float* to = points.data + c;
@@ -100,7 +100,7 @@ inline void winograd_input(const float* const* pixels, int64_t channels, Rows po
 inline void winograd_output(const WinogradTile& shared) {
   const WinogradTile job = shared;  // Stores cannot alias a local copy.
   const Vector low(job.finish.bounds.low), high(job.finish.bounds.high);
-  const ConstRows residual = job.finish.residual;
+  const Rows<const float> residual = job.finish.residual;
   for (int64_t c = 0; c < job.channels; c += kLanes) {
     const Lanes lanes = lanes_at(c, job.channels);
     const Vector bias = lanes.load(job.bias + c);

@@ -124,23 +124,14 @@ class Finisher {
   }
 
   OCTET_INLINE void activate(F (&x)[kSlots]) const {
-    const Activation kind = args_.activation;
-    if (kind == Activation::None) return;
-    if (kind == Activation::LeakyRelu) {
+    if (!args_.activates) return;
+    const Activation& f = args_.activation;
+    if (f.curve == Curve::Leaky) {
       OCTET_EACH (i, kSlots) x[i] = x[i] < 0 ? x[i] * by_column<F>(args_.slopes, i) : x[i];
       return;
     }
     F gate[kSlots];
-    if (kind == Activation::HardSigmoid || kind == Activation::HardSwish) {
-      OCTET_EACH (i, kSlots) gate[i] = x[i] * args_.alpha + args_.beta;
-      OCTET_EACH (i, kSlots) gate[i] = V::min(V::max(gate[i], F{}), O::splat(1));
-      if (kind == Activation::HardSwish)
-        OCTET_EACH (i, kSlots) gate[i] *= x[i];
-      OCTET_EACH (i, kSlots) x[i] = gate[i];
-      return;
-    }
-    OCTET_EACH (i, kSlots) gate[i] = x[i];
-    if (kind == Activation::Gelu) {
+    if (f.curve == Curve::Erf || f.curve == Curve::TanhOfCubic) {
       const float* terms = args_.gelu_terms;
       F square[kSlots];
       OCTET_EACH (i, kSlots) square[i] = V::min(x[i] * x[i], O::splat(kGeluReach));
@@ -148,10 +139,26 @@ class Finisher {
       OCTET_EACH (t, 3)
         OCTET_EACH (i, kSlots) gate[i] = gate[i] * square[i] + terms[2 - t];
       OCTET_EACH (i, kSlots) gate[i] *= x[i];
+    } else if (f.slope == 1 && f.shift == 0) {
+      OCTET_EACH (i, kSlots) gate[i] = x[i];
+    } else {
+      OCTET_EACH (i, kSlots) gate[i] = x[i] * f.slope + f.shift;
     }
-    if (kind == Activation::Sigmoid)
+    if (f.curve == Curve::Clamp) {
+      const F low = O::splat(f.bounds.low), high = O::splat(f.bounds.high);
+      OCTET_EACH (i, kSlots) gate[i] = V::min(V::max(gate[i], low), high);
+      if (f.scale != 1)
+        OCTET_EACH (i, kSlots) gate[i] *= f.scale;
+      OCTET_EACH (i, kSlots) x[i] = f.gated ? gate[i] * x[i] : gate[i];
+      return;
+    }
+    if (!f.gated)
       OCTET_EACH (i, kSlots) x[i] = O::splat(1);
     exp_negated<V>(gate);
+    if (f.curve == Curve::TanhOfSoftplus) {
+      // With e = e^-u, tanh(softplus(u)) = 1 / (1 + e^2 / (e + 1/2)).
+      OCTET_EACH (i, kSlots) gate[i] *= gate[i] / (gate[i] + 0.5F);
+    }
     OCTET_EACH (i, kSlots) x[i] /= 1.0F + gate[i];
   }
 

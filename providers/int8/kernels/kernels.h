@@ -7,6 +7,9 @@
 
 #include <cstdint>
 
+#include "ops/patterns/activation.h"
+#include "providers/simd/rows.h"
+
 namespace octet::int8 {
 
 /// Per-channel arrays handed to a kernel must be readable this far past their last channel.
@@ -22,18 +25,6 @@ struct Rounding {
 /// A function from byte to byte.
 struct ByteTable {
   uint8_t entries[256];
-};
-
-template <typename T>
-struct Rows {
-  T* data = nullptr;
-  int64_t stride = 0;
-};
-
-/// The size of a block of `Rows`.
-struct Extent {
-  int64_t rows = 0;
-  int64_t columns = 0;
 };
 
 /// Where a product's sums go. With `multipliers`, the output is the bytes
@@ -117,7 +108,6 @@ struct DepthwiseArgs {
 /// vectors into bytes needs no shuffle across 128-bit lanes.
 constexpr int packed_channel(int vector, int lane) { return lane / 4 * 16 + vector * 4 + lane % 4; }
 
-enum class Activation { None, LeakyRelu, HardSigmoid, HardSwish, Sigmoid, Swish, Gelu };
 enum class ResultType { Int32, Float, Byte };
 
 /// Past this square, the gate of a GELU is 0 or 1 to within 1e-9.
@@ -137,10 +127,10 @@ struct FinishArgs {
   Rows<const uint8_t> byte_residual;
   float residual_scale = 0;
   int32_t residual_zero_point = 0;
-  Activation activation = Activation::None;
-  const float* slopes = nullptr;  ///< Of LeakyRelu, by column.
-  float alpha = 0, beta = 0;      ///< Of HardSigmoid and HardSwish.
-  /// Gelu is x sigmoid(x p(min(x^2, kGeluReach))), where p has these terms, the constant first.
+  bool activates = false;
+  Activation activation;          ///< One that `has_int8_form`.
+  const float* slopes = nullptr;  ///< Of a leaky one, by column.
+  /// GELU is x sigmoid(x p(min(x^2, kGeluReach))), where p has these terms, the constant first.
   float gelu_terms[5] = {};
   float low = 0, high = 0;
   float byte_multiplier = 1;

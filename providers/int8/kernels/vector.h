@@ -27,6 +27,7 @@
 #include <cstdint>
 
 #include "providers/int8/kernels/kernels.h"
+#include "providers/simd/compiler.h"
 
 // Coalescing makes g++ 12 move or spill the accumulators of nested loops in every round, which
 // halves their speed, and expression replacement undoes the interleaving of long chains. Before
@@ -34,10 +35,6 @@
 #if !defined(__clang__)
 #pragma GCC optimize("no-tree-coalesce-vars", "no-tree-ter", "fp-contract=off")
 #endif
-
-#define OCTET_INLINE inline __attribute__((always_inline))
-#define OCTET_UNROLL _Pragma("GCC unroll 36")
-#define OCTET_EACH(i, count) OCTET_UNROLL for (int i = 0; i < (count); ++i)
 
 namespace octet::int8 {
 

@@ -65,6 +65,40 @@ TEST_CASE("MatMul cuts a large output into bands") {
               {"variable_gemm", 0, 1});
 }
 
+TEST_CASE("every activation with an int8 form joins the product, however it is spelled") {
+  for (unsigned seed = 0; seed < 42; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const auto number = [&](float value) { return trial.constant(make_scalar(value)); };
+    const int64_t columns = trial.between(1, 70);
+    // The largest scale takes the sums far past where the curves level off.
+    const float scale = trial.one_of({0x1p-11F, 0x1p-9F, 1.F});
+    const ValueId x = trial.node(
+        "MatMul",
+        {trial.activation({trial.between(1, 9), 24}, trial.scale(0.125F)),
+         trial.weights(random_bytes(trial.random, DataType::Int8, {24, columns}), {scale}, 1)});
+    const auto times_x = [&](ValueId gate) { return trial.node("Mul", {x, gate}); };
+    const auto relu6 = [&] {
+      return trial.node("Clip", {trial.node("Add", {x, number(3)}), number(0), number(6)});
+    };
+    ValueId y = ValueId::None;
+    switch (seed % 7) {
+      case 0: y = trial.node("Mish", {x}); break;
+      case 1: y = times_x(trial.node("Tanh", {trial.node("Softplus", {x})})); break;
+      case 2: y = trial.node("Div", {times_x(relu6()), number(6)}); break;
+      case 3: y = times_x(trial.node("Div", {relu6(), number(6)})); break;
+      case 4: y = times_x(trial.node("Sigmoid", {trial.node("Mul", {x, number(1.702F)})})); break;
+      case 5: y = times_x(trial.node("Sigmoid", {x})); break;
+      default: y = times_x(trial.node("HardSigmoid", {x})); break;
+    }
+    if (seed % 2 == 0) {
+      trial.check({y}, {"gemm", 2e-5, 1});
+    } else {
+      trial.check({trial.quantize(y, {0.05F, 30})}, {"gemm", 1, 1});
+    }
+  }
+}
+
 TEST_CASE("GELU joins the product before it") {
   for (unsigned seed = 0; seed < 24; ++seed) {
     CAPTURE(seed);

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "ops/passes/quantized_states.h"
+#include "session/engine.h"
 #include "test/providers/int8/trial.h"
 
 namespace octet::test {
@@ -42,7 +44,10 @@ void check_random_cell(unsigned seed, const std::string& type) {
       given() ? trial.constant(make_tensor({batch}, lengths)) : ValueId::None,
       given() ? floats(ways, hidden) : ValueId::None};
   if (lstm && given()) inputs.push_back(floats(ways, hidden));
-  Attributes attributes = {{"hidden_size", hidden}, {"direction", direction}, {"layout", layout}};
+  Attributes attributes = {{"hidden_size", hidden},
+                           {"direction", direction},
+                           {"layout", layout},
+                           {kQuantizesStates, int64_t{1}}};
   if (!lstm) attributes.set("linear_before_reset", int64_t{trial.between(0, 1)});
   std::vector<ValueId> outputs = trial.node_with_outputs(lstm ? 3 : 2, type, inputs, attributes);
   if (trial.between(0, 3) == 0) outputs.erase(outputs.begin());
@@ -53,6 +58,24 @@ TEST_CASE("LSTM and GRU follow the float cell to within the rounding of their in
   for (unsigned seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
     check_random_cell(seed, seed % 2 == 0 ? "LSTM" : "GRU");
+  }
+}
+
+TEST_CASE("a file that quantizes only a cell's weights gets float arithmetic") {
+  for (const int64_t gates : {3, 4}) {
+    Trial trial(1);
+    const std::vector<Tensor> feeds = {random_floats(trial.random, {5, 2, 16})};
+    const Graph graph =
+        trial.finish({trial.node(gates == 4 ? "LSTM" : "GRU",
+                                 {trial.feed(feeds[0]), gate_weights(trial, {1, gates * 8, 16}),
+                                  gate_weights(trial, {1, gates * 8, 8})},
+                                 {{"hidden_size", int64_t{8}}})});
+    const Tensor exact = Engine(graph, {.threads = 1, .optimize = false}).run(feeds)[0];
+    const Engine plain(graph, {.threads = 1});
+    CHECK(plain.steps(feeds).back().reason == "the file quantizes only its weights");
+    CHECK(max_difference(plain.run(feeds)[0], exact) < 1e-6);
+    CHECK(Engine(with_quantized_states(graph), {.threads = 1}).steps(feeds).back().provider ==
+          "int8");
   }
 }
 
