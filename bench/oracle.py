@@ -1,14 +1,64 @@
 """What a race's outputs should be, from ONNX Runtime with its graph optimizations off."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
+from onnx import numpy_helper
 
 from bench.zoo.samples import Array, Feeds
+
+# For each integer product: where the input's zero point is, and then each weight and its own.
+_INTEGER_PRODUCTS = {
+    "QLinearConv": (2, [(3, 5)]),
+    "QLinearMatMul": (2, [(3, 5)]),
+    "QGemm": (2, [(3, 5)]),
+    "ConvInteger": (2, [(1, 3)]),
+    "MatMulInteger": (2, [(1, 3)]),
+    "MatMulIntegerToFloat": (4, [(1, 5)]),
+    "DynamicQuantizeMatMul": (0, [(1, 3)]),
+    "DynamicQuantizeLSTM": (0, [(1, 9), (2, 11)]),
+}
+
+
+def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _graphs(attribute.g)
+
+
+def _with_unsigned_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The same model with uint8 weights wherever uint8 inputs meet int8 ones.
+
+    Without VNNI, ONNX Runtime's kernels for that pair saturate; those for two uint8 are exact.
+    """
+    exact = onnx.ModelProto()
+    exact.CopyFrom(model)
+    graphs = list(_graphs(exact.graph))
+    signed = {t.name: t for g in graphs for t in g.initializer if t.data_type == t.INT8}
+    for graph in graphs:
+        for node in graph.node:
+            input_zero, weights = _INTEGER_PRODUCTS.get(node.op_type, (0, []))
+            names = dict(enumerate(node.input))
+            for weight, zero in weights:
+                given_zero = names.get(zero, "")
+                if names[weight] not in signed or names.get(input_zero) in signed:
+                    continue
+                if given_zero and given_zero not in signed:
+                    continue
+                node.input.extend([""] * (zero + 1 - len(node.input)))
+                for index in (weight, zero):
+                    old = signed.get(node.input[index])
+                    values = numpy_helper.to_array(old) if old else np.array(0, np.int8)
+                    node.input[index] = f"{'+'.join(node.output)}#unsigned{index}"
+                    shifted = np.asarray(values.view(np.uint8) ^ np.uint8(128))
+                    graph.initializer.append(numpy_helper.from_array(shifted, node.input[index]))
+    return exact
 
 
 def run(model: Path | onnx.ModelProto, feeds: Feeds) -> list[Array]:
@@ -17,6 +67,11 @@ def run(model: Path | onnx.ModelProto, feeds: Feeds) -> list[Array]:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
+    parsed = (
+        model if isinstance(model, onnx.ModelProto) else onnx.load(model, load_external_data=False)
+    )
+    if any(node.op_type in _INTEGER_PRODUCTS for g in _graphs(parsed.graph) for node in g.node):
+        model = _with_unsigned_weights(parsed if parsed is model else onnx.load(str(model)))
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     return list(onnxruntime.InferenceSession(source, options).run(None, feeds))
 
