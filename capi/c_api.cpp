@@ -3,6 +3,7 @@
 #include <octet/octet.h>
 
 #include <cstdio>
+#include <cstring>
 #include <new>
 
 struct octet_options {
@@ -105,7 +106,13 @@ void run(const octet::Session& session, octet_tensor* const* inputs, octet_tenso
     }
   }
   for (size_t i = 0; i < results.size(); ++i) {
-    if (created[i]) outputs[i] = created[i].release();
+    if (created[i]) {
+      outputs[i] = created[i].release();
+    } else if (octet::Tensor& given = outputs[i]->value;
+               given.data() != results[i].data() && given.size() > 0) {
+      // The run had to read that memory too, and so made the result elsewhere.
+      std::memcpy(given.data(), results[i].data(), given.size_bytes());
+    }
   }
 }
 

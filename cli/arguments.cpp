@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "console.h"
 #include "options.h"
@@ -47,6 +48,24 @@ InputArgument match_input(std::string_view flag, const std::string& argument,
   return {inputs.front(), argument};
 }
 
+/// The argument with each "FIRST..LAST" among its sizes replaced by `choose(first, last)`.
+template <typename Choose>
+std::string replace_ranges(std::string argument, const Choose& choose) {
+  const size_t sizes = argument.rfind('=') + 1;
+  for (size_t dots = argument.find("..", sizes); dots != std::string::npos;
+       dots = argument.find("..", sizes)) {
+    const size_t begin = std::max(argument.find_last_of("xX,", dots) + 1, sizes);
+    const size_t end = std::min(argument.find_first_of("xX,", dots), argument.size());
+    const std::string range = argument.substr(begin, end - begin);
+    const std::vector<int32_t> ends =
+        split_numbers<int32_t>(std::string(range).replace(dots - begin, 2, ","), ",");
+    if (ends.size() != 2)
+      throw UsageError(fmt::format("--shape takes a range as FIRST..LAST, not '{}'", range));
+    argument.replace(begin, end - begin, std::to_string(choose(ends[0], ends[1])));
+  }
+  return argument;
+}
+
 }  // namespace
 
 Shape parse_dimensions(std::string_view flag, std::string_view text) {
@@ -55,6 +74,33 @@ Shape parse_dimensions(std::string_view flag, std::string_view text) {
     throw UsageError(fmt::format("{} takes whole numbers joined by 'x', not '{}'", flag, text));
   }
   return dims;
+}
+
+ShapeRanges::ShapeRanges(std::vector<std::string> arguments) : arguments_(std::move(arguments)) {
+  bool seen = false;
+  for (const std::string& argument : arguments_) {
+    replace_ranges(argument, [&](int64_t first, int64_t last) {
+      if (last < first)
+        throw UsageError(
+            fmt::format("--shape has the range {}..{}, which runs backwards", first, last));
+      if (std::exchange(seen, true) && count_ != last - first + 1) {
+        throw UsageError(
+            fmt::format("--shape has ranges of {} and of {} sizes, but they must move together",
+                        count_, last - first + 1));
+      }
+      count_ = last - first + 1;
+      return first;
+    });
+  }
+}
+
+std::vector<std::string> ShapeRanges::at(int64_t index) const {
+  std::vector<std::string> arguments;
+  for (const std::string& argument : arguments_) {
+    arguments.push_back(
+        replace_ranges(argument, [&](int64_t first, int64_t /*last*/) { return first + index; }));
+  }
+  return arguments;
 }
 
 std::vector<float> parse_numbers(std::string_view flag, std::string_view text) {

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <map>
 
+#include "arguments.h"
 #include "commands.h"
 #include "console.h"
 #include "describe.h"
@@ -28,27 +30,38 @@ struct Timings {
   double load = 0;
   double first_run = 0;      ///< Includes making the plan.
   std::vector<double> runs;  ///< Sorted.
+  double first_binding = 0;  ///< The part of the first run that went to planning.
+  double binding = 0;        ///< That of the timed runs, on average.
 
   double median() const { return (runs[runs.size() / 2] + runs[(runs.size() - 1) / 2]) / 2; }
   double p90() const { return runs[runs.size() * 9 / 10]; }
 };
 
-/// Without a count, takes as many runs as fill about a second.
-void time_runs(const Session& session, const Feeds& feeds, int count, Timings& timings) {
+/// Goes round `shapes` sets of feeds. Without a count, takes as many runs as fill about a second,
+/// or one for each of several shapes.
+void time_runs(const Session& session, const std::function<Feeds(int64_t)>& feeds_for,
+               int64_t shapes, int count, Timings& timings) {
   std::vector<Tensor> results;
+  Feeds feeds = feeds_for(0);
   const auto run = [&] {
     const Stopwatch stopwatch;
     session.run(feeds, results);
     return stopwatch.milliseconds();
   };
   timings.first_run = run();
+  timings.first_binding = session.binding_milliseconds();
   const double warm = run();
-  const auto runs = static_cast<size_t>(count > 0 ? count : std::clamp(1000 / warm, 5.0, 10000.0));
+  const double usual =
+      shapes > 1 ? static_cast<double>(shapes) : std::clamp(1000 / warm, 5.0, 10000.0);
+  const auto runs = static_cast<size_t>(count > 0 ? count : usual);
+  const double before = session.binding_milliseconds();
   ProgressBar bar;
   while (timings.runs.size() < runs) {
     bar.update("Running", timings.runs.size(), runs);
+    if (shapes > 1) feeds = feeds_for((std::ssize(timings.runs) + 1) % shapes);
     timings.runs.push_back(run());
   }
+  timings.binding = (session.binding_milliseconds() - before) / static_cast<double>(runs);
   std::sort(timings.runs.begin(), timings.runs.end());
 }
 
@@ -86,7 +99,7 @@ void print_profile(const std::vector<StepInfo>& steps) {
   table.add({"ms", "share", "GMAC/s", "provider", "kernel", "operators", "output", "name"});
   for (const StepInfo& step : steps) {
     table.add((Cost() += step)
-                  .row(total, {step.provider, step.kernel, describe_ops(step),
+                  .row(total, {step.provider, describe_kernel(step), describe_ops(step),
                                describe_output(step), step.name}));
   }
   fmt::print("Steps\n");
@@ -103,17 +116,24 @@ void print_profile(const std::vector<StepInfo>& steps) {
   kernels.print();
 }
 
-void print_summary(const Session& session, const Feeds& feeds, const Timings& timings) {
+void print_summary(const Session& session, const Feeds& feeds, const Feeds& last,
+                   const Timings& timings) {
   std::vector<std::string> inputs;
-  for (const auto& [name, tensor] : feeds) inputs.push_back(name + "=" + to_string(tensor.shape()));
+  for (const auto& [name, tensor] : feeds) {
+    const Shape& end = last[inputs.size()].tensor.shape();
+    inputs.push_back(name + "=" + to_string(tensor.shape()) +
+                     (end == tensor.shape() ? "" : " to " + to_string(end)));
+  }
   fmt::print("{} runs on {}, {} thread{}, {}\n", timings.runs.size(), to_string(session.isa()),
              session.threads(), session.threads() == 1 ? "" : "s", printable(join(inputs, " ")));
   Table table("<>");
   for (const auto& [name, milliseconds] : {std::pair{"median", timings.median()},
                                            {"fastest", timings.runs.front()},
                                            {"90th percentile", timings.p90()},
+                                           {"binding, a run", timings.binding},
                                            {"load", timings.load},
-                                           {"first run", timings.first_run}}) {
+                                           {"first run", timings.first_run},
+                                           {"binding, first run", timings.first_binding}}) {
     table.add({name, fmt::format("{:.3f} ms", milliseconds)});
   }
   table.print();
@@ -137,24 +157,29 @@ void execute(const BenchCommand& command, const CommonOptions& common) {
   const Session session(command.model, common.session_options());
   Timings timings;
   timings.load = loading.milliseconds();
-  const Feeds feeds = complete_feeds(session, command.shapes, load_feeds(session, command.inputs));
-  time_runs(session, feeds, command.runs, timings);
+  const ShapeRanges ranges(command.shapes);
+  const auto feeds_for = [&, given = load_feeds(session, command.inputs)](int64_t index) {
+    return complete_feeds(session, ranges.at(index), given);
+  };
+  time_runs(session, feeds_for, ranges.count(), command.runs, timings);
 
   std::vector<StepInfo> steps;
   if (command.profile || !command.trace.empty()) {
-    steps = session.profile(feeds, static_cast<int>(timings.runs.size()));
+    steps = session.profile(feeds_for(ranges.count() / 2), static_cast<int>(timings.runs.size()));
   }
   if (!command.trace.empty()) save_chrome_trace(command.trace, steps);
 
   if (!common.json) {
     if (command.profile) print_profile(steps);
-    return print_summary(session, feeds, timings);
+    return print_summary(session, feeds_for(0), feeds_for(ranges.count() - 1), timings);
   }
   Json json = Json::object({{"median_ms", timings.median()},
                             {"min_ms", timings.runs.front()},
                             {"p90_ms", timings.p90()},
                             {"load_ms", timings.load},
                             {"first_run_ms", timings.first_run},
+                            {"binding_ms", timings.binding},
+                            {"first_binding_ms", timings.first_binding},
                             {"runs", timings.runs.size()},
                             {"threads", session.threads()},
                             {"isa", to_string(session.isa())}});

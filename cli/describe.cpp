@@ -22,6 +22,10 @@ std::string describe_ops(const StepInfo& step) {
   return join(ops.empty() ? step.ops : ops, "+");
 }
 
+std::string describe_kernel(const StepInfo& step) {
+  return std::string(2 * static_cast<size_t>(step.depth), ' ') + step.kernel;
+}
+
 std::string describe_output(const StepInfo& step) {
   return step.output_shape ? to_string(*step.output_shape) : "?";
 }
@@ -45,6 +49,7 @@ Json to_json(const StepInfo& step) {
       {"reason", step.reason},
       {"output_shape", step.output_shape ? Json::list(*step.output_shape) : Json()},
       {"multiply_adds", step.multiply_adds},
+      {"depth", step.depth},
   });
 }
 

@@ -17,6 +17,9 @@ std::string describe_shape(const TensorSpec& spec);
 /// Such as "Conv+Relu", without the quantization operators around them.
 std::string describe_ops(const StepInfo& step);
 
+/// The kernel's name, indented by how deep the step lies inside others.
+std::string describe_kernel(const StepInfo& step);
+
 /// The shape of a step's output, or "?".
 std::string describe_output(const StepInfo& step);
 

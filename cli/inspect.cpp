@@ -23,7 +23,8 @@ void print_json(const Session& session, const std::vector<StepInfo>& steps) {
                 {"outputs", list_to_json(session.outputs())},
                 {"metadata", metadata},
                 {"isa", to_string(session.isa())},
-                {"steps", list_to_json(steps)}})
+                {"steps", list_to_json(steps)},
+                {"binding_ms", session.binding_milliseconds()}})
       .print();
 }
 
@@ -57,7 +58,7 @@ void print_steps(const std::vector<StepInfo>& steps, Isa isa) {
   for (size_t i = 0; i < steps.size(); ++i) {
     const StepInfo& step = steps[i];
     const std::string note = step.reason.empty() ? "" : "  (not int8: " + step.reason + ")";
-    table.add({std::to_string(i), step.provider, step.kernel, describe_ops(step),
+    table.add({std::to_string(i), step.provider, describe_kernel(step), describe_ops(step),
                describe_output(step), step.name + note});
     providers[step.provider].first += 1;
     providers[step.provider].second += static_cast<double>(step.multiply_adds);
@@ -85,6 +86,7 @@ void execute(const InspectCommand& command, const CommonOptions& common) {
   print_specs("Outputs", session.outputs());
   print_metadata(session);
   print_steps(session.steps(complete_feeds(session, command.shapes)), session.isa());
+  fmt::print("Binding these shapes took {:.3f} ms\n", session.binding_milliseconds());
 }
 
 }  // namespace octet::cli

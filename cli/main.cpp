@@ -136,6 +136,7 @@ void add_flags(CLI::App& app, RunCommand& command) {
 void add_flags(CLI::App& app, BenchCommand& command) {
   add_model(app, command.model);
   add_shapes(app, command.shapes);
+  app.get_option("--shape")->description("An input's shape, in which sizes may vary: ids=1x5..256");
   app.add_option("--input", command.inputs, "An input's tensor, in place of made-up values")
       ->type_name("NAME=F.npy");
   add_count(app, "--runs", command.runs, 1, INT_MAX, "Timed runs (enough for a second)");

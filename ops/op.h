@@ -83,6 +83,9 @@ enum class Trait : uint32_t {
   ShapeOnly = 1 << 7,
   /// May give other results for the same inputs, so it is never folded into a constant.
   Random = 1 << 8,
+  /// The one output is input 0 with some elements changed. The kernel may be given the same memory
+  /// for both, and then touches only those.
+  Updates = 1 << 9 | KeepsType,
 };
 
 constexpr Trait operator|(Trait a, Trait b) {

@@ -1,6 +1,9 @@
 #pragma once
 
-// The contract between the partitioner and the providers.
+// The contract between the partitioner and the providers. Work is split in two, so that a new input
+// shape is cheap. Matching offers each node and gets a `Claim`; it is done again only when a
+// question that it asked about shapes gets another answer. Binding turns each claim into a `Kernel`
+// for the shapes in hand.
 
 #include <octet/isa.h>
 
@@ -13,6 +16,7 @@
 #include <vector>
 
 #include "ops/patterns/pattern_context.h"
+#include "providers/shape_guards.h"
 #include "runtime/thread_pool.h"
 
 namespace octet {
@@ -33,7 +37,8 @@ struct Operand {
 };
 
 /// An operand's memory during a run, aligned to its element only. A kernel must not touch
-/// anything outside the operand's own elements. Outputs never overlap inputs.
+/// anything outside the operand's own elements. Outputs never overlap inputs, but
+/// for `Claim::updates_input`.
 struct Buffer {
   void* data = nullptr;
   /// Elements from one pixel to the next under `ChannelsLast`: C, unless the operand is `strided`.
@@ -49,15 +54,21 @@ struct KernelArgs {
   std::span<const Buffer> inputs;
   std::span<const Buffer> outputs;
   ThreadPool& pool;
-  /// `Claim::shared_scratch` bytes of garbage, 64-byte aligned.
+  /// `KernelNeeds::shared_scratch` bytes of garbage, 64-byte aligned.
   std::byte* shared_scratch;
   std::byte* thread_scratch_base;
   size_t thread_scratch_stride;
 
-  /// `Claim::thread_scratch` bytes of garbage for one thread of the pool, 64-byte aligned.
+  /// `KernelNeeds::thread_scratch` bytes of garbage for one thread of the pool, 64-byte aligned.
   std::byte* thread_scratch(int thread) const {
     return thread_scratch_base + thread * thread_scratch_stride;
   }
+};
+
+struct KernelNeeds {
+  size_t shared_scratch = 0;
+  size_t thread_scratch = 0;
+  int64_t multiply_adds = 0;  ///< For reports.
 };
 
 /// Code bound to shapes and weights. Concurrent runs share it, so `run` changes nothing in it,
@@ -66,7 +77,42 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual void run(const KernelArgs& args) const = 0;
+  /// For a kernel that is chosen while binding: stands for `Claim::kernel_name` unless empty.
+  virtual std::string name() const { return {}; }
+
+  KernelNeeds needs;
 };
+
+/// What is the same for all the plans of a session.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual Isa isa() const = 0;
+  virtual int threads() const = 0;
+  /// If so, float steps too must give the same bits on every CPU, or a later Q could differ.
+  virtual bool model_is_quantized() const = 0;
+
+  /// Packs weights, or finds them packed for another plan. `recipe` must spell out everything but
+  /// `source` that the result depends on, its type included. Finding them takes about a
+  /// microsecond, so light steps do it while matching.
+  template <typename T, typename Pack>
+  std::shared_ptr<const T> packed(const Tensor& source, const std::string& recipe, Pack pack) {
+    return std::static_pointer_cast<const T>(
+        find_or_pack(source, recipe, [&] { return std::make_shared<const T>(pack()); }));
+  }
+
+ private:
+  virtual std::shared_ptr<const void> find_or_pack(
+      const Tensor& source, const std::string& recipe,
+      const std::function<std::shared_ptr<const void>()>& pack) = 0;
+};
+
+/// Makes a claim's kernel for the shapes in hand, and cannot decline. It may look only at the
+/// values of the claim's nodes and at its operands: the kernel serves until one of those changes.
+/// The kernel may refer to what the function holds, and both to the graph, but neither to the
+/// table.
+using Bind = std::function<std::unique_ptr<Kernel>(const ShapeTable&, Target&)>;
 
 /// A provider's offer to compute some nodes in one step.
 struct Claim {
@@ -78,12 +124,12 @@ struct Claim {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   /// Null if output 0 is the very bytes of input 0, as after a Reshape.
-  std::unique_ptr<const Kernel> kernel;
+  Bind bind;
   /// For reports, such as "conv_6x64_avx512vnni".
   std::string kernel_name;
-  int64_t multiply_adds = 0;
-  size_t shared_scratch = 0;
-  size_t thread_scratch = 0;
+  /// Output 0 is input 0 with some elements changed, and the kernel may be given the same memory
+  /// for both.
+  bool updates_input = false;
 
   /// For a channel Concat: the channel of output 0 where each input starts, or -1 for an input
   /// that is not a plain copy. The planner may have producers write there. The kernel skips an
@@ -100,31 +146,34 @@ struct Declined {
 
 using Offer = std::variant<Claim, Declined>;
 
-/// What a provider may ask while a plan is made. The graph is specialized; an offered node's
-/// inputs and outputs have known types and shapes, passed its `infer`, and are not empty.
-/// Kernels must not keep references into the context or its graph.
-class ClaimContext : public PatternContext {
+/// What a provider may ask while it matches. An offered node's inputs and outputs have known types
+/// and shapes, passed its `infer`, and are not empty unless they are constants or shape values that
+/// stand for omitted inputs. The graph outlives the claims, and has no sizes: those are asked
+/// through `guards`, so that the answers are remembered.
+class ClaimContext : public PatternContext, public Target {
  public:
-  virtual Isa isa() const = 0;
-  virtual int threads() const = 0;
-  /// If so, float steps too must give the same bits on every CPU, or a later Q could differ.
-  virtual bool model_is_quantized() const = 0;
-
+  virtual ShapeGuards& guards() const = 0;
+  virtual size_t rank(ValueId value) const = 0;
+  virtual bool is_empty(ValueId value) const = 0;
+  /// Whether `ShapeTable::elements` will have the value; true for `ValueId::None`.
+  virtual bool known_at_bind(ValueId value) const = 0;
   /// The layout that the value's producer chose; `Plain` if that is not decided yet.
   virtual Layout layout(ValueId value) const = 0;
 
-  /// Packs weights, or finds them packed for another plan. `recipe` must spell out everything but
-  /// `source` that the result depends on, its type included.
-  template <typename T, typename Pack>
-  std::shared_ptr<const T> packed(const Tensor& source, const std::string& recipe, Pack pack) {
-    return std::static_pointer_cast<const T>(
-        find_or_pack(source, recipe, [&] { return std::make_shared<const T>(pack()); }));
+  bool same_shape(ValueId a, ValueId b) const final { return guards().same_shape(a, b); }
+  int64_t extent(ValueId value, size_t axis) const { return guards().extent(value, axis); }
+  /// Whether it has one element.
+  bool is_single(ValueId value) const { return !is_empty(value) && guards().has_at_most(value, 1); }
+  template <typename Question>
+  auto ask(Question question) const {
+    return guards().ask(std::move(question));
   }
-
- private:
-  virtual std::shared_ptr<const void> find_or_pack(
-      const Tensor& source, const std::string& recipe,
-      const std::function<std::shared_ptr<const void>()>& pack) = 0;
+  /// Pins every size, so it is meant for weights.
+  Shape fixed_shape(ValueId value) const {
+    Shape shape;
+    for (size_t axis = 0; axis < rank(value); ++axis) shape.push_back(extent(value, axis));
+    return shape;
+  }
 };
 
 /// A provider is a function. Each unclaimed node is offered to int8, then fp32, then reference.

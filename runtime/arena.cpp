@@ -1,8 +1,7 @@
 #include "runtime/arena.h"
 
 #include <algorithm>
-#include <map>
-#include <vector>
+#include <utility>
 
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
@@ -17,65 +16,83 @@ constexpr size_t kAddressSpace = size_t{1} << 62;
 class FreeList {
  public:
   size_t take(size_t bytes) {
-    const auto gap = std::find_if(gaps_.begin(), gaps_.end(),
-                                  [&](const auto& entry) { return entry.second >= bytes; });
+    const auto gap =
+        std::ranges::find_if(gaps_, [&](const Gap& g) { return g.end - g.begin >= bytes; });
     if (gap == gaps_.end()) fail(ErrorCode::LimitExceeded, "the model's values are too large");
-    const auto [offset, size] = *gap;
-    gaps_.erase(gap);
-    if (size > bytes) gaps_[offset + bytes] = size - bytes;
+    const size_t offset = std::exchange(gap->begin, gap->begin + bytes);
+    if (gap->begin == gap->end) gaps_.erase(gap);
     return offset;
   }
 
-  void give_back(size_t offset, size_t bytes) {
-    if (const auto after = gaps_.find(offset + bytes); after != gaps_.end()) {
-      bytes += after->second;
-      gaps_.erase(after);
-    }
-    const auto gap = gaps_.emplace(offset, bytes).first;
-    if (gap == gaps_.begin()) return;
-    if (const auto before = std::prev(gap); before->first + before->second == offset) {
-      before->second += bytes;
-      gaps_.erase(gap);
+  void give_back(size_t begin, size_t end) {
+    auto gap = std::ranges::partition_point(gaps_, [&](const Gap& g) { return g.end < begin; });
+    if (gap == gaps_.end() || gap->begin > end) {
+      gaps_.insert(gap, {begin, end});
+    } else if (gap->begin == end) {
+      gap->begin = begin;
+    } else if (const auto next = gap + 1; next != gaps_.end() && next->begin == end) {
+      gap->end = next->end;
+      gaps_.erase(next);
+    } else {
+      gap->end = end;
     }
   }
 
  private:
-  std::map<size_t, size_t> gaps_ = {{0, kAddressSpace}};  ///< Sizes by offset.
+  struct Gap {
+    size_t begin;
+    size_t end;
+  };
+  std::vector<Gap> gaps_ = {{0, kAddressSpace}};  ///< In order, and never adjacent.
 };
 
 }  // namespace
 
-size_t assign_offsets(std::span<ArenaBlock> blocks) {
-  // Even times take and odd ones give back, so a step's outputs never reuse its inputs.
-  std::vector<std::pair<size_t, ArenaBlock*>> events;
-  for (ArenaBlock& block : blocks) {
-    if (block.bytes == 0) continue;
-    events.emplace_back(2 * block.first_use, &block);
-    events.emplace_back(2 * block.last_use + 1, &block);
+ArenaLayout::ArenaLayout(std::span<const Lifetime> lifetimes) {
+  for (const Lifetime& lifetime : lifetimes) {
+    events_.emplace_back(2 * lifetime.first_use, lifetime.block);
+    events_.emplace_back(2 * lifetime.last_use + 1, lifetime.block);
   }
-  std::sort(events.begin(), events.end());
+  std::sort(events_.begin(), events_.end());
+}
 
+size_t ArenaLayout::place(std::span<const size_t> bytes, std::span<size_t> offsets) const {
   FreeList free;
   size_t total = 0;
-  for (const auto& [time, block] : events) {
-    const size_t bytes = round_up(static_cast<int64_t>(block->bytes), kAlignment);
-    if (time % 2 == 0) {
-      block->offset = free.take(bytes);
-      total = std::max(total, block->offset + bytes);
+  for (const auto& [time, block] : events_) {
+    const size_t size = round_up(static_cast<int64_t>(bytes[block]), kAlignment);
+    if (size == 0) {
+      offsets[block] = 0;
+    } else if (time % 2 == 0) {
+      offsets[block] = free.take(size);
+      total = std::max(total, offsets[block] + size);
     } else {
-      free.give_back(block->offset, bytes);
+      free.give_back(offsets[block], offsets[block] + size);
     }
   }
   return total;
 }
 
 std::byte* Arena::reserve(size_t bytes) {
-  if (!memory_ || bytes > bytes_) {
-    memory_.reset();
-    memory_ = allocate_pages(bytes);
-    bytes_ = bytes;
+  if (memory_ && bytes <= size()) return memory_.get();
+  charge_.reset();
+  // Pages are free until they are touched, so an arena that grows once leaves room to grow again.
+  const size_t capacity = memory_ ? bytes + bytes / 2 : bytes;
+  std::shared_ptr<std::byte> memory = bytes <= capacity_ ? std::move(memory_) : nullptr;
+  memory_.reset();
+  charge_.emplace(bytes);
+  if (!memory) {
+    memory = allocate_pages(capacity);
+    capacity_ = capacity;
   }
+  memory_ = std::move(memory);
   return memory_.get();
+}
+
+void Arena::shrink_to(size_t bytes) {
+  if (!memory_ || bytes >= size()) return;
+  release_pages(memory_.get() + bytes, static_cast<int64_t>(capacity_ - bytes));
+  charge_->shrink_to(bytes);
 }
 
 }  // namespace octet

@@ -20,6 +20,14 @@ size_t default_limit() {
 
 MemoryBudget::MemoryBudget(size_t limit) : limit_(limit > 0 ? limit : default_limit()) {}
 
+bool MemoryBudget::try_take(size_t bytes) {
+  size_t before = used();
+  do {
+    if (bytes > limit_ - before) return false;
+  } while (!used_.compare_exchange_weak(before, before + bytes, std::memory_order_relaxed));
+  return true;
+}
+
 BudgetScope::BudgetScope(const std::shared_ptr<MemoryBudget>& budget)
     : outer_(std::exchange(budget_in_force, &budget)) {}
 
@@ -30,19 +38,22 @@ BudgetScope::~BudgetScope() { budget_in_force = outer_; }
 MemoryCharge::MemoryCharge(size_t bytes) : bytes_(bytes) {
   if (budget_in_force == nullptr) return;
   MemoryBudget& budget = **budget_in_force;
-  size_t used = budget.used_.load(std::memory_order_relaxed);
-  do {
-    if (bytes > budget.limit_ - used) {
+  for (int attempt = 0; !budget.try_take(bytes); ++attempt) {
+    if (attempt == 2 || !budget.reclaim_ || bytes > budget.limit_) {
       fail(ErrorCode::LimitExceeded,
            "{} bytes are needed on top of the {} in use, but the limit is {} (max_memory)", bytes,
-           used, budget.limit_);
+           budget.used(), budget.limit_);
     }
-  } while (!budget.used_.compare_exchange_weak(used, used + bytes, std::memory_order_relaxed));
+    budget.reclaim_(attempt == 1);
+  }
   budget_ = *budget_in_force;
 }
 
-MemoryCharge::~MemoryCharge() {
-  if (budget_) budget_->used_.fetch_sub(bytes_, std::memory_order_relaxed);
+MemoryCharge::~MemoryCharge() { shrink_to(0); }
+
+void MemoryCharge::shrink_to(size_t bytes) {
+  if (budget_) budget_->used_.fetch_sub(bytes_ - bytes, std::memory_order_relaxed);
+  bytes_ = bytes;
 }
 
 }  // namespace octet

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 namespace octet {
@@ -17,11 +18,19 @@ class MemoryBudget {
   size_t limit() const { return limit_; }
   size_t used() const { return used_.load(std::memory_order_relaxed); }
 
+  /// Called, on the thread that asks, before a charge is refused: first with `thorough` false, to
+  /// free what is cheap to make again, and then with true. It must not charge anything. Set it
+  /// before the budget is shared between threads.
+  void set_reclaimer(std::function<void(bool thorough)> reclaim) { reclaim_ = std::move(reclaim); }
+
  private:
   friend class MemoryCharge;
 
+  bool try_take(size_t bytes);
+
   size_t limit_;
   std::atomic<size_t> used_ = 0;
+  std::function<void(bool)> reclaim_;
 };
 
 /// Puts a budget in force on this thread while it lives. `budget` must outlive it.
@@ -48,6 +57,8 @@ class MemoryCharge {
   ~MemoryCharge();
 
   size_t bytes() const { return bytes_; }
+  /// Gives back all but so many.
+  void shrink_to(size_t bytes);
 
  private:
   std::shared_ptr<MemoryBudget> budget_;

@@ -8,14 +8,14 @@
 
 namespace octet {
 
-std::vector<ShapeSource> classify_shape_sources(const Graph& graph) {
+std::vector<ShapeSource> classify_shape_sources(const Graph& graph, const ShapeTable& shapes) {
   std::vector<ShapeSource> sources;
   std::vector<bool> late(graph.values.size());
   const auto is_late = [&](ValueId value) {
     return value != ValueId::None && late[index_of(value)];
   };
   const auto lacks_shape = [&](ValueId value) {
-    return value != ValueId::None && !graph[value].shape;
+    return value != ValueId::None && !shapes.has_shape(value);
   };
   for (const Node& node : graph.nodes) {
     ShapeSource source = ShapeSource::Static;

@@ -1,11 +1,11 @@
 #pragma once
 
-// The part of a specialized graph whose shapes are known only at run time.
+// The part of a graph whose shapes are known only at run time.
 
 #include <optional>
 #include <vector>
 
-#include "runtime/graph/graph.h"
+#include "ops/passes/shape_table.h"
 
 namespace octet {
 
@@ -16,7 +16,7 @@ enum class ShapeSource {
 };
 
 /// One entry for each node.
-std::vector<ShapeSource> classify_shape_sources(const Graph& graph);
+std::vector<ShapeSource> classify_shape_sources(const Graph& graph, const ShapeTable& shapes);
 
 /// The `Downstream` nodes as a graph with the same value ids, if they do enough arithmetic to
 /// repay planning them for each new shape.

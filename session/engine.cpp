@@ -5,7 +5,9 @@
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
 #include "runtime/fail.h"
+#include "runtime/graph/subgraphs.h"
 #include "runtime/platform/float_mode.h"
+#include "runtime/platform/huge_pages.h"
 #include "runtime/platform/resources.h"
 #include "session/executor.h"
 
@@ -21,10 +23,15 @@ Isa choose_isa(std::optional<Isa> wanted) {
   return wanted.value_or(supported.back());
 }
 
-double median(std::vector<double> samples) {
-  const auto middle = samples.begin() + static_cast<ptrdiff_t>(samples.size() / 2);
-  std::nth_element(samples.begin(), middle, samples.end());
-  return *middle;
+bool has_fixed_input_shapes(const Graph& graph) {
+  return std::ranges::all_of(graph.inputs, [&](ValueId input) {
+    const std::optional<Shape>& shape = graph[input].shape;
+    return shape && std::ranges::all_of(*shape, [](int64_t size) { return size >= 0; });
+  });
+}
+
+bool has_steps_inside(const Matching& matching) {
+  return matching.tail || std::ranges::any_of(matching.graph.nodes, has_bodies);
 }
 
 }  // namespace
@@ -60,27 +67,45 @@ Engine::Engine(Graph graph, const SessionOptions& options, std::shared_ptr<Memor
     simplify(graph);
     normalize_quantization(graph);
   }
-  executor_ =
-      std::make_unique<Executor>(std::make_shared<const Graph>(std::move(graph)), *environment_);
+  environment_->results = std::make_shared<ResultPool>(settled.limits.max_memory / 8);
+  const Nesting outermost{.fixed_shapes = has_fixed_input_shapes(graph)};
+  executor_ = std::make_unique<Executor>(std::make_shared<const Graph>(std::move(graph)),
+                                         *environment_, outermost);
+  environment_->budget->set_reclaimer([this](bool thorough) {
+    environment_->workspaces.reclaim();
+    environment_->results->clear();
+    executor_->evict(0, thorough);
+  });
 }
 
-Engine::~Engine() = default;
+Engine::~Engine() { environment_->budget->set_reclaimer(nullptr); }
 
 int Engine::threads() const { return environment_->options.thread_pool->threads(); }
 
 Isa Engine::isa() const { return *environment_->options.isa; }
 
-void Engine::run(std::span<const Tensor> inputs, std::vector<Tensor>& results,
-                 const RunOptions& options) const {
-  run(inputs, results, options, {});
+int64_t Engine::matchings() const { return environment_->matchings; }
+
+double Engine::binding_milliseconds() const {
+  return static_cast<double>(environment_->binding_nanoseconds) / 1e6;
 }
 
 void Engine::run(std::span<const Tensor> inputs, std::vector<Tensor>& results,
-                 const RunOptions& options, std::span<double> timings) const {
+                 const RunOptions& options) const {
+  run(inputs, results, options, nullptr);
+}
+
+void Engine::run(std::span<const Tensor> inputs, std::vector<Tensor>& results,
+                 const RunOptions& options, StepLog* log) const {
   const KernelFloatMode mode;
   const BudgetScope scope(environment_->budget);
   LoopLimit loops(environment_->options.limits.max_loop_iterations);
-  executor_->run({inputs, results, options, loops, timings, true});
+  executor_->run({inputs, results, options, loops, log, true});
+  environment_->results->age();
+  if (const std::optional<size_t> outgrown = environment_->workspaces.age()) {
+    executor_->evict(*outgrown, false);
+    release_free_heap();
+  }
 }
 
 std::vector<Tensor> Engine::run(std::span<const Tensor> inputs) const {
@@ -93,22 +118,22 @@ std::vector<StepInfo> Engine::steps(std::span<const Tensor> inputs, int timed_ru
   const KernelFloatMode mode;
   const BudgetScope scope(environment_->budget);
   const std::shared_ptr<const Plan> plan = executor_->plan_for(inputs);
-  const std::vector<Step>& steps = plan->steps();
-  std::vector<std::vector<double>> samples(steps.size());
-  std::vector<double> timings(steps.size());
+  StepLog log;
+  log.entries_for(plan);
   std::vector<Tensor> results;
   for (int round = 0; round < timed_runs; ++round) {
-    run(inputs, results, {}, timings);
-    for (size_t i = 0; i < steps.size(); ++i) samples[i].push_back(timings[i]);
+    run(inputs, results, {}, &log);
+    log.finish_run();
   }
-
-  std::vector<StepInfo> infos;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    if (steps[i].kind == Step::Kind::Observe) continue;
-    infos.push_back(steps[i].info);
-    if (timed_runs > 0) infos.back().milliseconds = median(std::move(samples[i]));
+  if (timed_runs == 0 && !environment_->options.observer &&
+      has_steps_inside(*plan->steps().matching())) {
+    try {
+      run(inputs, results, {}, &log);
+    } catch (const Error&) {
+      // The inputs' elements may be made up. What ran before the error is in the log.
+    }
   }
-  return infos;
+  return log.steps();
 }
 
 }  // namespace octet

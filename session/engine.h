@@ -12,6 +12,7 @@ namespace octet {
 
 class Executor;
 class MemoryBudget;
+class StepLog;
 struct Environment;
 
 /// A graph made ready to run: a `Session` without the file and the input names.
@@ -26,6 +27,9 @@ class Engine {
 
   int threads() const;
   Isa isa() const;
+  /// How many times a graph has been matched, those inside it included.
+  int64_t matchings() const;
+  double binding_milliseconds() const;
 
   /// `inputs` are in the graph's order; their shapes need not be the declared ones.
   /// `results` is reused as in `Session::run`.
@@ -33,12 +37,12 @@ class Engine {
            const RunOptions& options = {}) const;
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;
 
-  /// The plan for such inputs, timed over `timed_runs` runs if that is not 0.
+  /// As `Session::steps`, or as `Session::profile` if `timed_runs` is not 0.
   std::vector<StepInfo> steps(std::span<const Tensor> inputs, int timed_runs = 0) const;
 
  private:
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& results, const RunOptions& options,
-           std::span<double> timings) const;
+           StepLog* log) const;
 
   std::unique_ptr<Environment> environment_;
   std::unique_ptr<Executor> executor_;

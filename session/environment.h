@@ -2,9 +2,13 @@
 
 #include <octet/session.h>
 
+#include <atomic>
+
 #include "runtime/memory_budget.h"
 #include "runtime/thread_pool.h"
+#include "session/result_pool.h"
 #include "session/weight_cache.h"
+#include "session/workspaces.h"
 
 namespace octet {
 
@@ -13,7 +17,11 @@ struct Environment {
   SessionOptions options;  ///< With `isa` and `thread_pool` filled in.
   std::shared_ptr<MemoryBudget> budget;
   WeightCache weights;
+  Workspaces workspaces;
+  std::shared_ptr<ResultPool> results;
   bool quantized = false;  ///< Whether the model is, as it was written.
+  std::atomic<int64_t> matchings = 0;
+  std::atomic<int64_t> binding_nanoseconds = 0;  ///< Matching included.
 };
 
 }  // namespace octet

@@ -4,25 +4,19 @@
 #include <array>
 
 #include "providers/movement/layout_conversion.h"
-#include "runtime/arena.h"
-#include "runtime/sanitizer.h"
 
 namespace octet {
 namespace {
 
 constexpr size_t kNone = ~size_t{0};
 
-size_t byte_size(const Slot& slot) { return slot.shape.elements() * element_size(slot.type); }
-
-/// With one channel or one pixel, the two layouts are the same bytes.
-bool layouts_coincide(const Shape& shape) {
-  return shape.size() < 3 || shape[1] == 1 || shape.elements() == shape[0] * shape[1];
-}
-
 class MemoryPlanner {
  public:
-  explicit MemoryPlanner(const Graph& graph)
-      : graph_(graph), slot_of_(graph.values.size(), {kNone, kNone}) {}
+  MemoryPlanner(const Graph& graph, const ShapeTable& shapes, ShapeGuards& guards)
+      : graph_(graph),
+        shapes_(shapes),
+        guards_(guards),
+        slot_of_(graph.values.size(), {kNone, kNone}) {}
 
   MemoryPlan run(std::vector<Step>& steps) {
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
@@ -37,8 +31,8 @@ class MemoryPlanner {
     for (Step& step : steps) place_parts(step);
     flatten_nesting();
     write_outputs_in_place();
-    assign_arena(steps);
     for (size_t i = 0; i < links_.size(); ++i) inherit_storage(i);
+    find_lifetimes(steps);
     return std::move(plan_);
   }
 
@@ -48,6 +42,7 @@ class MemoryPlanner {
     size_t parent = kNone;
     size_t offset = 0;
     bool channel_range = false;  ///< It has its parent's pixel stride.
+    bool partial = false;        ///< It, or something that it lies inside, is a range of channels.
     bool dense = false;          ///< Something relies on its pixels being adjacent.
   };
 
@@ -57,14 +52,14 @@ class MemoryPlanner {
 
   size_t add_slot(ValueId value, Layout layout) {
     Slot& slot = plan_.slots.emplace_back();
+    slot.pixels = links_.size();
     links_.emplace_back();
     if (value == ValueId::None) {
       slot.storage = Slot::Storage::Absent;
       return links_.size() - 1;
     }
+    slot.value = value;
     slot.type = graph_[value].type;
-    slot.shape = graph_[value].shape.value_or(Shape());
-    slot.pixel_stride = slot.shape.size() > 1 ? slot.shape[1] : 1;
     return slot_of(value, layout) = links_.size() - 1;
   }
 
@@ -82,10 +77,15 @@ class MemoryPlanner {
       const Layout other = operand.layout == Layout::Plain ? Layout::ChannelsLast : Layout::Plain;
       if (const Tensor* constant = graph_.constant(operand.value)) {
         plan_.slots[slot].storage = Slot::Storage::Constant;
-        plan_.slots[slot].constant = other == Layout::Plain && !layouts_coincide(constant->shape())
-                                         ? to_channels_last(*constant)
-                                         : *constant;
-      } else if (layouts_coincide(plan_.slots[slot].shape)) {
+        plan_.slots[slot].index = plan_.constants.size();
+        plan_.constants.push_back(in_layout(*constant, operand.layout));
+      } else if (shapes_.share(operand.value)) {
+        plan_.slots[slot].storage = Slot::Storage::ShapeValue;
+        plan_.slots[slot].index = plan_.shape_values.size();
+        plan_.shape_values.push_back(operand);
+      } else if (guards_.ask([value = operand.value](const ShapeTable& now) {
+                   return layouts_coincide(now[value]);
+                 })) {
         alias(slot, slot_of(operand.value, other));
       } else {
         convert(operand, slot_of(operand.value, other), slot);
@@ -97,11 +97,11 @@ class MemoryPlanner {
 
   void convert(const Operand& wanted, size_t from, size_t to) {
     Step& step = steps_.emplace_back();
-    step.claim = claim_layout_conversion(graph_, wanted.value, wanted.layout);
+    step.claim = claim_layout_conversion(wanted.value, wanted.layout);
     step.info.name = graph_[wanted.value].name;
     step.info.provider = "reference";
     step.info.kernel = step.claim.kernel_name;
-    step.info.output_shape = graph_[wanted.value].shape;
+
     step.input_slots = {from};
     step.output_slots = {to};
   }
@@ -117,7 +117,7 @@ class MemoryPlanner {
         plan_.slots[slot].index = plan_.dynamic_tensors++;
       }
     }
-    if (step.kind == Step::Kind::Kernel && !step.claim.kernel) {
+    if (step.kind == Step::Kind::Kernel && !step.claim.bind) {
       alias(step.output_slots[0], step.input_slots[0]);
     }
     steps_.push_back(std::move(step));
@@ -141,10 +141,10 @@ class MemoryPlanner {
         all_placed = false;
         continue;
       }
-      link = {whole, starts[i] * element_size(part.type), true, false};
+      link = {whole, starts[i] * element_size(part.type), true, true, false};
     }
     if (all_placed) {
-      step.claim.kernel = nullptr;
+      step.claim.bind = nullptr;
       step.info.kernel = "in_place";
     }
   }
@@ -161,8 +161,9 @@ class MemoryPlanner {
       for (; !chain.empty(); chain.pop_back()) {
         Link& link = links_[chain.back()];
         if (link.channel_range) {
-          plan_.slots[chain.back()].pixel_stride = plan_.slots[link.parent].pixel_stride;
+          plan_.slots[chain.back()].pixels = plan_.slots[link.parent].pixels;
         }
+        link.partial |= links_[link.parent].partial;
         link.offset += links_[link.parent].offset;
         link.parent = root(link.parent);
         flat[chain.back()] = true;
@@ -177,43 +178,57 @@ class MemoryPlanner {
   void write_outputs_in_place() {
     for (size_t i = 0; i < plan_.outputs.size(); ++i) {
       Slot& whole = plan_.slots[root(plan_.outputs[i])];
-      if (whole.storage == Slot::Storage::Arena &&
-          byte_size(whole) == byte_size(plan_.slots[plan_.outputs[i]])) {
+      if (whole.storage == Slot::Storage::Arena && !links_[plan_.outputs[i]].partial) {
         whole.storage = Slot::Storage::Output;
         whole.index = i;
       }
     }
   }
 
-  void assign_arena(const std::vector<Step>& steps) {
-    std::vector<ArenaBlock> blocks(links_.size());
+  void inherit_storage(size_t index) {
+    Slot& slot = plan_.slots[index];
+    slot.whole = root(index);
+    slot.storage = plan_.slots[slot.whole].storage;
+    slot.index = plan_.slots[slot.whole].index;
+    slot.offset = links_[index].offset;
+  }
+
+  void find_lifetimes(const std::vector<Step>& steps) {
+    std::vector<Lifetime> lifetimes(links_.size(), {kNone});
     const auto touch = [&](size_t slot, size_t time) {
-      const Slot& whole = plan_.slots[root(slot)];
-      if (whole.storage != Slot::Storage::Arena) return;
-      ArenaBlock& block = blocks[root(slot)];
-      if (block.bytes == 0) block = {byte_size(whole) + kRedZoneBytes, time, time};
-      block.last_use = time;
+      Lifetime& lifetime = lifetimes[root(slot)];
+      if (lifetime.block == kNone) lifetime = {root(slot), time};
+      lifetime.last_use = time;
     };
     for (size_t time = 0; time < steps.size(); ++time) {
       for (const size_t slot : steps[time].input_slots) touch(slot, time);
       for (const size_t slot : steps[time].output_slots) touch(slot, time);
     }
     for (const size_t slot : plan_.outputs) touch(slot, steps.size());
-    plan_.arena_bytes = assign_offsets(blocks);
-    for (size_t i = 0; i < blocks.size(); ++i) plan_.slots[i].offset = blocks[i].offset;
-  }
 
-  void inherit_storage(size_t index) {
-    if (links_[index].parent == kNone) return;
-    Slot& slot = plan_.slots[index];
-    const Slot& whole = plan_.slots[root(index)];
-    slot.storage = whole.storage;
-    slot.index = whole.index;
-    slot.constant = whole.constant;
-    slot.offset = whole.offset + links_[index].offset;
+    plan_.updated_inputs.assign(plan_.outputs.size(), MemoryPlan::kNoInput);
+    for (size_t time = 0; time < steps.size(); ++time) {
+      const Step& step = steps[time];
+      if (!step.claim.updates_input) continue;
+      const Slot& from = plan_.slots[step.input_slots[0]];
+      const Slot& to = plan_.slots[step.output_slots[0]];
+      const auto is_from = [&](size_t slot) { return root(slot) == from.whole; };
+      if (from.storage == Slot::Storage::Input && to.storage == Slot::Storage::Output &&
+          lifetimes[from.whole].last_use == time &&
+          std::ranges::count_if(step.input_slots, is_from) == 1) {
+        plan_.updated_inputs[to.index] = from.index;
+      }
+    }
+
+    std::erase_if(lifetimes, [&](const Lifetime& lifetime) {
+      return lifetime.block == kNone || plan_.slots[lifetime.block].storage != Slot::Storage::Arena;
+    });
+    plan_.arena = ArenaLayout(lifetimes);
   }
 
   const Graph& graph_;
+  const ShapeTable& shapes_;
+  ShapeGuards& guards_;
   std::vector<std::array<size_t, 2>> slot_of_;  ///< By value, then layout.
   std::vector<Link> links_;                     ///< By slot.
   std::vector<Step> steps_;
@@ -222,8 +237,9 @@ class MemoryPlanner {
 
 }  // namespace
 
-MemoryPlan plan_memory(const Graph& graph, std::vector<Step>& steps) {
-  return MemoryPlanner(graph).run(steps);
+MemoryPlan plan_memory(const Graph& graph, const ShapeTable& shapes, ShapeGuards& guards,
+                       std::vector<Step>& steps) {
+  return MemoryPlanner(graph, shapes, guards).run(steps);
 }
 
 }  // namespace octet

@@ -5,6 +5,7 @@
 #include "ops/op.h"
 #include "runtime/fail.h"
 #include "session/dynamic_shapes.h"
+#include "session/executor.h"
 
 namespace octet {
 namespace {
@@ -17,26 +18,35 @@ std::vector<Operand> plain_operands(const std::vector<ValueId>& values) {
 
 class Partitioner final : public ClaimContext {
  public:
-  Partitioner(Graph& graph, Environment& environment)
-      : graph_(graph),
-        environment_(environment),
-        uses_(graph),
-        shape_sources_(classify_shape_sources(graph)),
-        values_(graph.values.size()),
-        claimed_(graph.nodes.size()),
-        scheduled_(graph.nodes.size()) {
-    for (size_t i = 0; i < graph.nodes.size(); ++i)
+  Partitioner(Matching& matching, const ShapeTable& shapes, const Nesting& nesting)
+      : matching_(matching),
+        graph_(matching.graph),
+        environment_(matching.environment),
+        shapes_(shapes),
+        nesting_(nesting),
+        uses_(graph_),
+        shape_sources_(classify_shape_sources(graph_, shapes)),
+        values_(graph_.values.size()),
+        claimed_(graph_.nodes.size()),
+        scheduled_(graph_.nodes.size()) {
+    for (size_t i = 0; i < graph_.nodes.size(); ++i)
       offerable_.push_back(is_offerable(static_cast<NodeId>(i)));
   }
 
-  std::vector<Step> run(bool may_defer, bool observe_inputs) {
+  std::vector<Step> run() {
+    // They cannot change, so they are the constants that they would be if the model had folded
+    // them.
+    for (size_t i = 0; nesting_.fixed_shapes && i < graph_.values.size(); ++i) {
+      if (const auto value = static_cast<ValueId>(i); !uses_.consumers(value).empty()) pin(value);
+    }
     std::optional<Graph> tail;
-    if (may_defer && optimizing()) tail = extract_heavy_tail(graph_, shape_sources_);
+    if (nesting_.tails < kMaxTails && optimizing())
+      tail = extract_heavy_tail(graph_, shape_sources_);
     const auto deferred = [&](size_t i) {
       return tail && shape_sources_[i] == ShapeSource::Downstream;
     };
 
-    if (observe_inputs) {
+    if (nesting_.observe_inputs) {
       for (const ValueId input : graph_.inputs) ask_observer(input);
     }
     for (size_t i = 0; i < graph_.nodes.size(); ++i) {
@@ -52,37 +62,40 @@ class Partitioner final : public ClaimContext {
     drop_unneeded(steps);
     // What is read but computed by no step must be a constant.
     for (const Step& step : steps) {
-      for (const Operand& input : step.claim.inputs) constant(input.value);
+      for (const Operand& input : step.claim.inputs) derived_constant(input.value);
     }
-    for (const ValueId output : graph_.outputs) constant(output);
+    for (const ValueId output : graph_.outputs) derived_constant(output);
     return steps;
   }
 
   const Graph& graph() const override { return graph_; }
   const Uses& uses() const override { return uses_; }
-  bool model_is_quantized() const override { return environment_.quantized; }
-  Isa isa() const override { return *environment_.options.isa; }
-  int threads() const override { return environment_.options.thread_pool->threads(); }
+  ShapeGuards& guards() const override { return matching_.guards; }
+  bool model_is_quantized() const override { return matching_.model_is_quantized(); }
+  Isa isa() const override { return matching_.isa(); }
+  int threads() const override { return matching_.threads(); }
   Layout layout(ValueId value) const override { return values_[index_of(value)].layout; }
-  bool same_shape(ValueId a, ValueId b) const override { return shape(a) == shape(b); }
-
-  bool readable(ValueId value) const override {
-    return value != ValueId::None && graph_[value].shape && shape(value).elements() > 0 &&
-           !values_[index_of(value)].fused_away;
+  size_t rank(ValueId value) const override { return shapes_[value].size(); }
+  bool is_empty(ValueId value) const override { return shapes_[value].elements() == 0; }
+  bool known_at_bind(ValueId value) const override {
+    return value == ValueId::None || shapes_.elements(value);
   }
 
-  /// Looks at the shape first, lest large weights be dequantized for nothing.
-  std::optional<float> scalar(ValueId value) override {
-    const bool single =
-        value != ValueId::None && graph_[value].shape && shape(value).elements() == 1;
-    return single ? ClaimContext::scalar(value) : std::nullopt;
+  bool readable(ValueId value) const override {
+    return shapes_.has_shape(value) && !is_empty(value) && !values_[index_of(value)].fused_away;
   }
 
   const Tensor* constant(ValueId value) override {
-    if (value != ValueId::None && values_[index_of(value)].derived && !graph_.constant(value)) {
-      derive(graph_[uses_.producer(value)]);
-    }
-    return graph_.constant(value);
+    if (is_short_shape_value(value)) pin(value);
+    return derived_constant(value);
+  }
+
+  /// Looks at the shape first, lest large weights be dequantized or shape values pinned for
+  /// nothing.
+  const Tensor* single_constant(ValueId value) override {
+    const bool fixed =
+        value != ValueId::None && (shapes_.elements(value) || values_[index_of(value)].derived);
+    return fixed && is_single(value) ? constant(value) : nullptr;
   }
 
   bool available(NodeId id) const override {
@@ -99,27 +112,52 @@ class Partitioner final : public ClaimContext {
 
   bool is_offerable(NodeId id) const {
     if (shape_sources_[index_of(id)] != ShapeSource::Static) return false;
-    // Empty constants are how exporters omit an input, as with Resize's `roi`.
-    const bool resize = graph_[id].is("Resize");
-    const auto empty = [&](ValueId value) {
-      return value != ValueId::None && shape(value).elements() == 0 &&
-             !(resize && graph_.constant(value) && value != graph_[id].input(0));
-    };
     const Node& node = graph_[id];
-    return std::none_of(node.inputs.begin(), node.inputs.end(), empty) &&
-           std::none_of(node.outputs.begin(), node.outputs.end(), empty);
+    const auto empty = [&](ValueId value) { return value != ValueId::None && is_empty(value); };
+    // Empty constants are how exporters omit an input, as with Resize's `roi`.
+    const auto lacks_data = [&](ValueId value) {
+      return empty(value) && !(node.is("Resize") && known_at_bind(value) && value != node.input(0));
+    };
+    return std::ranges::none_of(node.inputs, lacks_data) &&
+           std::ranges::none_of(node.outputs, empty);
   }
 
   bool optimizing() const { return environment_.options.optimize; }
 
   std::shared_ptr<const void> find_or_pack(const Tensor& source, const std::string& recipe,
                                            const WeightCache::Make& pack) override {
-    return environment_.weights.find_or_make({source}, recipe, pack);
+    return matching_.find_or_pack(source, recipe, pack);
+  }
+
+  /// Long enough for a shape or a list of pads, and too short for a mask or a row of positions.
+  bool is_short_shape_value(ValueId value) const {
+    return shapes_.share(value) && guards().has_at_most(value, Shape::kMaxRank);
+  }
+
+  /// Makes a constant of a shape value, for as long as it keeps its elements.
+  void pin(ValueId value) {
+    if (!shapes_.share(value) || graph_.constant(value)) return;
+    graph_[value].constant = *shapes_.share(value);
+    graph_[value].shape = shapes_[value];
+    ask([value, pinned = shapes_.share(value)](const ShapeTable& now) {
+      return identical(*now.elements(value), *pinned);
+    });
+  }
+
+  const Tensor* derived_constant(ValueId value) {
+    if (value != ValueId::None && values_[index_of(value)].derived && !graph_.constant(value)) {
+      derive(graph_[uses_.producer(value)]);
+    }
+    return graph_.constant(value);
   }
 
   void ask_observer(ValueId value) {
     Observer* observer = environment_.options.observer;
-    if (observer && value != ValueId::None && observer->wants(graph_[value].name)) {
+    if (!observer || value == ValueId::None) return;
+    // A new shape asks again, as the first one did.
+    if (ask([observer, &name = graph_[value].name](const ShapeTable& /*shapes*/) {
+          return observer->wants(name);
+        })) {
       values_[index_of(value)].observed = true;
       uses_.expose(value);
     }
@@ -127,16 +165,19 @@ class Partitioner final : public ClaimContext {
 
   bool mark_if_derived(NodeId id) {
     const Node& node = graph_[id];
-    const auto fixed = [&](ValueId value) {
-      return value == ValueId::None || graph_.constant(value) || values_[index_of(value)].derived;
+    const auto known = [&](ValueId value) {
+      return known_at_bind(value) || values_[index_of(value)].derived;
     };
-    if (shape_sources_[index_of(id)] != ShapeSource::Static || has_trait(node, Trait::Random) ||
-        !std::all_of(node.inputs.begin(), node.inputs.end(), fixed)) {
-      return false;
-    }
+    const auto fixed = [&](ValueId value) {
+      if (is_short_shape_value(value)) pin(value);
+      return !shapes_.share(value) || graph_.constant(value);
+    };
     // Anything but dequantized weights and their rearrangements was left unfolded for its size.
-    if (!node.is("DequantizeLinear") && !node.is("Transpose") && !node.is("Cast") &&
-        !has_trait(node, Trait::View)) {
+    if (shape_sources_[index_of(id)] != ShapeSource::Static ||
+        !std::ranges::all_of(node.inputs, known) || has_trait(node, Trait::Random) ||
+        !(is_any(node, {"DequantizeLinear", "Transpose", "Cast"}) ||
+          has_trait(node, Trait::View)) ||
+        !std::ranges::all_of(node.inputs, fixed)) {
       return false;
     }
     for (const ValueId output : node.outputs) {
@@ -149,7 +190,7 @@ class Partitioner final : public ClaimContext {
     using Tensors = std::vector<Tensor>;
     Tensors inputs;
     for (const ValueId input : node.inputs) {
-      inputs.push_back(input == ValueId::None ? Tensor() : *constant(input));
+      inputs.push_back(input == ValueId::None ? Tensor() : *derived_constant(input));
     }
     const auto results = std::static_pointer_cast<const Tensors>(environment_.weights.find_or_make(
         inputs, fmt::format("{} {}", describe(graph_, node), index_of(node.output())),
@@ -168,8 +209,7 @@ class Partitioner final : public ClaimContext {
     step.info.provider = "reference";
     if (shape_sources_[index_of(id)] != ShapeSource::Static) {
       step.kind = Step::Kind::Dynamic;
-      step.node = node;
-      step.node.name = label(graph_, node);
+
       step.claim.nodes = {id};
       step.claim.inputs = plain_operands(node.inputs);
       step.claim.outputs = plain_operands(node.outputs);
@@ -213,7 +253,7 @@ class Partitioner final : public ClaimContext {
       return std::find(owned.begin(), owned.end(), uses_.producer(value)) != owned.end();
     };
     const auto from_another_step = [&](ValueId value) {
-      return value != ValueId::None && !made_here(value) && !graph_.constant(value) &&
+      return value != ValueId::None && !made_here(value) && !shapes_.elements(value) &&
              !values_[index_of(value)].derived;
     };
     NodeId place = offered;
@@ -247,10 +287,7 @@ class Partitioner final : public ClaimContext {
     StepInfo& info = step.info;
     info.name = label(graph_, graph_[step.claim.nodes.front()]);
     info.kernel = step.claim.kernel_name;
-    info.multiply_adds = step.claim.multiply_adds;
-    if (!step.claim.outputs.empty() && step.claim.outputs[0].value != ValueId::None) {
-      info.output_shape = graph_[step.claim.outputs[0].value].shape;
-    }
+
     for (const NodeId id : nodes) {
       const std::string& type = graph_[id].origin.empty() ? graph_[id].op_type : graph_[id].origin;
       if (std::find(info.ops.begin(), info.ops.end(), type) == info.ops.end()) {
@@ -278,7 +315,7 @@ class Partitioner final : public ClaimContext {
     return steps;
   }
 
-  static Step tail_step(Graph tail) {
+  Step tail_step(Graph tail) {
     Step step;
     step.kind = Step::Kind::Tail;
     step.claim.inputs = plain_operands(tail.inputs);
@@ -291,7 +328,11 @@ class Partitioner final : public ClaimContext {
     std::sort(step.info.ops.begin(), step.info.ops.end());
     step.info.ops.erase(std::unique(step.info.ops.begin(), step.info.ops.end()),
                         step.info.ops.end());
-    step.tail = std::make_shared<const Graph>(std::move(tail));
+    Nesting inner{nesting_.tails + 1, false};
+    for (const ValueId input : tail.inputs)
+      inner.known_inputs.push_back(is_short_shape_value(input));
+    matching_.tail = std::make_unique<Executor>(std::make_shared<const Graph>(std::move(tail)),
+                                                environment_, std::move(inner));
     return step;
   }
 
@@ -318,8 +359,11 @@ class Partitioner final : public ClaimContext {
     steps = std::move(kept);
   }
 
+  Matching& matching_;
   Graph& graph_;
   Environment& environment_;
+  const ShapeTable& shapes_;
+  const Nesting& nesting_;
   Uses uses_;
   std::vector<ShapeSource> shape_sources_;
   std::vector<ValueState> values_;
@@ -330,8 +374,8 @@ class Partitioner final : public ClaimContext {
 
 }  // namespace
 
-std::vector<Step> partition(Graph& graph, Environment& environment, Nesting nesting) {
-  return Partitioner(graph, environment).run(nesting.tails < kMaxTails, nesting.observe_inputs);
+void partition(Matching& matching, const ShapeTable& shapes, const Nesting& nesting) {
+  matching.steps = Partitioner(matching, shapes, nesting).run();
 }
 
 }  // namespace octet

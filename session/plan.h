@@ -3,81 +3,62 @@
 #include <span>
 #include <vector>
 
-#include "ops/op.h"
-#include "runtime/arena.h"
-#include "session/loop_limit.h"
-#include "session/memory_plan.h"
-#include "session/partitioner.h"
+#include "session/matching.h"
 
 namespace octet {
 
-class Executor;
-
-/// The memory of one run at a time. It serves any plan whose arena fits.
-struct RunState {
-  explicit RunState(size_t arena_bytes) : arena_charge(arena_bytes) {}
-
-  MemoryCharge arena_charge;
-  Arena arena;
-  std::vector<Buffer> buffers;  ///< By slot.
-  std::vector<Buffer> operands;
-  std::vector<Tensor> dynamic;
-  std::vector<Tensor> item_results;  ///< Views of the results of a batch that runs by item.
-};
-
-/// One call of a graph.
-struct Run {
-  std::span<const Tensor> inputs;
-  std::vector<Tensor>& results;
-  const RunOptions& options;
-  LoopLimit& loops;
-  /// If not empty, receives the milliseconds of each step.
-  std::span<double> timings = {};
-  /// The results leave the session, so they do not stay on its memory budget.
-  bool outermost = false;
-
-  /// Throws if the caller has asked to stop.
-  void poll_cancellation() const;
-};
-
-/// The steps and memory layout for one set of input shapes. Immutable, so runs can share it.
+/// A matching bound to one set of input shapes: its kernels, and the places of their operands.
+/// Immutable, so runs can share it.
 class Plan {
  public:
-  Plan(const Graph& graph, std::span<const Tensor> inputs, Environment& environment,
-       Nesting nesting);
-  ~Plan();
+  /// Where a slot lies in its storage.
+  struct Place {
+    size_t offset = 0;
+    int64_t pixel_stride = 0;
+  };
+
+  /// For the inputs that `shapes` has now. Throws if a run could not keep within `max_memory`.
+  Plan(std::span<const TensorInfo> inputs, std::shared_ptr<Matching> matching,
+       const ShapeTable& shapes);
+  /// A plan with no steps of its own, which runs `item` on each item of the batch.
+  Plan(std::span<const TensorInfo> inputs, std::shared_ptr<const Plan> item);
 
   bool fits(std::span<const Tensor> inputs) const;
-  const std::vector<Step>& steps() const { return item_ ? item_->steps_ : steps_; }
-  /// The arena that a run needs, scratch memory included.
+  /// The plan that has the steps: this one, or that for an item.
+  const Plan& steps() const { return item_ ? *item_ : *this; }
+
+  const std::shared_ptr<const Matching>& matching() const { return matching_; }
+  /// Null for a step that has nothing to run.
+  const Kernel* kernel(size_t step) const { return kernels_[step].get(); }
+  const Place& place(size_t slot) const { return places_[slot]; }
+  Shape shape(size_t slot) const;
+  const Tensor& shape_value(size_t index) const { return *shape_values_[index]; }
+  StepInfo describe(size_t step) const;
+
+  /// The arena holds the values, then the shared scratch, then each thread's.
+  size_t value_bytes() const { return value_bytes_; }
+  size_t shared_scratch() const { return shared_scratch_; }
+  size_t thread_scratch() const { return thread_scratch_; }
   size_t working_bytes() const;
-  void execute(const Run& run, RunState& state, SubgraphRunner& subgraphs) const;
 
  private:
-  /// Sets `item_`, unless the graph holds the size of the batch in a constant.
-  bool plan_by_item(const Graph& graph, const Graph& specialized, const Tensor& input,
-                    Environment& environment);
-  void execute_by_item(const Run& run, RunState& state, SubgraphRunner& subgraphs) const;
-  void check_memory_limit() const;
-  void prepare_results(const Run& run) const;
-  void bind_slots(const Run& run, RunState& state, std::byte* arena) const;
-  Tensor tensor_in(size_t slot, const RunState& state) const;
-  void run_kernel(const Step& step, RunState& state, std::byte* arena) const;
-  /// Has AddressSanitizer report any access to the arena outside the step's operands and scratch.
-  void fence_in(const Step& step, const RunState& state, std::byte* arena) const;
-  void run_dynamic(const Step& step, const Run& run, RunState& state,
-                   SubgraphRunner& subgraphs) const;
-  void collect_results(const Run& run, RunState& state) const;
+  void remember(std::span<const TensorInfo> inputs);
+  void place_slots(const ShapeTable& shapes);
+  void require_room(const ShapeTable& shapes) const;
 
-  const SessionOptions& options_;
-  std::vector<TensorInfo> inputs_;
-  /// If set, this plan has no steps of its own, and runs that one on each item of the batch.
-  std::unique_ptr<const Plan> item_;
-  std::vector<Step> steps_;
-  MemoryPlan memory_;
+  /// The type, rank and sizes of input after input.
+  std::vector<int64_t> inputs_;
+  std::vector<std::pair<size_t, Tensor>> known_inputs_;
+  std::shared_ptr<const Plan> item_;
+  std::shared_ptr<const Matching> matching_;  ///< Before the kernels, which refer to it.
+  std::vector<std::shared_ptr<const Kernel>> kernels_;
+  std::vector<std::shared_ptr<const Tensor>> shape_values_;
+  std::vector<Place> places_;
+  std::vector<int64_t> sizes_;  ///< The shapes of slot after slot.
+  std::vector<uint32_t> ends_of_shapes_;
+  size_t value_bytes_ = 0;
   size_t shared_scratch_ = 0;
   size_t thread_scratch_ = 0;
-  std::unique_ptr<Executor> tail_;
 };
 
 }  // namespace octet

@@ -141,6 +141,8 @@ const std::map<std::string, std::string>& Session::metadata() const { return sta
 int Session::threads() const { return state_->engine.threads(); }
 Isa Session::isa() const { return state_->engine.isa(); }
 
+double Session::binding_milliseconds() const { return state_->engine.binding_milliseconds(); }
+
 std::vector<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) const {
   std::vector<Tensor> results;
   run(feeds, results, options);

@@ -8,7 +8,7 @@
 
 namespace octet {
 
-/// One unit of a plan's work.
+/// One unit of a matching's work, whatever the sizes.
 struct Step {
   enum class Kind {
     Kernel,   ///< A provider's claim.
@@ -20,11 +20,9 @@ struct Step {
   Kind kind = Kind::Kernel;
   /// The operands, for every kind. A `Dynamic` step has one for each of its node's, omitted or not.
   Claim claim;
-  StepInfo info;
-  Node node;                          ///< For `Dynamic`.
-  std::shared_ptr<const Graph> tail;  ///< For `Tail`.
+  StepInfo info;  ///< Without what depends on sizes.
 
-  /// Indices into the plan's slots, parallel to the claim's operands.
+  /// Indices into the slots, parallel to the claim's operands.
   std::vector<size_t> input_slots;
   std::vector<size_t> output_slots;
 };

@@ -23,7 +23,8 @@ void save_chrome_trace(const std::filesystem::path& path, const std::vector<Step
                        {{"kernel", step.kernel},
                         {"ops", step.ops},
                         {"output", step.output_shape ? to_string(*step.output_shape) : "?"},
-                        {"multiply_adds", step.multiply_adds}}}});
+                        {"multiply_adds", step.multiply_adds},
+                        {"depth", step.depth}}}});
     microseconds += duration;
   }
   const Json trace = {{"traceEvents", events}, {"displayTimeUnit", "ms"}};

@@ -64,6 +64,9 @@ struct StepInfo {
   std::optional<Shape> output_shape;  ///< Absent if it depends on the data.
   int64_t multiply_adds = 0;
   double milliseconds = 0;  ///< The median over the runs of `Session::profile`; otherwise 0.
+  /// How many If, Loop, Scan and `planned_at_run_time` steps it is inside. Such a step comes before
+  /// those inside it, and its own time leaves theirs out.
+  int depth = 0;
 };
 
 /// A loaded ONNX model. Any number of threads may call its const members at once.
@@ -91,14 +94,20 @@ class OCTET_API Session {
   std::vector<Tensor> run(const Feeds& feeds, const RunOptions& options = {}) const;
 
   /// Writes into each tensor of `results` that already has the right type and shape, and replaces
-  /// the others. Passing the same vector again makes a warm run that allocates nothing.
+  /// the others. Passing the same vector again makes a warm run that allocates no tensor. A result
+  /// that shares memory with a feed is replaced too, unless the model only scatters into that feed,
+  /// as into a cache of a fixed size: that one is updated in place.
   void run(const Feeds& feeds, std::vector<Tensor>& results, const RunOptions& options = {}) const;
 
-  /// The plan for inputs of the feeds' shapes, without running it.
+  /// The plan for inputs of the feeds' shapes. Only a model with steps inside others is run, to
+  /// find them; they are those that these feeds reach.
   std::vector<StepInfo> steps(const Feeds& feeds) const;
 
   /// The plan, with each step timed over `runs` runs.
   std::vector<StepInfo> profile(const Feeds& feeds, int runs) const;
+
+  /// The time that the session has spent so far on planning for shapes that were new to it.
+  double binding_milliseconds() const;
 
  private:
   struct State;

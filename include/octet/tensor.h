@@ -66,7 +66,8 @@ class OCTET_API Tensor {
   Tensor(DataType type, const Shape& shape);
 
   /// Wraps the caller's memory without copying it. The memory must outlive every copy of the
-  /// handle, unless `owner` keeps it alive. octet never writes to a tensor given as an input.
+  /// handle, unless `owner` keeps it alive. octet never writes to a tensor given as an input,
+  /// unless it is given as a result too: see `Session::run`.
   static Tensor view(DataType type, const Shape& shape, const void* data,
                      std::shared_ptr<const void> owner = nullptr);
 

@@ -24,10 +24,19 @@ std::optional<std::vector<TensorInfo>> input_infos(const Graph& graph, const Nod
   return infos;
 }
 
-bool ConstantFolder::is_foldable(const Graph& graph, const Node& node, const OpDef& op) {
-  const auto is_known = [&](ValueId id) { return id == ValueId::None || graph.constant(id); };
-  return !op.has(Trait::Random) && std::all_of(node.inputs.begin(), node.inputs.end(), is_known) &&
+bool ConstantFolder::is_foldable(const Node& node, const OpDef& op,
+                                 std::span<const TensorInfo> inputs) {
+  const auto is_known = [](const TensorInfo& input) {
+    return input.type == DataType::Undefined || input.data;
+  };
+  return !op.has(Trait::Random) && std::ranges::all_of(inputs, is_known) &&
          !node.is("DequantizeLinear") && !has_bodies(node);
+}
+
+bool ConstantFolder::spend(int64_t elements) {
+  if (elements > budget_) return false;
+  budget_ -= elements;
+  return true;
 }
 
 std::vector<Tensor> ConstantFolder::fold(const Node& node, const OpDef& op,
@@ -37,6 +46,7 @@ std::vector<Tensor> ConstantFolder::fold(const Node& node, const OpDef& op,
     return {inputs[0].data->reshaped(outputs[0].shape)};
   }
   std::vector<Tensor> tensors;
+  tensors.reserve(inputs.size());
   int64_t read = 0;
   int64_t largest = 0;
   for (const TensorInfo& input : inputs) {
@@ -51,11 +61,14 @@ std::vector<Tensor> ConstantFolder::fold(const Node& node, const OpDef& op,
     if (written > read + kMaxGeneratedElements) return {};
   }
   // Shapes, which the rest of the graph waits for, are folded whatever the budget.
-  if (const int64_t growth = written - largest; growth > static_cast<int64_t>(Shape::kMaxRank)) {
-    if (growth > budget_) return {};
-    budget_ -= growth;
-  }
-  return evaluate(node, tensors);
+  const int64_t growth = written - largest;
+  if (growth > static_cast<int64_t>(Shape::kMaxRank) && !spend(growth)) return {};
+  if (outputs.size() != 1 || outputs[0].type == DataType::Undefined) return evaluate(node, tensors);
+  // Every new input shape folds many small nodes, so the usual case is not inferred twice.
+  std::vector<Tensor> results;
+  results.emplace_back(outputs[0].type, outputs[0].shape);
+  if (written > 0) op.reference({node, tensors, results});
+  return results;
 }
 
 }  // namespace octet

@@ -15,13 +15,13 @@ namespace {
 
 bool fold_constants(Editor& editor, Node& node, ConstantFolder& folder) {
   const OpDef* op = find_op(node);
-  if (!op || !ConstantFolder::is_foldable(editor.graph(), node, *op)) return false;
+  const auto inputs = op ? input_infos(editor.graph(), node) : std::nullopt;
+  if (!inputs || !ConstantFolder::is_foldable(node, *op, *inputs)) return false;
   std::vector<Tensor> results;
   try {
-    const std::vector<TensorInfo> inputs = input_infos(editor.graph(), node).value();
     std::vector<TensorInfo> outputs(node.outputs.size());
-    op->infer({node, inputs, outputs});
-    results = folder.fold(node, *op, inputs, outputs);
+    op->infer({node, *inputs, outputs});
+    results = folder.fold(node, *op, *inputs, outputs);
   } catch (const Error&) {
     return false;  // It may lie in a branch that is never taken; planning it reports the error.
   }

@@ -1,5 +1,9 @@
 #include "ops/patterns/match_epilogue.h"
 
+#include <algorithm>
+
+#include "ops/op.h"
+
 namespace octet {
 namespace {
 
@@ -12,6 +16,21 @@ std::optional<std::vector<float>> take_by_channel(Cursor& cursor, std::string_vi
 }
 
 }  // namespace
+
+bool varies_by_channel_ahead(Cursor cursor) {
+  const auto varies = [&](ValueId input) {
+    const Tensor* tensor = cursor.context.constant(input);
+    return tensor && tensor->size() > 1;
+  };
+  // A scale, a shift, a residual, an activation and a last factor.
+  constexpr int kLongest = 5;
+  for (int i = 0; i < kLongest && cursor.next(); ++i, cursor.advance()) {
+    const Node& node = *cursor.next();
+    if (!has_trait(node, Trait::Arithmetic) && !is_any(node, {"BatchNormalization", "Cast"})) break;
+    if (std::ranges::any_of(node.inputs, varies)) return true;
+  }
+  return false;
+}
 
 ValueId next_residual(const Cursor& cursor, bool may_be_constant) {
   const ValueId other = cursor.next_operand(cursor.next("Sum") ? "Sum" : "Add");

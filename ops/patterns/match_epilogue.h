@@ -28,6 +28,10 @@ struct EpilogueStages {
 /// Takes a scale and shift, which it composes with `affine`, and then the other stages.
 EpilogueStages take_epilogue(Cursor& cursor, ChannelAffine& affine, const EpilogueRules& rules);
 
+/// Whether one of the next few nodes has a constant operand of several elements. If not, an
+/// epilogue treats all channels alike, and can be matched as if there were one.
+bool varies_by_channel_ahead(Cursor cursor);
+
 /// The addend of the Add or Sum that follows, if it has the cursor's shape; else `None`.
 ValueId next_residual(const Cursor& cursor, bool may_be_constant);
 

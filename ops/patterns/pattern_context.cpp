@@ -4,9 +4,14 @@
 
 namespace octet {
 
-std::optional<float> PatternContext::scalar(ValueId value) {
+const Tensor* PatternContext::single_constant(ValueId value) {
   const Tensor* tensor = constant(value);
-  if (!tensor || tensor->size() != 1 || tensor->type() != DataType::Float32) return std::nullopt;
+  return tensor && tensor->size() == 1 ? tensor : nullptr;
+}
+
+std::optional<float> PatternContext::scalar(ValueId value) {
+  const Tensor* tensor = single_constant(value);
+  if (!tensor || tensor->type() != DataType::Float32) return std::nullopt;
   return tensor->values<float>()[0];
 }
 

@@ -16,16 +16,19 @@ class PatternContext {
   virtual const Graph& graph() const = 0;
   virtual const Uses& uses() const = 0;
   /// The value's elements if they are fixed, else null; `ValueId::None` is allowed. In a plan,
-  /// dequantized weights count, and are computed on the first request.
+  /// dequantized weights count, and are computed on the first request. So do short shape values,
+  /// which the request pins, and all shape values if the model's input shapes are fixed.
   virtual const Tensor* constant(ValueId value) = 0;
-  /// The value of a float32 constant of one element.
-  virtual std::optional<float> scalar(ValueId value);
+  /// The same if it has one element.
+  virtual const Tensor* single_constant(ValueId value);
   virtual bool same_shape(ValueId a, ValueId b) const = 0;
   /// Whether a node may still become part of a pattern.
   virtual bool available(NodeId node) const = 0;
   /// Whether a step could read the value: it has elements, and no earlier pattern keeps it inside.
   virtual bool readable(ValueId value) const = 0;
 
+  /// The value of a float32 constant of one element.
+  std::optional<float> scalar(ValueId value);
   /// The node that is the value's only use, if it is available; else `None`.
   NodeId fusable_consumer(ValueId value) const;
   /// The value's producer if it is the standard operator `type`, else null.
@@ -35,7 +38,6 @@ class PatternContext {
   /// Likewise, if a step could also read that node's inputs instead of the value.
   const Node* look_through(ValueId value, std::string_view type) const;
 
-  const Shape& shape(ValueId value) const { return *graph()[value].shape; }
   DataType type(ValueId value) const { return graph()[value].type; }
 };
 

@@ -250,7 +250,7 @@ void infer_tensor_scatter(const InferContext& c) {
 
 void run_tensor_scatter(const OpCall& call) {
   Tensor& cache = call.outputs[0];
-  std::memcpy(cache.data(), call.inputs[0].data(), cache.size_bytes());
+  if (cache.data() != call.inputs[0].data()) convert_elements(call.inputs[0], cache);
   const size_t axis = axis_attribute(call.node, cache.shape().size(), -2);
   const AxisSplit split(cache.shape(), axis);
   const int64_t length = call.inputs[1].shape()[axis];
@@ -274,7 +274,7 @@ void run_tensor_scatter(const OpCall& call) {
 constexpr OpDef kOps[] = {
     {"Attention", 23, infer_attention, run_attention, 7, Trait::KeepsType},
     {"RotaryEmbedding", 23, infer_rotary, run_rotary, 4, Trait::KeepsType},
-    {"TensorScatter", 24, infer_tensor_scatter, run_tensor_scatter, 3, Trait::KeepsType},
+    {"TensorScatter", 24, infer_tensor_scatter, run_tensor_scatter, 3, Trait::Updates},
 };
 
 }  // namespace

@@ -158,7 +158,8 @@ void infer_scatter_elements(const InferContext& context) {
 }
 
 void run_scatter_elements(const OpCall& call) {
-  convert_elements(call.inputs[0], call.outputs[0]);
+  if (call.outputs[0].data() != call.inputs[0].data())
+    convert_elements(call.inputs[0], call.outputs[0]);
   const Update update = update_of(call.node);
   for_each_element_index(call, [&](int64_t from, int64_t to) {
     update(call.inputs[2], from, call.outputs[0], to, 1);
@@ -170,7 +171,8 @@ void infer_scatter_nd(const InferContext& context) {
 }
 
 void run_scatter_nd(const OpCall& call) {
-  convert_elements(call.inputs[0], call.outputs[0]);
+  if (call.outputs[0].data() != call.inputs[0].data())
+    convert_elements(call.inputs[0], call.outputs[0]);
   const Update update = update_of(call.node);
   for_each_slice(call, [&](int64_t from, int64_t to, int64_t length) {
     update(call.inputs[2], from, call.outputs[0], to, length);
@@ -216,9 +218,9 @@ constexpr OpDef kIndexingOps[] = {
     {"GatherElements", 11, infer_gather_elements, run_gather_elements, 2, Trait::MovesData},
     {"GatherND", 11, infer_gather_nd, run_gather_nd, 2, Trait::MovesData},
     {"NonZero", 9, infer_non_zero, run_non_zero, 1},
-    {"Scatter", 9, infer_scatter_elements, run_scatter_elements, 3, Trait::KeepsType},
-    {"ScatterElements", 11, infer_scatter_elements, run_scatter_elements, 3, Trait::KeepsType},
-    {"ScatterND", 11, infer_scatter_nd, run_scatter_nd, 3, Trait::KeepsType},
+    {"Scatter", 9, infer_scatter_elements, run_scatter_elements, 3, Trait::Updates},
+    {"ScatterElements", 11, infer_scatter_elements, run_scatter_elements, 3, Trait::Updates},
+    {"ScatterND", 11, infer_scatter_nd, run_scatter_nd, 3, Trait::Updates},
 };
 
 }  // namespace

@@ -12,13 +12,15 @@ namespace octet {
 
 /// A kernel that calls `run(args)`.
 template <typename Run>
-std::unique_ptr<const Kernel> make_kernel(Run run) {
+std::unique_ptr<Kernel> make_kernel(Run run, const KernelNeeds& needs = {}) {
   struct Adapter final : Kernel {
     explicit Adapter(Run body) : function(std::move(body)) {}
     void run(const KernelArgs& args) const override { function(args); }
     Run function;
   };
-  return std::make_unique<Adapter>(std::move(run));
+  auto kernel = std::make_unique<Adapter>(std::move(run));
+  kernel->needs = needs;
+  return kernel;
 }
 
 /// A claim with no operands yet.

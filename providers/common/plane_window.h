@@ -41,6 +41,14 @@ struct WindowAxis {
   int64_t taps_counted(int64_t index, bool with_padding) const {
     return (with_padding ? taps_within(index, -pad, input + pad_end) : taps_inside(index)).size();
   }
+  /// Whether some output's window lies wholly in the padding.
+  bool misses_input() const {
+    // Without dilation, only the windows at the ends can.
+    for (int64_t i = 0; i < output; i += dilation == 1 ? std::max<int64_t>(output - 1, 1) : 1) {
+      if (taps_inside(i).size() == 0) return true;
+    }
+    return false;
+  }
   bool is_identity() const { return kernel == 1 && stride == 1 && pad == 0 && output == input; }
 };
 
@@ -50,6 +58,7 @@ struct PlaneWindow {
   WindowAxis x;
 
   int64_t taps() const { return y.kernel * x.kernel; }
+  bool misses_input() const { return y.misses_input() || x.misses_input(); }
   int64_t input_pixels() const { return y.input * x.input; }
   int64_t output_pixels() const { return y.output * x.output; }
 };

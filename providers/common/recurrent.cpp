@@ -18,9 +18,21 @@ const T* optional_input(const KernelArgs& args, size_t i) {
 
 }  // namespace
 
-size_t RecurrentKernel::shared_scratch() const {
-  return Shape{g_.steps * g_.gates + kStates, g_.directions, g_.batch, g_.hidden, sizeof(float)}
-      .elements();
+RecurrentGeometry recurrent_geometry(const Node& node, const ShapeTable& shapes) {
+  return recurrent_geometry(node, shapes[node.input(kRecurrentX)],
+                            shapes[node.input(kRecurrentStateWeights)]);
+}
+
+RecurrentGeometry cell_geometry(const ClaimContext& context, const Node& node) {
+  return recurrent_geometry(node, {1, 1, context.extent(node.input(kRecurrentX), 2)},
+                            context.fixed_shape(node.input(kRecurrentStateWeights)));
+}
+
+RecurrentKernel::RecurrentKernel(const RecurrentGeometry& geometry) : g_(geometry) {
+  needs.shared_scratch =
+      Shape{g_.steps * g_.gates + kStates, g_.directions, g_.batch, g_.hidden, sizeof(float)}
+          .elements();
+  needs.multiply_adds = g_.multiply_adds();
 }
 
 Rows<float> RecurrentKernel::sums_of(const KernelArgs& args, int64_t direction) const {

@@ -24,10 +24,9 @@ class RecurrentKernel : public Kernel {
  public:
   /// Throws if a sequence's length is out of range.
   void run(const KernelArgs& args) const final;
-  size_t shared_scratch() const;
 
  protected:
-  explicit RecurrentKernel(const RecurrentGeometry& geometry) : g_(geometry) {}
+  explicit RecurrentKernel(const RecurrentGeometry& geometry);
 
   /// Fills `sums_of` for every direction.
   virtual void project_inputs(const KernelArgs& args) const = 0;
@@ -45,6 +44,11 @@ class RecurrentKernel : public Kernel {
  private:
   void run_sequences(const KernelArgs& args, int thread, int64_t direction, Range items) const;
 };
+
+RecurrentGeometry recurrent_geometry(const Node& node, const ShapeTable& shapes);
+
+/// The same for one step of one sequence, which is all that matching needs. R must be constant.
+RecurrentGeometry cell_geometry(const ClaimContext& context, const Node& node);
 
 /// One direction's biases. W's and R's are added together, but for a GRU's `last_apart`: then R's
 /// for the last gate is `last`.

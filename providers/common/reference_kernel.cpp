@@ -11,25 +11,22 @@ namespace {
 
 class ReferenceKernel final : public Kernel {
  public:
-  ReferenceKernel(const Graph& graph, const Node& node, DataType output_type)
-      : node_(node), description_(describe(graph, node)), reference_(find_op(node)->reference) {
-    for (const auto* values : {&node.inputs, &node.outputs}) {
-      for (const ValueId value : *values) {
-        operands_.push_back(value == ValueId::None
-                                ? TensorInfo{}
-                                : TensorInfo{graph[value].type, *graph[value].shape});
-        if (values == &node.outputs && output_type != DataType::Undefined) {
-          operands_.back().type = output_type;
-        }
-      }
+  ReferenceKernel(const Graph& graph, const Node& node, const OpDef& op, const ShapeTable& shapes,
+                  DataType output_type)
+      : graph_(graph), node_(node), reference_(op.reference) {
+    operands_.reserve(node.inputs.size() + node.outputs.size());
+    for (const ValueId value : node.inputs)
+      operands_.push_back({shapes.type(value), shapes[value]});
+    for (const ValueId value : node.outputs) {
+      const bool retyped = value != ValueId::None && output_type != DataType::Undefined;
+      operands_.push_back({retyped ? output_type : shapes.type(value), shapes[value]});
     }
+    // Room for the tensor handles, so that a run allocates nothing.
+    needs.shared_scratch = (operands_.size() + 1) * sizeof(Tensor);
   }
 
-  /// Room for the tensor handles, so that a run allocates nothing.
-  size_t scratch_bytes() const { return (operands_.size() + 1) * sizeof(Tensor); }
-
   void run(const KernelArgs& args) const override {
-    std::pmr::monotonic_buffer_resource memory(args.shared_scratch, scratch_bytes());
+    std::pmr::monotonic_buffer_resource memory(args.shared_scratch, needs.shared_scratch);
     std::pmr::vector<Tensor> tensors(operands_.size(), &memory);
     const size_t inputs = node_.inputs.size();
     for (size_t i = 0; i < operands_.size(); ++i) {
@@ -46,13 +43,13 @@ class ReferenceKernel final : public Kernel {
     try {
       reference_({node_, all.first(inputs), outputs});
     } catch (const Error& error) {
-      fail_within(description_, error);
+      fail_within(describe(graph_, node_), error);
     }
   }
 
  private:
-  Node node_;
-  std::string description_;
+  const Graph& graph_;
+  const Node& node_;
   void (*reference_)(const OpCall&);
   std::vector<TensorInfo> operands_;  ///< Inputs, then outputs.
 };
@@ -63,9 +60,12 @@ Claim claim_reference_kernel(const ClaimContext& context, const Node& node, Data
   Claim claim;
   for (const ValueId input : node.inputs) claim.inputs.push_back({input});
   for (const ValueId output : node.outputs) claim.outputs.push_back({output});
-  auto kernel = std::make_unique<ReferenceKernel>(context.graph(), node, output_type);
-  claim.shared_scratch = kernel->scratch_bytes();
-  claim.kernel = std::move(kernel);
+  const OpDef& op = *find_op(node);
+  claim.updates_input = op.has(Trait::Updates);
+  claim.bind = [&graph = context.graph(), node, &op, output_type](const ShapeTable& shapes,
+                                                                  Target& /*target*/) {
+    return std::make_unique<ReferenceKernel>(graph, node, op, shapes, output_type);
+  };
   return claim;
 }
 

@@ -121,13 +121,12 @@ class AttentionKernel final : public Kernel {
 
 }  // namespace
 
-void bind_attention(const Routines& routines, const Attention& attention, Claim& claim) {
+std::unique_ptr<Kernel> bind_attention(const Routines& routines, const Attention& attention) {
   auto kernel = std::make_unique<AttentionKernel>(routines, attention);
   const Shape work{attention.heads.elements(), attention.queries, attention.keys,
                    attention.key_size + attention.value_size};
-  claim.multiply_adds = work.elements();
-  claim.thread_scratch = kernel->scratch_bytes();
-  claim.kernel = std::move(kernel);
+  kernel->needs = {0, kernel->scratch_bytes(), work.elements()};
+  return kernel;
 }
 
 }  // namespace octet::fp32

@@ -32,7 +32,6 @@ struct Attention {
   HeadMatrices q = {}, k = {}, v = {}, mask = {}, out = {};
 };
 
-/// Gives the claim its kernel.
-void bind_attention(const Routines& routines, const Attention& attention, Claim& claim);
+std::unique_ptr<Kernel> bind_attention(const Routines& routines, const Attention& attention);
 
 }  // namespace octet::fp32

@@ -1,5 +1,6 @@
 // Finds attention in a graph, as one operator or spelled out.
 
+#include <array>
 #include <cmath>
 
 #include "ops/common/checks.h"
@@ -37,7 +38,7 @@ std::optional<Pattern> take_softmax(ClaimContext& context, Cursor& cursor) {
   pattern.mask = cursor.next_operand("Add");
   if (pattern.mask != ValueId::None) cursor.advance();
   const Node* softmax = cursor.take("Softmax");
-  const size_t rank = context.shape(cursor.value).size();
+  const size_t rank = context.rank(cursor.value);
   if (!softmax || axis_attribute(*softmax, rank, softmax->opset < 13 ? 1 : -1) + 1 != rank) {
     return std::nullopt;
   }
@@ -48,21 +49,25 @@ std::optional<Pattern> take_softmax(ClaimContext& context, Cursor& cursor) {
   return pattern;
 }
 
-/// Adds the output, past a Transpose that leaves its rows whole.
-HeadMatrices claim_output(ClaimContext& context, Claim& claim, ValueId output) {
-  const Shape& shape = context.shape(output);
-  const size_t rank = shape.size();
+/// Takes a Transpose of the result that leaves its rows whole.
+const Node* take_output_transpose(const ClaimContext& context, Cursor& cursor) {
+  const size_t rank = context.rank(cursor.value);
+  const Node* transpose = cursor.next("Transpose");
+  if (!transpose || static_cast<size_t>(transpose_permutation(*transpose, rank).back()) + 1 != rank)
+    return nullptr;
+  cursor.advance();
+  return transpose;
+}
+
+HeadMatrices output_matrices(const ShapeTable& shapes, ValueId result, const Node* transpose) {
+  const Shape& shape = shapes[result];
   Shape strides = strides_of(shape);
-  const Node* transpose = Cursor{context, output}.next("Transpose");
-  const Shape permutation = transpose ? transpose_permutation(*transpose, rank) : Shape{};
-  if (transpose && static_cast<size_t>(permutation.back()) + 1 == rank) {
-    claim.nodes.push_back(context.fusable_consumer(output));
-    output = transpose->output();
-    const Shape moved = strides_of(context.shape(output));
-    for (size_t axis = 0; axis < rank; ++axis) strides[permutation[axis]] = moved[axis];
+  if (transpose) {
+    const Shape permutation = transpose_permutation(*transpose, shape.size());
+    const Shape moved = strides_of(shapes[transpose->output()]);
+    for (size_t axis = 0; axis < shape.size(); ++axis) strides[permutation[axis]] = moved[axis];
   }
-  claim.outputs = {{output}};
-  return matrices_of(shape, strides, rank);
+  return matrices_of(shape, strides, shape.size());
 }
 
 /// An operand of the Attention operator as [batch, heads, tokens, size].
@@ -79,20 +84,9 @@ struct Tokens {
   }
 };
 
-}  // namespace
-
-Offer offer_attention(ClaimContext& context, NodeId id) {
-  const Node& node = context.graph()[id];
-  const auto used_from = [](const std::vector<ValueId>& values, size_t first) {
-    return std::any_of(values.begin() + std::min(first, values.size()), values.end(),
-                       [](ValueId value) { return value != ValueId::None; });
-  };
-  if (used_from(node.inputs, 4) || used_from(node.outputs, 1) || node.output() == ValueId::None ||
-      node.attributes.real("softcap", 0) > 0 || context.type(node.input(2)) != DataType::Float32) {
-    return Declined{"it has a cache, a soft cap or mixed types"};
-  }
+Attention attention_of(const Node& node, const ShapeTable& shapes) {
   const auto tokens = [&](ValueId value, std::string_view heads) {
-    return Tokens(context.shape(value), node.attributes.integer(heads, 1));
+    return Tokens(shapes[value], node.attributes.integer(heads, 1));
   };
   const Tokens q = tokens(node.input(0), "q_num_heads");
   const Tokens k = tokens(node.input(1), "kv_num_heads");
@@ -112,18 +106,39 @@ Offer offer_attention(ClaimContext& context, NodeId id) {
   attention.v = {{v.strides[0], v.strides[1], 0}, v.strides[2]};
   attention.out = own_heads(tokens(node.output(), "q_num_heads").strides);
   if (const ValueId mask = node.input(3); mask != ValueId::None) {
-    const Shape& shape = context.shape(mask);
-    attention.boolean_mask = context.type(mask) == DataType::Bool;
-    if (shape.back() != attention.keys ||
-        (!attention.boolean_mask && context.type(mask) != DataType::Float32)) {
+    attention.boolean_mask = shapes.type(mask) == DataType::Bool;
+    attention.mask = own_heads(broadcast_strides(shapes[mask], strides_of(shapes[mask]), 4));
+  }
+  return attention;
+}
+
+}  // namespace
+
+Offer offer_attention(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const auto used_from = [](const std::vector<ValueId>& values, size_t first) {
+    return std::any_of(values.begin() + std::min(first, values.size()), values.end(),
+                       [](ValueId value) { return value != ValueId::None; });
+  };
+  if (used_from(node.inputs, 4) || used_from(node.outputs, 1) || node.output() == ValueId::None ||
+      node.attributes.real("softcap", 0) > 0 || context.type(node.input(2)) != DataType::Float32) {
+    return Declined{"it has a cache, a soft cap or mixed types"};
+  }
+  if (const ValueId mask = node.input(3); mask != ValueId::None) {
+    const auto is_for_each_key = [mask, k = node.input(1)](const ShapeTable& shapes) {
+      return shapes[mask].back() == shapes[k][shapes[k].size() - 2];
+    };
+    if ((context.type(mask) != DataType::Bool && context.type(mask) != DataType::Float32) ||
+        !context.ask(is_for_each_key)) {
       return Declined{"its mask is not a float or a boolean for each key"};
     }
-    attention.mask = own_heads(broadcast_strides(shape, strides_of(shape), 4));
   }
   Claim claim = start_claim({id}, "attention");
   claim.inputs = {{node.input(0)}, {node.input(1)}, {node.input(2)}, {node.input(3)}};
   claim.outputs = {{node.output()}};
-  bind_attention(routines_for(context), attention, claim);
+  claim.bind = [&node](const ShapeTable& shapes, Target& target) {
+    return bind_attention(routines_for(target), attention_of(node, shapes));
+  };
   return claim;
 }
 
@@ -132,57 +147,61 @@ Offer offer_spelled_attention(ClaimContext& context, NodeId id) {
   const Node& first = context.graph()[id];
   const ValueId q = first.input(0);
   const ValueId k = first.input(1);
-  if (context.shape(q).size() < 2 || context.shape(k).size() < 2) return declined;
+  if (context.rank(q) < 2 || context.rank(k) < 2) return declined;
   Cursor cursor = Cursor::after(context, id);
   const std::optional<Pattern> found = take_softmax(context, cursor);
   const ValueId weights = cursor.value;
   const Node* second = found ? cursor.take("MatMul") : nullptr;
   if (!second || second->input(0) != weights) return declined;
   const Pattern& pattern = *found;
-  Claim claim = start_claim(cursor.nodes, "attention");
-
   const ValueId v = second->input(1);
-  const Shape& scores = context.shape(first.output());
-  const Shape& result = context.shape(second->output());
-  const size_t rank = scores.size();
-  const int64_t keys = scores.back();
-  if (context.shape(v).size() < 2 || result.size() != rank ||
-      !std::equal(scores.begin(), scores.end() - 1, result.begin())) {
+  const ValueId scores = first.output();
+  const ValueId result = second->output();
+  const size_t rank = context.rank(scores);
+  const auto keeps_heads_and_keys = [scores, result, mask = pattern.mask](const ShapeTable& s) {
+    return std::equal(s[scores].begin(), s[scores].end() - 1, s[result].begin()) &&
+           (mask == ValueId::None || (!s[mask].empty() && s[mask].back() == s[scores].back()));
+  };
+  if (context.rank(v) < 2 || context.rank(result) != rank || !context.ask(keeps_heads_and_keys))
     return declined;
-  }
-  if (pattern.mask != ValueId::None &&
-      (context.shape(pattern.mask).empty() || context.shape(pattern.mask).back() != keys)) {
-    return declined;
-  }
 
-  Attention attention{scores,        scores[rank - 2], keys, context.shape(q).back(),
-                      result.back(), pattern.scale};
-  if (pattern.zeroes_nan) attention.zeroed = ZeroedRows::AnyNan;
-  attention.heads.resize(rank - 2);
-  const auto add_input = [&](ValueId value) {
-    StridedView view = deepest_view(context, value);
-    const HeadMatrices own = matrices_of(context.shape(value), view.strides, rank);
-    const bool packed = !claim.inputs.empty();
-    const bool scales_scores = claim.inputs.size() < 2;
-    if (!(own.column_stride == 1 || (packed && own.row_stride <= 1)) ||
-        !(scales_scores || view.scale == 1)) {
-      view = direct_view(context, value);
-    }
-    attention.scale *= view.scale;
+  const Node* transpose = take_output_transpose(context, cursor);
+  Claim claim = start_claim(cursor.nodes, "attention");
+  const std::array<ValueId, 3> values = {q, k, v};
+  std::array<StridedView, 3> views;
+  float scale = pattern.scale;
+  for (size_t i = 0; i < views.size(); ++i) {
+    StridedView& view = views[i] = deepest_view(context, values[i]);
+    const auto is_readable = [view, value = values[i], rank,
+                              packed = i > 0](const ShapeTable& shapes) {
+      const HeadMatrices own = matrices_of(shapes[value], *view.strides(shapes), rank);
+      return own.column_stride == 1 || (packed && own.row_stride <= 1);
+    };
+    const bool scales_scores = i < 2;
+    if (!(scales_scores || view.scale == 1) || !context.ask(is_readable)) view = {{values[i]}};
+    scale *= view.scale;
     claim.inputs.push_back(view.source);
     claim.nodes.insert(claim.nodes.end(), view.nodes.begin(), view.nodes.end());
-    return matrices_of(context.shape(value), view.strides, rank);
-  };
-  attention.q = add_input(q);
-  attention.k = add_input(k);
-  attention.v = add_input(v);
-  claim.inputs.push_back({pattern.mask});
-  if (pattern.mask != ValueId::None) {
-    const Shape& shape = context.shape(pattern.mask);
-    attention.mask = matrices_of(shape, strides_of(shape), rank);
   }
-  attention.out = claim_output(context, claim, second->output());
-  bind_attention(routines_for(context), attention, claim);
+  claim.inputs.push_back({pattern.mask});
+  claim.outputs = {{cursor.value}};
+  claim.bind = [=](const ShapeTable& shapes, Target& target) {
+    const Shape& all = shapes[scores];
+    Attention attention{all,  all[rank - 2], all.back(), shapes[q].back(), shapes[result].back(),
+                        scale};
+    if (pattern.zeroes_nan) attention.zeroed = ZeroedRows::AnyNan;
+    attention.heads.resize(rank - 2);
+    const auto matrices = [&](size_t i) {
+      return matrices_of(shapes[values[i]], *views[i].strides(shapes), rank);
+    };
+    attention.q = matrices(0);
+    attention.k = matrices(1);
+    attention.v = matrices(2);
+    if (pattern.mask != ValueId::None)
+      attention.mask = matrices_of(shapes[pattern.mask], strides_of(shapes[pattern.mask]), rank);
+    attention.out = output_matrices(shapes, result, transpose);
+    return bind_attention(routines_for(target), attention);
+  };
   return claim;
 }
 

@@ -37,7 +37,7 @@ void FilterMatrices::pack(const float* weights, const Panel& panel, float* scrat
   }
 }
 
-std::shared_ptr<const PackedFloats> pack_filters(ClaimContext& context, const Conv& conv,
+std::shared_ptr<const PackedFloats> pack_filters(Target& context, const Conv& conv,
                                                  const FilterMatrices& filters) {
   const Panels panels(routines_for(context), conv.taps() * filters.input_channels(),
                       filters.output_channels(), filters.groups());
@@ -53,36 +53,66 @@ std::shared_ptr<const PackedFloats> pack_filters(ClaimContext& context, const Co
   });
 }
 
+Conv::Conv(const Node& node, const ShapeTable& shapes, const Tensor& its_weights)
+    : weights(its_weights) {
+  const ConvGeometry geometry = conv_geometry(node, shapes[node.input(0)], shapes[node.input(1)]);
+  batch = geometry.batch;
+  groups = geometry.groups;
+  input_channels = geometry.input_channels / groups;
+  output_channels = geometry.output_channels / groups;
+  multiply_adds = geometry.multiply_adds();
+  if (const auto plane = plane_window(geometry.window)) {
+    window = *plane;
+  } else {
+    depth = window_axis(geometry.window, 0);
+    window = {window_axis(geometry.window, 1), window_axis(geometry.window, 2)};
+  }
+}
+
 Offer offer_conv(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const ConvGeometry geometry =
-      conv_geometry(node, context.shape(node.input(0)), context.shape(node.input(1)));
-  const Window& window = geometry.window;
-  const size_t axes = window.input.size();
+  const size_t axes = context.rank(node.input(0)) - 2;
   if (axes > 3) return Declined{"it has more than three spatial axes"};
-  const Tensor* weights = context.constant(node.input(1));
+  const Tensor* constant = context.constant(node.input(1));
+  const Tensor weights = constant ? *constant : Tensor();
   const std::optional<std::vector<float>> bias = constant_bias(context, node);
 
-  Conv conv{id,
-            node.input(0),
-            weights ? *weights : Tensor(),
-            bias.value_or(std::vector<float>(geometry.output_channels)),
-            geometry.batch,
-            geometry.groups,
-            geometry.input_channels / geometry.groups,
-            geometry.output_channels / geometry.groups,
-            axes < 3 ? *plane_window(window)
-                     : PlaneWindow{window_axis(window, 1), window_axis(window, 2)}};
-  if (axes == 3) conv.depth = window_axis(window, 0);
-  if (!weights) conv.variable_weights = node.input(1);
-  if (!bias) conv.variable_bias = node.input(2);
+  const bool usual = axes < 3 && constant && bias;
+  const int64_t groups = node.attributes.integer("group", 1);
+  const bool depthwise =
+      usual && groups > 1 && weights.shape()[0] == groups && weights.shape()[1] == 1;
+  const auto pays = [&node, weights](const ShapeTable& shapes) {
+    return winograd_pays({node, shapes, weights});
+  };
+  const bool winograd = usual && !depthwise && weights.shape().back() == 3 && context.ask(pays);
 
-  const bool usual = axes < 3 && weights && bias;
-  const bool depthwise = conv.groups > 1 && conv.input_channels == 1 && conv.output_channels == 1;
-  Claim claim = usual && depthwise             ? claim_depthwise_conv(context, conv)
-                : usual && winograd_pays(conv) ? claim_winograd_conv(context, conv)
-                                               : claim_direct_conv(context, conv);
-  claim.multiply_adds = geometry.multiply_adds();
+  Claim claim = start_claim({id}, depthwise ? "depthwise" : winograd ? "winograd" : "conv");
+  std::optional<ConvSource> source;
+  if (depthwise || winograd) {
+    claim.inputs = {operand(node.input(0))};
+  } else {
+    source.emplace(context, claim, node.input(0));
+  }
+  const auto add_input = [&](size_t input) {
+    claim.inputs.push_back({node.input(input)});
+    return claim.inputs.size() - 1;
+  };
+  VariableInputs variable;
+  if (!constant) variable.weights = add_input(1);
+  if (!bias) variable.bias = add_input(2);
+  Epilogue epilogue(context, claim, Layout::ChannelsLast,
+                    bias.value_or(std::vector<float>(context.extent(node.output(), 1))),
+                    bias.has_value());
+  claim.bind = [&node, weights, depthwise, variable, source = std::move(source),
+                epilogue = std::move(epilogue)](const ShapeTable& shapes, Target& target) {
+    const Conv conv(node, shapes, weights);
+    std::unique_ptr<Kernel> kernel =
+        source      ? bind_direct_conv(target, conv, *source, variable, epilogue)
+        : depthwise ? bind_depthwise_conv(target, conv, epilogue)
+                    : bind_winograd_conv(target, conv, epilogue);
+    kernel->needs.multiply_adds = conv.multiply_adds;
+    return kernel;
+  };
   return claim;
 }
 

@@ -3,36 +3,45 @@
 // The three ways to compute a convolution. All write `ChannelsLast`.
 
 #include "providers/common/plane_window.h"
+#include "providers/fp32/conv_source.h"
 #include "providers/fp32/product.h"
 
 namespace octet::fp32 {
 
+/// A convolution with its sizes.
 struct Conv {
-  NodeId id = NodeId::None;
-  ValueId input = ValueId::None;
-  Tensor weights;           ///< Unused if they are variable.
-  std::vector<float> bias;  ///< Zeros if it is variable.
+  Conv(const Node& node, const ShapeTable& shapes, const Tensor& its_weights);
+
+  const Tensor& weights;  ///< Undefined if they are variable.
   int64_t batch = 0;
   int64_t groups = 1;
   int64_t input_channels = 0;   ///< In each group.
   int64_t output_channels = 0;  ///< In each group.
   PlaneWindow window;
-  // Only a direct convolution may have these.
-  WindowAxis depth = {};  ///< The first of three spatial axes.
-  ValueId variable_weights = ValueId::None;
-  ValueId variable_bias = ValueId::None;
+  WindowAxis depth =
+      {};  ///< The first of three spatial axes, which only a direct convolution may have.
+  int64_t multiply_adds = 0;
 
   int64_t taps() const { return depth.kernel * window.taps(); }
 };
 
-Claim claim_direct_conv(ClaimContext& context, const Conv& conv);
+/// Which of the claim's inputs are the weights and the bias, where they are variable.
+struct VariableInputs {
+  std::optional<size_t> weights;
+  std::optional<size_t> bias;
+};
+
+std::unique_ptr<Kernel> bind_direct_conv(Target& target, const Conv& conv, const ConvSource& source,
+                                         VariableInputs variable, const Epilogue& epilogue);
 /// For one input and one output channel in each group.
-Claim claim_depthwise_conv(ClaimContext& context, const Conv& conv);
+std::unique_ptr<Kernel> bind_depthwise_conv(Target& target, const Conv& conv,
+                                            const Epilogue& epilogue);
 
 /// Whether Winograd's method applies and is the faster. It rounds differently, so neither the batch
 /// size nor the instruction set plays a part.
 bool winograd_pays(const Conv& conv);
-Claim claim_winograd_conv(ClaimContext& context, const Conv& conv);
+std::unique_ptr<Kernel> bind_winograd_conv(Target& target, const Conv& conv,
+                                           const Epilogue& epilogue);
 
 /// How many groups can share a vector of outputs; at least 1.
 int64_t groups_in_vector(const Conv& conv, int64_t lanes);
@@ -63,7 +72,7 @@ class FilterMatrices {
 };
 
 /// Every panel of constant filters.
-std::shared_ptr<const PackedFloats> pack_filters(ClaimContext& context, const Conv& conv,
+std::shared_ptr<const PackedFloats> pack_filters(Target& context, const Conv& conv,
                                                  const FilterMatrices& filters);
 
 }  // namespace octet::fp32

@@ -2,7 +2,8 @@
 
 namespace octet::fp32 {
 
-Claim claim_depthwise_conv(ClaimContext& context, const Conv& conv) {
+std::unique_ptr<Kernel> bind_depthwise_conv(Target& context, const Conv& conv,
+                                            const Epilogue& epilogue) {
   const Routines& routines = routines_for(context);
   const int64_t channels = conv.groups;
   const int64_t taps = conv.window.taps();
@@ -13,12 +14,9 @@ Claim claim_depthwise_conv(ClaimContext& context, const Conv& conv) {
     return packed;
   });
 
-  Claim claim = start_claim({conv.id}, "depthwise");
-  claim.inputs = {operand(conv.input)};
-  Epilogue epilogue(context, claim, Layout::ChannelsLast, conv.bias);
-  claim.kernel = make_kernel([&routines, channels, width = all.width, y = conv.window.y,
-                              x = conv.window.x, batch = conv.batch, weights = std::move(weights),
-                              epilogue = std::move(epilogue)](const KernelArgs& args) {
+  return make_kernel([&routines, channels, width = all.width, y = conv.window.y, x = conv.window.x,
+                      batch = conv.batch, weights = std::move(weights),
+                      &epilogue](const KernelArgs& args) {
     const Rows<const float> in = pixels_of(args.inputs[0]);
     const Finish finish = epilogue.finish(args);
     const auto run_rows = [&](int64_t begin, int64_t end, int /*thread*/) {
@@ -45,7 +43,6 @@ Claim claim_depthwise_conv(ClaimContext& context, const Conv& conv) {
     };
     args.pool.parallel_ranges(batch * y.output, grain_rows(x.output * channels), run_rows);
   });
-  return claim;
 }
 
 }  // namespace octet::fp32

@@ -5,7 +5,6 @@
 // plane of the filter.
 
 #include "providers/fp32/conv.h"
-#include "providers/fp32/conv_source.h"
 
 namespace octet::fp32 {
 namespace {
@@ -56,26 +55,20 @@ PlaneWindow flattened(const PlaneWindow& window) {
   return {{}, {.input = window.input_pixels(), .output = window.input_pixels()}};
 }
 
-/// Makes the value an input of the claim, unless it is `None`, and returns its index.
-std::optional<size_t> add_input(Claim& claim, ValueId value) {
-  if (value == ValueId::None) return std::nullopt;
-  claim.inputs.push_back({value});
-  return claim.inputs.size() - 1;
-}
-
 class DirectConv final : public Kernel {
  public:
-  DirectConv(ClaimContext& context, Claim& claim, const Conv& conv, FilterMatrices filters)
+  DirectConv(Target& context, const Conv& conv, const ConvSource& source, VariableInputs variable,
+             const Epilogue& epilogue, FilterMatrices filters)
       : routines_(routines_for(context)),
         filters_(filters),
         depth_(conv.depth),
         window_(flattened(conv.window)),
         channels_(conv.groups * conv.input_channels),
         group_channels_(filters.input_channels()),
-        source_(context, claim, conv.input),
-        weights_input_(add_input(claim, conv.variable_weights)),
-        bias_input_(add_input(claim, conv.variable_bias)),
-        epilogue_(context, claim, Layout::ChannelsLast, conv.bias, !bias_input_),
+        source_(source),
+        weights_input_(variable.weights),
+        bias_input_(variable.bias),
+        epilogue_(epilogue),
         panels_(routines_, conv.taps() * group_channels_, filters.output_channels(),
                 filters.groups()),
         weights_(weights_input_ ? nullptr : pack_filters(context, conv, filters)),
@@ -88,11 +81,11 @@ class DirectConv final : public Kernel {
         patch_width_(window_.x.span(regions_.most_columns())) {
     const Shape patches{regions_.most_images(), depth_.kernel, patch_height_,
                         patch_width_,           channels_,     sizeof(float)};
-    if (!in_place_) claim.thread_scratch = patches.elements();
+    if (!in_place_) needs.thread_scratch = patches.elements();
     lay_out_runs();
     if (weights_) return;
-    claim.shared_scratch = panels_.size() * sizeof(float);
-    claim.thread_scratch = std::max(claim.thread_scratch, filters.scratch_size() * sizeof(float));
+    needs.shared_scratch = panels_.size() * sizeof(float);
+    needs.thread_scratch = std::max(needs.thread_scratch, filters.scratch_size() * sizeof(float));
   }
 
   void run(const KernelArgs& args) const override {
@@ -161,7 +154,8 @@ class DirectConv final : public Kernel {
         continue;
       }
       std::fill_n(patch, before * channels_, 0.f);
-      source_.read(args, entry, (plane * y.input + row) * x.input + left + before, inside,
+      source_.read(args, depth_.input * window_.input_pixels(), entry,
+                   (plane * y.input + row) * x.input + left + before, inside,
                    patch + before * channels_);
       std::fill(patch + (before + inside) * channels_, patch + width * channels_, 0.f);
     }
@@ -247,10 +241,10 @@ class DirectConv final : public Kernel {
   PlaneWindow window_;
   int64_t channels_;
   int64_t group_channels_;
-  ConvSource source_;
+  const ConvSource& source_;
   std::optional<size_t> weights_input_;
   std::optional<size_t> bias_input_;
-  Epilogue epilogue_;
+  const Epilogue& epilogue_;
   Panels panels_;
   std::shared_ptr<const PackedFloats> weights_;
   Split split_;
@@ -264,11 +258,10 @@ class DirectConv final : public Kernel {
 
 }  // namespace
 
-Claim claim_direct_conv(ClaimContext& context, const Conv& conv) {
-  Claim claim = start_claim({conv.id}, "conv");
-  claim.kernel = std::make_unique<DirectConv>(context, claim, conv,
-                                              FilterMatrices(routines_for(context), conv));
-  return claim;
+std::unique_ptr<Kernel> bind_direct_conv(Target& target, const Conv& conv, const ConvSource& source,
+                                         VariableInputs variable, const Epilogue& epilogue) {
+  return std::make_unique<DirectConv>(target, conv, source, variable, epilogue,
+                                      FilterMatrices(routines_for(target), conv));
 }
 
 }  // namespace octet::fp32

@@ -28,8 +28,8 @@ class ConvSource {
   /// Whether input 0 already holds the pixels, so that a kernel could read it directly.
   bool is_readable_in_place() const { return !plain_ && !affine_ && !gated_; }
 
-  /// Writes `count` pixels of an image, from pixel `first` on, with no gaps between them.
-  void read(const KernelArgs& args, int64_t image, int64_t first, int64_t count,
+  /// Writes `count` pixels of an image of `size`, from pixel `first` on, with no gaps between them.
+  void read(const KernelArgs& args, int64_t size, int64_t image, int64_t first, int64_t count,
             float* target) const;
 
  private:
@@ -38,7 +38,7 @@ class ConvSource {
 
   const Routines& routines_;
   int64_t channels_;
-  int64_t pixels_;
+
   bool plain_ = false;
   bool gated_ = false;
   std::vector<int64_t> part_channels_;

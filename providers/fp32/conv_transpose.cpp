@@ -46,8 +46,8 @@ struct Sources {
 
 class TransposedConv final : public Kernel {
  public:
-  TransposedConv(ClaimContext& context, Claim& claim, const ConvGeometry& geometry,
-                 const PlaneWindow& window, const Tensor& weights, std::vector<float> bias)
+  TransposedConv(Target& context, const ConvGeometry& geometry, const PlaneWindow& window,
+                 const Tensor& weights, const Epilogue& epilogue)
       : routines_(routines_for(context)),
         window_(window),
         input_rows_(geometry.batch * window.y.input),
@@ -60,7 +60,7 @@ class TransposedConv final : public Kernel {
         weights_(context.packed<PackedFloats>(
             weights, fmt::format("fp32 conv_transpose {}", geometry.groups),
             [&] { return pack(weights.values<float>().data()); })),
-        epilogue_(context, claim, Layout::ChannelsLast, std::move(bias)),
+        epilogue_(epilogue),
         rows_(window.y),
         columns_(window.x) {
     const int64_t pixels =
@@ -74,9 +74,10 @@ class TransposedConv final : public Kernel {
     for (const Sources::Entry& entry : columns_.entries) {
       share_offsets_.push_back(entry.input * panels_.columns() + entry.tap * channels_);
     }
-    claim.shared_scratch =
+    needs.shared_scratch =
         Shape{kept_rows_, window.x.input, panels_.columns(), sizeof(float)}.elements();
-    claim.thread_scratch = window.y.kernel * sizeof(float*);
+    needs.multiply_adds = transposed_multiply_adds(geometry);
+    needs.thread_scratch = window.y.kernel * sizeof(float*);
   }
 
   void run(const KernelArgs& args) const override {
@@ -182,7 +183,7 @@ class TransposedConv final : public Kernel {
   int64_t channels_;  ///< Of the output, in each group.
   Panels panels_;
   std::shared_ptr<const PackedFloats> weights_;
-  Epilogue epilogue_;
+  const Epilogue& epilogue_;
   Sources rows_;
   Sources columns_;
   std::vector<int64_t> share_offsets_;  ///< For each entry of `columns_`.
@@ -194,20 +195,27 @@ class TransposedConv final : public Kernel {
 /// Bounds the tables that are built before a run's memory is checked.
 constexpr int64_t kMaxTableEntries = 1 << 24;
 
+ConvGeometry geometry_of(const Node& node, const ShapeTable& shapes) {
+  return conv_transpose_geometry(node, shapes[node.input(0)], shapes[node.input(1)]);
+}
+
+bool has_short_axes(const Window& window) {
+  for (size_t i = 0; i < window.input.size(); ++i) {
+    if (window.output[i] > kMaxTableEntries ||
+        window.input[i] > kMaxTableEntries / window.kernel[i])
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Offer offer_conv_transpose(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const ConvGeometry geometry =
-      conv_transpose_geometry(node, context.shape(node.input(0)), context.shape(node.input(1)));
-  std::optional<PlaneWindow> window = plane_window(geometry.window);
-  if (!window) return Declined{"it has more than two spatial axes"};
-  // A signal becomes a column, so that it is cut into bands.
-  if (geometry.window.input.size() == 1) std::swap(window->y, window->x);
-  for (const WindowAxis& axis : {window->y, window->x}) {
-    if (axis.output > kMaxTableEntries || axis.input > kMaxTableEntries / axis.kernel) {
-      return Declined{"an axis is too long"};
-    }
+  if (context.rank(node.input(0)) > 4) return Declined{"it has more than two spatial axes"};
+  if (!context.ask(
+          [&node](const ShapeTable& s) { return has_short_axes(geometry_of(node, s).window); })) {
+    return Declined{"an axis is too long"};
   }
   const Tensor* weights = context.constant(node.input(1));
   std::optional<std::vector<float>> bias = constant_bias(context, node);
@@ -215,9 +223,15 @@ Offer offer_conv_transpose(ClaimContext& context, NodeId id) {
 
   Claim claim = start_claim({id}, "conv_transpose");
   claim.inputs = {operand(node.input(0))};
-  claim.multiply_adds = transposed_multiply_adds(geometry);
-  claim.kernel = std::make_unique<TransposedConv>(context, claim, geometry, *window, *weights,
-                                                  std::move(*bias));
+  Epilogue epilogue(context, claim, Layout::ChannelsLast, std::move(*bias));
+  claim.bind = [&node, weights = *weights, epilogue = std::move(epilogue)](const ShapeTable& shapes,
+                                                                           Target& target) {
+    const ConvGeometry geometry = geometry_of(node, shapes);
+    PlaneWindow window = *plane_window(geometry.window);
+    // A signal becomes a column, so that it is cut into bands.
+    if (geometry.window.input.size() == 1) std::swap(window.y, window.x);
+    return std::make_unique<TransposedConv>(target, geometry, window, weights, epilogue);
+  };
   return claim;
 }
 

@@ -32,7 +32,7 @@ constexpr int64_t kSkew = 16;
 int64_t tiles_along(const WindowAxis& axis) { return divide_up(axis.output, kWinogradOutput); }
 
 /// Each panel holds a matrix for each point.
-std::shared_ptr<const PackedFloats> transform_filters(ClaimContext& context, const Conv& conv,
+std::shared_ptr<const PackedFloats> transform_filters(Target& context, const Conv& conv,
                                                       const FilterMatrices& filters,
                                                       const Panels& panels) {
   const Routines& routines = routines_for(context);
@@ -53,13 +53,13 @@ std::shared_ptr<const PackedFloats> transform_filters(ClaimContext& context, con
 
 class WinogradConv final : public Kernel {
  public:
-  WinogradConv(ClaimContext& context, Claim& claim, const Conv& conv, FilterMatrices filters)
+  WinogradConv(Target& context, const Conv& conv, const Epilogue& epilogue, FilterMatrices filters)
       : routines_(routines_for(context)),
         window_(conv.window),
         channels_(filters.input_channels()),
         padded_channels_(round_up(channels_, routines_.lanes)),
         zeros_(channels_),
-        epilogue_(context, claim, Layout::ChannelsLast, conv.bias),
+        epilogue_(epilogue),
         panels_(routines_, kWinogradPoints * channels_, filters.output_channels(),
                 filters.groups()),
         tiles_(conv.batch * tiles_along(window_.y) * tiles_along(window_.x)),
@@ -79,7 +79,7 @@ class WinogradConv final : public Kernel {
     input_stride_ = most_tiles * padded_channels_ + kSkew;
     product_stride_ = most_tiles * panels_[0].width + kSkew;
     filter_stride_ = late_filters_ ? kLateChannels * panels_[0].width + kSkew : 0;
-    claim.thread_scratch =
+    needs.thread_scratch =
         kWinogradPoints * (input_stride_ + product_stride_ + filter_stride_) * sizeof(float);
   }
 
@@ -212,7 +212,7 @@ class WinogradConv final : public Kernel {
   int64_t channels_;  ///< Of the input, in one group.
   int64_t padded_channels_;
   std::vector<float> zeros_;
-  Epilogue epilogue_;
+  const Epilogue& epilogue_;
   Panels panels_;
   int64_t tiles_;
   bool late_filters_;
@@ -236,12 +236,10 @@ bool winograd_pays(const Conv& conv) {
          conv.input_channels * groups_in_vector(conv, kWidestVector) >= kLeastChannels;
 }
 
-Claim claim_winograd_conv(ClaimContext& context, const Conv& conv) {
-  Claim claim = start_claim({conv.id}, "winograd");
-  claim.inputs = {operand(conv.input)};
-  claim.kernel = std::make_unique<WinogradConv>(context, claim, conv,
-                                                FilterMatrices(routines_for(context), conv));
-  return claim;
+std::unique_ptr<Kernel> bind_winograd_conv(Target& target, const Conv& conv,
+                                           const Epilogue& epilogue) {
+  return std::make_unique<WinogradConv>(target, conv, epilogue,
+                                        FilterMatrices(routines_for(target), conv));
 }
 
 }  // namespace octet::fp32

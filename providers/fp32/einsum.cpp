@@ -96,52 +96,62 @@ struct Contraction {
   }
 };
 
+/// What part each index of a node's equation plays.
+struct Parts {
+  Parts(const Node& node, const ShapeTable& table) {
+    const Shape shapes[] = {table[node.input(0)], table[node.input(1)]};
+    equation = parse_equation(node.attributes.text("equation"), shapes);
+    // An axis of size 1 takes no part.
+    for (size_t i = 0; i < 2; ++i) {
+      for (size_t axis = 0; axis < shapes[i].size(); ++axis) {
+        if (shapes[i][axis] != 1) indices[i].push_back(equation.indices[i][axis]);
+      }
+    }
+    for (int64_t index = 0; index < std::ssize(equation.sizes); ++index) {
+      const auto left = std::count(indices[0].begin(), indices[0].end(), index);
+      const auto right = std::count(indices[1].begin(), indices[1].end(), index);
+      const bool kept = index < static_cast<int64_t>(equation.output_rank);
+      is_product &= left <= 1 && right <= 1 && (kept || left == right);
+      if (kept && left + right > 0) indices[2].push_back(index);
+      roles.push_back(!kept ? kDepth : left == right ? kBatch : left == 1 ? kRow : kColumn);
+      sizes[roles.back()] *= equation.sizes[index];
+    }
+  }
+
+  Equation equation;
+  Shape indices[3];
+  std::vector<Role> roles;
+  std::array<int64_t, 4> sizes = {1, 1, 1, 1};
+  bool is_product = true;
+};
+
 }  // namespace
 
 Offer offer_einsum(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   if (node.inputs.size() != 2) return Declined{"it does not have two inputs"};
-  const Shape shapes[] = {context.shape(node.input(0)), context.shape(node.input(1))};
-  const Equation equation = parse_equation(node.attributes.text("equation"), shapes);
-
-  // An axis of size 1 takes no part.
-  Shape indices[3];
-  for (size_t i = 0; i < 2; ++i) {
-    for (size_t axis = 0; axis < shapes[i].size(); ++axis) {
-      if (shapes[i][axis] != 1) indices[i].push_back(equation.indices[i][axis]);
-    }
+  if (!context.ask([&node](const ShapeTable& shapes) { return Parts(node, shapes).is_product; })) {
+    return Declined{"it takes a diagonal, or sums one input alone"};
   }
-  std::vector<Role> roles;
-  std::array<int64_t, 4> sizes = {1, 1, 1, 1};
-  for (int64_t index = 0; index < std::ssize(equation.sizes); ++index) {
-    const auto left = std::count(indices[0].begin(), indices[0].end(), index);
-    const auto right = std::count(indices[1].begin(), indices[1].end(), index);
-    const bool kept = index < static_cast<int64_t>(equation.output_rank);
-    if (left > 1 || right > 1 || (!kept && left != right)) {
-      return Declined{"it takes a diagonal, or sums one input alone"};
-    }
-    if (kept && left + right > 0) indices[2].push_back(index);
-    roles.push_back(!kept ? kDepth : left == right ? kBatch : left == 1 ? kRow : kColumn);
-    sizes[roles.back()] *= equation.sizes[index];
-  }
-
-  const Routines& routines = routines_for(context);
-  const Panels panels(routines, sizes[kDepth], sizes[kColumn]);
-  const int threads = sizes[kBatch] < context.threads() ? context.threads() : 1;
-  Contraction contraction{routines,
-                          {equation, indices[0], roles, {kBatch, kRow, kDepth}},
-                          {equation, indices[1], roles, {kBatch, kDepth, kColumn}},
-                          {equation, indices[2], roles, {kBatch, kRow, kColumn}},
-                          sizes[kBatch],
-                          sizes[kRow],
-                          panels,
-                          split_product(sizes[kRow], sizes[kDepth], panels, threads)};
   Claim claim = start_claim({id}, "einsum");
   claim.inputs = {{node.input(0)}, {node.input(1)}};
   claim.outputs = {{node.output()}};
-  claim.multiply_adds = equation.sizes.elements();
-  claim.shared_scratch = contraction.scratch_floats() * sizeof(float);
-  claim.kernel = make_kernel(contraction);
+  claim.bind = [&node](const ShapeTable& shapes, Target& target) {
+    const auto [equation, indices, roles, sizes, is_product] = Parts(node, shapes);
+    const Routines& routines = routines_for(target);
+    const Panels panels(routines, sizes[kDepth], sizes[kColumn]);
+    const int threads = sizes[kBatch] < target.threads() ? target.threads() : 1;
+    const Contraction contraction{routines,
+                                  {equation, indices[0], roles, {kBatch, kRow, kDepth}},
+                                  {equation, indices[1], roles, {kBatch, kDepth, kColumn}},
+                                  {equation, indices[2], roles, {kBatch, kRow, kColumn}},
+                                  sizes[kBatch],
+                                  sizes[kRow],
+                                  panels,
+                                  split_product(sizes[kRow], sizes[kDepth], panels, threads)};
+    return make_kernel(
+        contraction, {contraction.scratch_floats() * sizeof(float), 0, equation.sizes.elements()});
+  };
   return claim;
 }
 

@@ -12,16 +12,10 @@ namespace {
 /// A kernel's operands, the output first, as arrays that broadcast to the output's shape.
 class BroadcastOperands {
  public:
-  /// Adds the operands to the claim.
-  BroadcastOperands(const ClaimContext& context, Claim& claim, const std::vector<ValueId>& inputs,
-                    ValueId output) {
-    shapes_ = {context.shape(output)};
-    for (const ValueId input : inputs) shapes_.push_back(context.shape(input));
-    choose_layouts(context, inputs);
-    claim.outputs = {operand(output, layouts_[0])};
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      claim.inputs.push_back(operand(inputs[i], layouts_[i + 1]));
-    }
+  BroadcastOperands(const ShapeTable& shapes, const std::vector<Operand>& operands)
+      : operands_(operands) {
+    shapes_.reserve(operands.size());
+    for (const Operand& operand : operands) shapes_.push_back(shapes[operand.value]);
   }
 
   static constexpr size_t kInputsAtOnce = std::tuple_size_v<Offsets> - 1;
@@ -34,34 +28,58 @@ class BroadcastOperands {
     for (size_t array = 0; array < arrays; ++array) {
       const size_t i = array == 0 ? 0 : first + array;
       const Buffer& buffer = i == 0 ? args.outputs[0] : args.inputs[i - 1];
-      const Shape own = strides_of(shapes_[i], layouts_[i], buffer.pixel_stride);
+      const Shape own = strides_of(shapes_[i], operands_[i].layout, buffer);
       strides[array] = broadcast_strides(shapes_[i], own, shapes_[0].size());
     }
     return {shapes_[0], std::span(strides).first(arrays), sizeof(float)};
   }
 
  private:
-  void choose_layouts(const ClaimContext& context, const std::vector<ValueId>& inputs) {
-    const size_t rank = shapes_[0].size();
-    bool wanted = false;
-    // With one channel the layouts coincide, and planes make longer rows.
-    bool possible = rank > 2 && shapes_[0][1] > 1;
-    for (const ValueId input : inputs) {
-      const Shape& shape = context.shape(input);
-      wanted |= shape.size() == rank && context.layout(input) == Layout::ChannelsLast;
-      // An input without a batch axis stays plain, so its channels must be adjacent there.
-      possible &=
-          shape.size() + 1 != rank || shape.empty() || shape[0] == 1 || product(shape, 1) == 1;
-    }
-    for (const Shape& shape : shapes_) {
-      const bool channels_last = wanted && possible && shape.size() == rank;
-      layouts_.push_back(channels_last ? Layout::ChannelsLast : Layout::Plain);
-    }
-  }
-
+  const std::vector<Operand>& operands_;
   std::vector<Shape> shapes_;
-  std::vector<Layout> layouts_;
 };
+
+/// Channels-last if some input arrives that way, and every input can be read so.
+Layout common_layout(const ClaimContext& context, const std::vector<ValueId>& inputs,
+                     ValueId output) {
+  const size_t rank = context.rank(output);
+  const auto wants_it = [&](ValueId input) {
+    return context.rank(input) == rank && context.layout(input) == Layout::ChannelsLast;
+  };
+  // An input without a batch axis stays plain, so its channels must be adjacent there.
+  const auto allows_it = [&](ValueId input) {
+    return context.rank(input) + 1 != rank || context.ask([input](const ShapeTable& s) {
+      return s[input][0] == 1 || product(s[input], 1) == 1;
+    });
+  };
+  // With one channel the layouts coincide, and planes make longer rows.
+  const bool channels_last = std::ranges::any_of(inputs, wants_it) &&
+                             !context.guards().is_one(output, 1) &&
+                             std::ranges::all_of(inputs, allows_it);
+  return channels_last ? Layout::ChannelsLast : Layout::Plain;
+}
+
+/// A claim up to the cursor whose kernel calls `run(routines, operands, args)`.
+template <typename Run>
+Claim claim_broadcast(const ClaimContext& context, const Cursor& cursor, const char* name,
+                      const std::vector<ValueId>& inputs, Run run) {
+  const Layout layout = common_layout(context, inputs, cursor.value);
+  Claim claim = start_claim(cursor.nodes, name);
+  claim.outputs = {operand(cursor.value, layout)};
+  std::vector<Operand> all = claim.outputs;
+  for (const ValueId input : inputs) {
+    claim.inputs.push_back(
+        operand(input, context.rank(input) == context.rank(cursor.value) ? layout : Layout::Plain));
+    all.push_back(claim.inputs.back());
+  }
+  claim.bind = [all = std::move(all), run](const ShapeTable& shapes, Target& target) {
+    return make_kernel([&run, &routines = routines_for(target),
+                        operands = BroadcastOperands(shapes, all)](const KernelArgs& args) {
+      run(routines, operands, args);
+    });
+  };
+  return claim;
+}
 
 Broadcast block_of(const KernelArgs& args, const Loops& loops, const Offsets& at, size_t input) {
   const size_t array = input % BroadcastOperands::kInputsAtOnce + 1;
@@ -94,17 +112,16 @@ Offer offer_activation(ClaimContext& context, NodeId id) {
       x != ValueId::None && context.type(x) == DataType::Float32 ? take_activation_from(cursor, id)
                                                                  : std::nullopt;
   if (!function) return Declined{"it has no fp32 kernel"};
-  Claim claim = start_claim(cursor.nodes, "activation");
-  claim.kernel = make_kernel(
-      [&routines = routines_for(context), function = *function,
-       operands = BroadcastOperands(context, claim, {x}, cursor.value)](const KernelArgs& args) {
+  return claim_broadcast(
+      context, cursor, "activation", {x},
+      [function = *function](const Routines& routines, const BroadcastOperands& operands,
+                             const KernelArgs& args) {
         const Loops loops = operands.loops(args);
         loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
           const Broadcast in = block_of(args, loops, at, 0);
           routines.activate(function, {in.data, in.stride}, extent, output_block(args, loops, at));
         });
       });
-  return claim;
 }
 
 Offer offer_arithmetic(ClaimContext& context, NodeId id) {
@@ -114,12 +131,11 @@ Offer offer_arithmetic(ClaimContext& context, NodeId id) {
     return Declined{"it is not arithmetic on two inputs or more"};
   Cursor cursor = Cursor::after(context, id);
   const std::optional<Activation> activation = take_activation(cursor);
-  Claim claim = start_claim(cursor.nodes, "arithmetic");
   const float divisor = node.is("Mean") ? static_cast<float>(node.inputs.size()) : 1;
-  claim.kernel =
-      make_kernel([&routines = routines_for(context), arithmetic = *arithmetic, activation, divisor,
-                   operands = BroadcastOperands(context, claim, node.inputs, cursor.value)](
-                      const KernelArgs& args) {
+  return claim_broadcast(
+      context, cursor, "arithmetic", node.inputs,
+      [arithmetic = *arithmetic, activation, divisor](
+          const Routines& routines, const BroadcastOperands& operands, const KernelArgs& args) {
         const size_t inputs = args.inputs.size();
         for (size_t first = 0; first < inputs; first += BroadcastOperands::kInputsAtOnce) {
           const size_t end = std::min(first + BroadcastOperands::kInputsAtOnce, inputs);
@@ -138,7 +154,6 @@ Offer offer_arithmetic(ClaimContext& context, NodeId id) {
           });
         }
       });
-  return claim;
 }
 
 Offer offer_comparison(ClaimContext& context, NodeId id) {
@@ -148,62 +163,62 @@ Offer offer_comparison(ClaimContext& context, NodeId id) {
                                                                     : Comparison::Less;
   std::vector<ValueId> inputs = node.inputs;
   if (node.op_type.starts_with("Greater")) std::swap(inputs[0], inputs[1]);
-  Claim claim = start_claim({id}, "compare");
-  claim.kernel = make_kernel([&routines = routines_for(context), comparison,
-                              operands = BroadcastOperands(context, claim, inputs, node.output())](
-                                 const KernelArgs& args) {
-    const Loops loops = operands.loops(args);
-    loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
-      routines.compare(comparison, block_of(args, loops, at, 0), block_of(args, loops, at, 1),
-                       extent, args.outputs[0].as<uint8_t>() + at[0], loops.rows().steps[0]);
-    });
-  });
-  return claim;
+  return claim_broadcast(
+      context, Cursor::after(context, id), "compare", inputs,
+      [comparison](const Routines& routines, const BroadcastOperands& operands,
+                   const KernelArgs& args) {
+        const Loops loops = operands.loops(args);
+        loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
+          routines.compare(comparison, block_of(args, loops, at, 0), block_of(args, loops, at, 1),
+                           extent, args.outputs[0].as<uint8_t>() + at[0], loops.rows().steps[0]);
+        });
+      });
 }
 
 Offer offer_where(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  Claim claim = start_claim({id}, "where");
-  claim.kernel = make_kernel([&routines = routines_for(context),
-                              operands = BroadcastOperands(context, claim, node.inputs,
-                                                           node.output())](const KernelArgs& args) {
-    const Loops loops = operands.loops(args);
-    loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
-      const Conditions conditions{args.inputs[0].as<uint8_t>() + at[1], loops.rows().steps[1],
-                                  loops.columns().steps[1] == 0};
-      routines.choose(conditions, block_of(args, loops, at, 1), block_of(args, loops, at, 2),
-                      extent, output_block(args, loops, at));
-    });
-  });
-  return claim;
+  return claim_broadcast(
+      context, Cursor::after(context, id), "where", node.inputs,
+      [](const Routines& routines, const BroadcastOperands& operands, const KernelArgs& args) {
+        const Loops loops = operands.loops(args);
+        loops.for_each_block(args.pool, [&](const Offsets& at, Extent extent) {
+          const Conditions conditions{args.inputs[0].as<uint8_t>() + at[1], loops.rows().steps[1],
+                                      loops.columns().steps[1] == 0};
+          routines.choose(conditions, block_of(args, loops, at, 1), block_of(args, loops, at, 2),
+                          extent, output_block(args, loops, at));
+        });
+      });
 }
 
 Offer offer_batch_norm(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   std::optional<BatchNorm> affine = BatchNorm::of(context, node);
   if (!affine) return Declined{"its statistics are not constant"};
-  const Shape& shape = context.shape(node.input(0));
   Cursor cursor = Cursor::after(context, id);
   std::optional<Activation> activation = take_activation(cursor);
   Claim claim = start_claim(cursor.nodes, "batch_norm");
   Bounds bounds;
   if (activation && only_clamps(*activation)) bounds = std::exchange(activation, {})->bounds;
-  const Layout layout = shape.size() > 2 ? Layout::ChannelsLast : Layout::Plain;
+  const Layout layout = context.rank(node.input(0)) > 2 ? Layout::ChannelsLast : Layout::Plain;
   claim.inputs = {operand(node.input(0), layout)};
   claim.outputs = {operand(cursor.value, layout)};
-  claim.kernel = make_kernel([&routines = routines_for(context), affine = std::move(*affine),
-                              activation, bounds, layout, channels = shape[1],
-                              pixels = shape.elements() / shape[1]](const KernelArgs& args) {
-    const Rows<const float> in = rows_of(args.inputs[0], layout, channels);
-    const Rows<float> out = writable_rows_of(args.outputs[0], layout, channels);
-    args.pool.parallel_ranges(pixels, grain_rows(channels), [&](int64_t begin, int64_t end, int) {
-      const Extent extent{end - begin, channels};
-      const Rows<float> to = from(out, begin);
-      routines.scale_columns(from(in, begin), affine.scale.data(), affine.shift.data(), bounds,
-                             extent, to);
-      if (activation) routines.activate(*activation, readable(to), extent, to);
+  claim.bind = [&node, affine = std::move(*affine), activation, bounds, layout](
+                   const ShapeTable& shapes, Target& target) {
+    const Shape& shape = shapes[node.input(0)];
+    return make_kernel([&routines = routines_for(target), &affine, activation, bounds, layout,
+                        channels = shape[1],
+                        pixels = shape.elements() / shape[1]](const KernelArgs& args) {
+      const Rows<const float> in = rows_of(args.inputs[0], layout, channels);
+      const Rows<float> out = writable_rows_of(args.outputs[0], layout, channels);
+      args.pool.parallel_ranges(pixels, grain_rows(channels), [&](int64_t begin, int64_t end, int) {
+        const Extent extent{end - begin, channels};
+        const Rows<float> to = from(out, begin);
+        routines.scale_columns(from(in, begin), affine.scale.data(), affine.shift.data(), bounds,
+                               extent, to);
+        if (activation) routines.activate(*activation, readable(to), extent, to);
+      });
     });
-  });
+  };
   return claim;
 }
 

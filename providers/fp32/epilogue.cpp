@@ -8,7 +8,7 @@ Epilogue::Epilogue(ClaimContext& context, Claim& claim, Layout layout, std::vect
                    bool may_add_to_bias)
     : bias_(std::move(bias)), layout_(layout) {
   Cursor cursor{context, context.graph()[claim.nodes.front()].output(), std::move(claim.nodes)};
-  const size_t rank = context.shape(cursor.value).size();
+  const size_t rank = context.rank(cursor.value);
   ChannelAffine affine({rank, layout == Layout::ChannelsLast ? 1 : rank - 1, std::ssize(bias_)});
   using Affine = EpilogueRules::Affine;
   stages_ =
@@ -18,6 +18,14 @@ Epilogue::Epilogue(ClaimContext& context, Claim& claim, Layout layout, std::vect
   if (stages_.residual != ValueId::None) claim.inputs.push_back(operand(stages_.residual, layout));
   claim.nodes = std::move(cursor.nodes);
   claim.outputs = {operand(cursor.value, layout)};
+}
+
+Epilogue Epilogue::widened(int64_t channels) const {
+  Epilogue wide = *this;
+  wide.bias_.resize(channels, bias_[0]);
+  if (!stages_.negative_slopes.empty())
+    wide.stages_.negative_slopes.resize(channels, stages_.negative_slopes[0]);
+  return wide;
 }
 
 Finish Epilogue::finish(const KernelArgs& args) const {
@@ -51,7 +59,7 @@ void apply_finish(const Routines& routines, const Finish& finish, Extent extent,
 }
 
 std::optional<std::vector<float>> constant_bias(ClaimContext& context, const Node& node) {
-  if (node.input(2) == ValueId::None) return std::vector<float>(context.shape(node.output())[1]);
+  if (node.input(2) == ValueId::None) return std::vector<float>(context.extent(node.output(), 1));
   const Tensor* bias = context.constant(node.input(2));
   return bias ? std::optional(to_floats(*bias)) : std::nullopt;
 }

@@ -14,10 +14,13 @@ class Epilogue {
  public:
   /// Takes over what follows the claim's node: a bias, a residual Add and an activation, in that
   /// order. It adds them to the claim with their operands, the output included. `bias` has an
-  /// element for each channel: axis 1 under `ChannelsLast`, and otherwise the last axis.
+  /// element for each channel: axis 1 under `ChannelsLast`, and otherwise the last axis; or one
+  /// for all, and then the epilogue serves only once it is `widened`.
   Epilogue(ClaimContext& context, Claim& claim, Layout layout, std::vector<float> bias,
            bool may_add_to_bias = true);
 
+  Epilogue widened(int64_t channels) const;
+  int64_t channels() const { return std::ssize(bias_); }
   const float* bias() const { return bias_.data(); }
 
   /// The finish of the output's first row and column.

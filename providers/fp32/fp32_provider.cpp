@@ -49,7 +49,7 @@ bool computes_in_float(const ClaimContext& context, const Node& node) {
 
 }  // namespace
 
-const Routines& routines_for([[maybe_unused]] const ClaimContext& context) {
+const Routines& routines_for([[maybe_unused]] const Target& context) {
 #ifdef __x86_64__
   const Isa isa = context.isa();
   if (isa == Isa::Avx512 || isa == Isa::Avx512Vnni) return kAvx512Routines;

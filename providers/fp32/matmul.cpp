@@ -63,28 +63,45 @@ void pack_scaled(const Routines& routines, const MatMulShape& shape, const float
   routines.activate({.scale = shape.alpha}, {target}, {1, shape.depth * panel.width}, {target});
 }
 
+std::shared_ptr<const PackedFloats> pack_weights(Target& target, const MatMulShape& shape,
+                                                 const Tensor& b) {
+  return target.packed<PackedFloats>(
+      b, fmt::format("fp32 matrix {} {}", shape.transpose_b, shape.alpha), [&] {
+        const Routines& routines = routines_for(target);
+        const Panels panels(routines, shape.depth, shape.columns);
+        PackedFloats packed(panels.size());
+        for (int64_t i = 0; i < panels.count(); ++i) {
+          pack_scaled(routines, shape, b.values<float>().data(), panels[i],
+                      packed.data() + panels[i].offset);
+        }
+        return packed;
+      });
+}
+
 class MatMulKernel final : public Kernel {
  public:
-  /// The claim's inputs are A, B unless it is packed, and C if its rows are `c_stride` apart.
-  MatMulKernel(ClaimContext& context, Claim& claim, const MatMulShape& shape, const Tensor* b,
-               std::vector<float> bias, std::optional<int64_t> c_stride)
-      : routines_(routines_for(context)),
+  /// The inputs are A, B unless it is packed, and C if its rows are `c_stride` apart.
+  MatMulKernel(const Target& target, const MatMulShape& shape, const PackedFloats* weights,
+               const Epilogue& epilogue, std::optional<int64_t> c_stride)
+      : routines_(routines_for(target)),
         shape_(shape),
         c_stride_(c_stride),
-        epilogue_(context, claim, Layout::Plain, std::move(bias), !c_stride),
-        panels_(routines_, shape.depth, shape.columns) {
+        widened_(epilogue.channels() == shape.columns
+                     ? std::nullopt
+                     : std::optional(epilogue.widened(shape.columns))),
+        epilogue_(widened_ ? *widened_ : epilogue),
+        panels_(routines_, shape.depth, shape.columns),
+        weights_(weights) {
     const int64_t matrices = shape.batch.elements();
-    const int threads = matrices >= 2 * context.threads() ? 1 : context.threads();
+    const int threads = matrices >= 2 * target.threads() ? 1 : target.threads();
     split_ = split_product(shape.rows, shape.depth, panels_, threads);
-    if (b) {
-      const auto recipe = fmt::format("fp32 matrix {} {}", shape.transpose_b, shape.alpha);
-      weights_ = context.packed<PackedFloats>(*b, recipe, [&] { return pack(*b); });
-    } else {
+    if (!weights) {
       if (threads == 1) split_.rows = std::min(shape.rows, kMaxProductRows);
       panel_floats_ = shape.depth * panels_[0].width;
     }
     const int64_t row_floats = shape.transpose_a ? split_.rows * shape.depth : 0;
-    claim.thread_scratch = (panel_floats_ + row_floats) * sizeof(float);
+    needs.thread_scratch = (panel_floats_ + row_floats) * sizeof(float);
+    needs.multiply_adds = matrices * shape.rows * shape.columns * shape.depth;
   }
 
   void run(const KernelArgs& args) const override {
@@ -102,15 +119,6 @@ class MatMulKernel final : public Kernel {
   }
 
  private:
-  PackedFloats pack(const Tensor& b) const {
-    PackedFloats packed(panels_.size());
-    for (int64_t i = 0; i < panels_.count(); ++i) {
-      pack_scaled(routines_, shape_, b.values<float>().data(), panels_[i],
-                  packed.data() + panels_[i].offset);
-    }
-    return packed;
-  }
-
   Rows<const float> left_rows(const KernelArgs& args, int64_t matrix, Range rows,
                               float* scratch) const {
     const float* a = args.inputs[0].as<float>() +
@@ -158,10 +166,11 @@ class MatMulKernel final : public Kernel {
   const Routines& routines_;
   MatMulShape shape_;
   std::optional<int64_t> c_stride_;
-  Epilogue epilogue_;
+  std::optional<Epilogue> widened_;
+  const Epilogue& epilogue_;
   Panels panels_;
   Split split_;
-  std::shared_ptr<const PackedFloats> weights_;
+  const PackedFloats* weights_;
   int64_t panel_floats_ = 0;
 };
 
@@ -169,54 +178,74 @@ class MatMulKernel final : public Kernel {
 
 Offer offer_matrix_vector(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const Shape& a = context.shape(node.input(0));
-  const int64_t depth = a.back();
-  const Shape& b = context.shape(node.input(1));
-  if (b.size() > 2 || b.elements() != depth) return Declined{"its second input is not one column"};
+  const ValueId b = node.input(1);
+  if (context.rank(b) > 2 || (context.rank(b) == 2 && !context.guards().is_one(b, 1))) {
+    return Declined{"its second input is not one column"};
+  }
   Claim claim = start_claim({id}, "matrix_vector");
-  claim.multiply_adds = a.elements();
-  claim.inputs = {{node.input(0)}, {node.input(1)}};
+  claim.inputs = {{node.input(0)}, {b}};
   claim.outputs = {{node.output()}};
-  claim.kernel = make_kernel([&routines = routines_for(context), depth,
-                              rows = a.elements() / depth](const KernelArgs& args) {
-    args.pool.parallel_ranges(rows, grain_rows(depth), [&](int64_t begin, int64_t end, int) {
-      routines.dot_rows({args.inputs[0].as<float>() + begin * depth, depth},
-                        args.inputs[1].as<float>(), {end - begin, depth},
-                        args.outputs[0].as<float>() + begin);
-    });
-  });
+  claim.bind = [&node](const ShapeTable& shapes, Target& target) {
+    const Shape& a = shapes[node.input(0)];
+    const auto run = [&routines = routines_for(target), depth = a.back(),
+                      rows = a.elements() / a.back()](const KernelArgs& args) {
+      args.pool.parallel_ranges(rows, grain_rows(depth), [&](int64_t begin, int64_t end, int) {
+        routines.dot_rows({args.inputs[0].as<float>() + begin * depth, depth},
+                          args.inputs[1].as<float>(), {end - begin, depth},
+                          args.outputs[0].as<float>() + begin);
+      });
+    };
+    return make_kernel(run, {.multiply_adds = a.elements()});
+  };
   return claim;
 }
 
 Offer offer_matmul(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const Shape& a = context.shape(node.input(0));
-  const Shape& b = context.shape(node.input(1));
-  const Shape& out = context.shape(node.output());
-  const MatMulShape shape = node.is("Gemm") ? gemm_shape(node, a, out) : matmul_shape(a, b, out);
-
+  const auto shape_of = [&node](const Shape& a, const Shape& b, const Shape& out) {
+    return node.is("Gemm") ? gemm_shape(node, a, out) : matmul_shape(a, b, out);
+  };
   Claim claim = start_claim({id}, "matmul");
-  claim.multiply_adds = out.elements() * shape.depth;
   claim.inputs = {{node.input(0)}};
-  const Tensor* weights = shape.batch.empty() ? context.constant(node.input(1)) : nullptr;
-  if (!weights) claim.inputs.push_back({node.input(1)});
+  const Tensor* b = context.constant(node.input(1));
+  const size_t last = context.rank(node.output()) - 1;
+  std::shared_ptr<const PackedFloats> weights;
+  if (b && product(b->shape(), 0, b->shape().size() - 2) == 1) {
+    const int64_t columns = context.extent(node.output(), last);
+    const int64_t depth = b->shape().elements() / columns;
+    const bool transposes_a = node.attributes.integer("transA", 0) != 0;
+    weights = pack_weights(
+        context,
+        shape_of(transposes_a ? Shape{depth, 1} : Shape{1, depth}, b->shape(), {1, columns}), *b);
+  } else {
+    claim.inputs.push_back({node.input(1)});
+  }
 
-  std::vector<float> bias(shape.columns);
+  const ValueId c = node.input(2);
+  const bool by_column =
+      weights || c != ValueId::None || varies_by_channel_ahead(Cursor::after(context, id));
+  std::vector<float> bias(by_column ? context.extent(node.output(), last) : 1);
   std::optional<int64_t> c_stride;
-  if (const ValueId c = node.input(2); c != ValueId::None) {
+  if (c != ValueId::None) {
     const float beta = node.attributes.real("beta", 1);
-    const Shape& c_shape = context.shape(c);
-    if (const auto terms = per_channel_constant(context.constant(c), {2, 1, shape.columns})) {
+    const int64_t columns = std::ssize(bias);
+    if (const auto terms = per_channel_constant(context.constant(c), {2, 1, columns})) {
       std::transform(terms->begin(), terms->end(), bias.begin(), [&](float t) { return beta * t; });
-    } else if (beta == 1 && !c_shape.empty() && c_shape.back() == shape.columns) {
-      c_stride = c_shape.elements() == shape.columns ? 0 : shape.columns;
+    } else if (beta == 1 && context.rank(c) > 0 &&
+               context.extent(c, context.rank(c) - 1) == columns) {
+      c_stride = context.guards().has_at_most(c, columns) ? 0 : columns;
       claim.inputs.push_back({c});
     } else {
       return Declined{"its bias is neither a constant row nor unscaled rows"};
     }
   }
-  claim.kernel =
-      std::make_unique<MatMulKernel>(context, claim, shape, weights, std::move(bias), c_stride);
+  Epilogue epilogue(context, claim, Layout::Plain, std::move(bias), !c_stride);
+  claim.bind = [&node, shape_of, weights, c_stride, epilogue = std::move(epilogue)](
+                   const ShapeTable& shapes, Target& target) {
+    const MatMulShape shape =
+        shape_of(shapes[node.input(0)], shapes[node.input(1)], shapes[node.output()]);
+    return std::make_unique<MatMulKernel>(target, shape, weights.get(), epilogue, c_stride);
+  };
   return claim;
 }
 

@@ -12,35 +12,40 @@ namespace {
 
 bool interleaves_channel_halves(const ClaimContext& context, ValueId input, const Node& transpose,
                                 ValueId output) {
-  const Shape& in = context.shape(input);
-  return in.size() == 4 && context.same_shape(input, output) &&
-         context.shape(transpose.input(0)) == Shape{in[0], 2, in[1] / 2, in[2], in[3]} &&
-         transpose_permutation(transpose, 5) == Shape{0, 2, 1, 3, 4};
+  if (context.rank(input) != 4 || context.rank(transpose.input(0)) != 5 ||
+      transpose_permutation(transpose, 5) != Shape{0, 2, 1, 3, 4})
+    return false;
+  return context.same_shape(input, output) &&
+         context.ask([input, split = transpose.input(0)](const ShapeTable& shapes) {
+           const Shape& in = shapes[input];
+           return shapes[split] == Shape{in[0], 2, in[1] / 2, in[2], in[3]};
+         });
 }
 
 /// ShuffleNet's shuffle. Its halves usually come from a Concat, which is then never made.
 Claim claim_interleave(ClaimContext& context, const Cursor& cursor, ValueId input) {
   Claim claim = start_claim(cursor.nodes, "shuffle");
-  const Shape& shape = context.shape(input);
-  const int64_t half = shape[1] / 2;
+  const int64_t half = context.extent(input, 1) / 2;
   const Node* concat = context.look_through(input, "Concat");
-  if (concat && concat->inputs.size() == 2 && context.shape(concat->input(0))[1] == half) {
+  if (concat && concat->inputs.size() == 2 && context.extent(concat->input(0), 1) == half) {
     claim.nodes.push_back(context.uses().producer(input));
     claim.inputs = {operand(concat->input(0)), operand(concat->input(1))};
   } else {
     claim.inputs = {operand(input)};
   }
   claim.outputs = {operand(cursor.value)};
-  claim.kernel = make_kernel([&routines = routines_for(context), half,
-                              pixels = shape.elements() / shape[1]](const KernelArgs& args) {
-    const Rows<const float> a = pixels_of(args.inputs[0]);
-    const Rows<const float> b =
-        args.inputs.size() == 2 ? pixels_of(args.inputs[1]) : from(a, 0, half);
-    args.pool.parallel_ranges(pixels, grain_rows(2 * half), [&](int64_t begin, int64_t end, int) {
-      routines.interleave(from(a, begin), from(b, begin), {end - begin, half},
-                          from(writable_pixels_of(args.outputs[0]), begin));
+  claim.bind = [input, half](const ShapeTable& shapes, Target& target) {
+    return make_kernel([&routines = routines_for(target), half,
+                        pixels = shapes[input].elements() / (2 * half)](const KernelArgs& args) {
+      const Rows<const float> a = pixels_of(args.inputs[0]);
+      const Rows<const float> b =
+          args.inputs.size() == 2 ? pixels_of(args.inputs[1]) : from(a, 0, half);
+      args.pool.parallel_ranges(pixels, grain_rows(2 * half), [&](int64_t begin, int64_t end, int) {
+        routines.interleave(from(a, begin), from(b, begin), {end - begin, half},
+                            from(writable_pixels_of(args.outputs[0]), begin));
+      });
     });
-  });
+  };
   return claim;
 }
 
@@ -60,7 +65,7 @@ Offer offer_shuffle(ClaimContext& context, NodeId id) {
   // From plain memory the Reshapes are free, and the Transpose may be as well.
   const Node* transpose =
       context.layout(input) == Layout::ChannelsLast ? cursor.take("Transpose") : nullptr;
-  if (!transpose || context.shape(cursor.value).size() <= context.shape(input).size()) {
+  if (!transpose || context.rank(cursor.value) <= context.rank(input)) {
     return Declined{"it does not split the axes of an image for a Transpose"};
   }
   cursor.take("Reshape");

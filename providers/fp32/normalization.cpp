@@ -20,8 +20,8 @@ void for_row_blocks(const KernelArgs& args, Layout layout, Extent all, const Bod
   });
 }
 
-std::unique_ptr<const Kernel> column_softmax(const Routines& routines, int64_t outer,
-                                             int64_t length, int64_t inner, bool logarithm) {
+std::unique_ptr<Kernel> column_softmax(const Routines& routines, int64_t outer, int64_t length,
+                                       int64_t inner, bool logarithm) {
   return make_kernel([=, &routines](const KernelArgs& args) {
     const int64_t width = round_up(grain_rows(4 * length), kMaxPanelWidth);
     const int64_t blocks = divide_up(inner, width);
@@ -41,35 +41,37 @@ std::unique_ptr<const Kernel> column_softmax(const Routines& routines, int64_t o
 /// Normalizes `x` over its axes from `axis` on. The gain and the bias may be `None`.
 Offer claim_layer_norm(ClaimContext& context, Claim claim, ValueId x, size_t axis,
                        Normalization how, ValueId gain, ValueId bias, ValueId output) {
-  const Shape& shape = context.shape(x);
-  const Extent all{product(shape, 0, axis), product(shape, axis)};
   for (const ValueId factor : {gain, bias}) {
     if (factor == ValueId::None) continue;
-    const Shape& own = context.shape(factor);
-    const size_t leading = own.size() - std::min(own.size(), shape.size() - axis);
-    if (context.type(factor) != DataType::Float32 || product(own, 0, leading) != 1 ||
-        own.elements() != all.columns) {
+    const auto is_one_row = [x, axis, factor](const ShapeTable& shapes) {
+      const Shape& own = shapes[factor];
+      const size_t leading = own.size() - std::min(own.size(), shapes[x].size() - axis);
+      return product(own, 0, leading) == 1 && own.elements() == product(shapes[x], axis);
+    };
+    if (context.type(factor) != DataType::Float32 || !context.ask(is_one_row))
       return Declined{"its scale or bias is not one row"};
-    }
   }
   claim.inputs = {{x}, {gain}, {bias}};
   claim.outputs = {{output}};
-  claim.kernel = make_kernel([&routines = routines_for(context), how, all](const KernelArgs& args) {
-    Normalization bound = how;
-    bound.gain = {args.inputs[1].as<float>()};
-    bound.bias = {args.inputs[2].as<float>()};
-    for_row_blocks(args, Layout::Plain, all,
-                   [&](Rows<const float> in, Extent extent, Rows<float> out, int) {
-                     routines.normalize_rows(bound, in, extent, out);
-                   });
-  });
+  claim.bind = [x, axis, how](const ShapeTable& shapes, Target& target) {
+    const Extent all{product(shapes[x], 0, axis), product(shapes[x], axis)};
+    return make_kernel([&routines = routines_for(target), how, all](const KernelArgs& args) {
+      Normalization bound = how;
+      bound.gain = {args.inputs[1].as<float>()};
+      bound.bias = {args.inputs[2].as<float>()};
+      for_row_blocks(args, Layout::Plain, all,
+                     [&](Rows<const float> in, Extent extent, Rows<float> out, int) {
+                       routines.normalize_rows(bound, in, extent, out);
+                     });
+    });
+  };
   return claim;
 }
 
 /// Whether the node is a ReduceMean over the last axis alone, which it keeps.
 bool is_row_mean(ClaimContext& context, const Node& node) {
-  const size_t rank = context.shape(node.input(0)).size();
-  return rank > 0 && context.shape(node.output()).size() == rank &&
+  const size_t rank = context.rank(node.input(0));
+  return rank > 0 && context.rank(node.output()) == rank &&
          folded_axes(context, node) == 1U << (rank - 1);
 }
 
@@ -97,30 +99,34 @@ std::optional<float> take_deviation(ClaimContext& context, Cursor& cursor) {
 
 Offer offer_softmax(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const Routines& routines = routines_for(context);
-  const Shape& shape = context.shape(node.input(0));
+  const ValueId x = node.input(0);
   const bool flattens = node.opset < 13;
-  const size_t axis =
-      checked_axis(node.attributes.integer("axis", flattens ? 1 : -1), shape.size());
-  const int64_t inner = flattens ? 1 : product(shape, axis + 1);
-  const int64_t length = product(shape, axis) / inner;
-  const bool logarithm = node.is("LogSoftmax");
-  const Layout layout = axis == 1 && inner > 1 ? context.layout(node.input(0)) : Layout::Plain;
+  const size_t axis = axis_attribute(node, context.rank(x), flattens ? 1 : -1);
+  const auto inner_of = [=](const ShapeTable& shapes) {
+    return flattens ? 1 : product(shapes[x], axis + 1);
+  };
+  const bool over_channels =
+      axis == 1 && context.layout(x) == Layout::ChannelsLast &&
+      context.ask([=](const ShapeTable& shapes) { return inner_of(shapes) > 1; });
+  const Layout layout = over_channels ? Layout::ChannelsLast : Layout::Plain;
 
   Claim claim = start_claim({id}, "softmax");
-  claim.inputs = {operand(node.input(0), layout)};
+  claim.inputs = {operand(x, layout)};
   claim.outputs = {operand(node.output(), layout)};
-  if (inner > 1 && layout == Layout::Plain) {
-    claim.kernel = column_softmax(routines, product(shape, 0, axis), length, inner, logarithm);
-    return claim;
-  }
-  const Extent all{shape.elements() / length, length};
-  claim.kernel = make_kernel([=, &routines](const KernelArgs& args) {
-    for_row_blocks(args, layout, all,
-                   [&](Rows<const float> in, Extent extent, Rows<float> out, int) {
-                     routines.softmax_rows(in, extent, logarithm, out);
-                   });
-  });
+  claim.bind = [=, logarithm = node.is("LogSoftmax")](const ShapeTable& shapes, Target& target) {
+    const Routines& routines = routines_for(target);
+    const int64_t inner = inner_of(shapes);
+    const int64_t length = product(shapes[x], axis) / inner;
+    if (inner > 1 && !over_channels)
+      return column_softmax(routines, product(shapes[x], 0, axis), length, inner, logarithm);
+    const Extent all{shapes[x].elements() / length, length};
+    return make_kernel([&routines, layout, all, logarithm](const KernelArgs& args) {
+      for_row_blocks(args, layout, all,
+                     [&](Rows<const float> in, Extent extent, Rows<float> out, int) {
+                       routines.softmax_rows(in, extent, logarithm, out);
+                     });
+    });
+  };
   return claim;
 }
 
@@ -129,7 +135,7 @@ Offer offer_layer_norm(ClaimContext& context, NodeId id) {
   if (node.output(1) != ValueId::None || node.output(2) != ValueId::None) {
     return Declined{"its statistics are outputs"};
   }
-  const size_t rank = context.shape(node.input(0)).size();
+  const size_t rank = context.rank(node.input(0));
   const Normalization how{node.attributes.real("epsilon", 1e-5f), node.is("LayerNormalization")};
   return claim_layer_norm(context, start_claim({id}, "layer_norm"), node.input(0),
                           checked_axis(node.attributes.integer("axis", -1), rank), how,
@@ -145,78 +151,84 @@ Offer offer_spelled_layer_norm(ClaimContext& context, NodeId id) {
       subtract && subtract->input(0) == x ? take_deviation(context, cursor) : std::nullopt;
   if (!epsilon) return Declined{"it does not start a layer normalization"};
 
-  const Shape& shape = context.shape(x);
   const auto take_row = [&](std::string_view type) {
     const ValueId row = cursor.next_operand(type);
-    if (row == ValueId::None || context.shape(row) != Shape{shape.back()}) return ValueId::None;
+    const auto is_row = [x, row](const ShapeTable& s) { return s[row] == Shape{s[x].back()}; };
+    if (row == ValueId::None || !context.ask(is_row)) return ValueId::None;
     cursor.advance();
     return row;
   };
   const ValueId gain = take_row("Mul");
   const ValueId bias = take_row("Add");
-  return claim_layer_norm(context, start_claim(cursor.nodes, "layer_norm"), x, shape.size() - 1,
+  return claim_layer_norm(context, start_claim(cursor.nodes, "layer_norm"), x, context.rank(x) - 1,
                           {*epsilon}, gain, bias, cursor.value);
 }
 
 Offer offer_group_norm(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const Shape& shape = context.shape(node.input(0));
   if (context.type(node.input(1)) != DataType::Float32 ||
       context.type(node.input(2)) != DataType::Float32) {
     return Declined{"its scale or bias is not float32"};
   }
-  const int64_t groups =
-      node.is("GroupNormalization") ? node.attributes.integer("num_groups") : shape[1];
-  const int64_t length = product(shape, 1) / groups;
-  // A group has one scale and bias, or else one for each of its channels.
-  const int64_t scales = context.shape(node.input(1)).elements() / groups;
   Claim claim = start_claim({id}, "group_norm");
   claim.inputs = {{node.input(0)}, {node.input(1)}, {node.input(2)}};
   claim.outputs = {{node.output()}};
-  claim.kernel = make_kernel([&routines = routines_for(context), rows = shape[0] * groups, groups,
-                              length, scales, epsilon = node.attributes.real("epsilon", 1e-5f)](
-                                 const KernelArgs& args) {
-    args.pool.parallel_ranges(rows, grain_rows(length), [&](int64_t begin, int64_t end, int) {
-      for (int64_t row = begin; row < end; ++row) {
-        const auto factors = [&](size_t input) {
-          return Broadcast{args.inputs[input].as<float>() + row % groups * scales, 1, true};
-        };
-        const Rows<float> out{args.outputs[0].as<float>() + row * length, length / scales};
-        const Normalization how = scales == 1 ? Normalization{epsilon, true, factors(1), factors(2)}
-                                              : Normalization{epsilon};
-        routines.normalize_rows(how, {args.inputs[0].as<float>() + row * length}, {1, length}, out);
-        if (scales == 1) continue;
-        const Broadcast planes{out.data, out.stride};
-        routines.combine(Arithmetic::Multiply, planes, factors(1), {scales, out.stride}, out);
-        routines.combine(Arithmetic::Add, planes, factors(2), {scales, out.stride}, out);
-      }
+  claim.bind = [&node](const ShapeTable& shapes, Target& target) {
+    const Shape& shape = shapes[node.input(0)];
+    const int64_t groups =
+        node.is("GroupNormalization") ? node.attributes.integer("num_groups") : shape[1];
+    const int64_t length = product(shape, 1) / groups;
+    // A group has one scale and bias, or else one for each of its channels.
+    const int64_t scales = shapes[node.input(1)].elements() / groups;
+    return make_kernel([&routines = routines_for(target), rows = shape[0] * groups, groups, length,
+                        scales,
+                        epsilon = node.attributes.real("epsilon", 1e-5f)](const KernelArgs& args) {
+      args.pool.parallel_ranges(rows, grain_rows(length), [&](int64_t begin, int64_t end, int) {
+        for (int64_t row = begin; row < end; ++row) {
+          const auto factors = [&](size_t input) {
+            return Broadcast{args.inputs[input].as<float>() + row % groups * scales, 1, true};
+          };
+          const Rows<float> out{args.outputs[0].as<float>() + row * length, length / scales};
+          const Normalization how = scales == 1
+                                        ? Normalization{epsilon, true, factors(1), factors(2)}
+                                        : Normalization{epsilon};
+          routines.normalize_rows(how, {args.inputs[0].as<float>() + row * length}, {1, length},
+                                  out);
+          if (scales == 1) continue;
+          const Broadcast planes{out.data, out.stride};
+          routines.combine(Arithmetic::Multiply, planes, factors(1), {scales, out.stride}, out);
+          routines.combine(Arithmetic::Add, planes, factors(2), {scales, out.stride}, out);
+        }
+      });
     });
-  });
+  };
   return claim;
 }
 
 Offer offer_local_response(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const Shape& shape = context.shape(node.input(0));
+  const ValueId x = node.input(0);
   const int64_t size = node.attributes.integer("size");
   const LocalResponse how{size, node.attributes.real("bias", 1),
                           node.attributes.real("alpha", 1e-4f) / static_cast<float>(size),
                           node.attributes.real("beta", 0.75f)};
-  if (shape.size() < 3 || size > 2 * shape[1] || !(how.bias > 0 && how.scale >= 0)) {
+  if (context.rank(x) < 3 || size > 2 * context.extent(x, 1) || !(how.bias > 0 && how.scale >= 0)) {
     return Declined{"its shape or attributes are unusual"};
   }
   Claim claim = start_claim({id}, "local_response");
   claim.inputs = {operand(node.input(0))};
   claim.outputs = {operand(node.output())};
-  claim.thread_scratch = (shape[1] + size) * sizeof(float);
-  const Extent all{shape.elements() / shape[1], shape[1]};
-  claim.kernel = make_kernel([&routines = routines_for(context), how, all](const KernelArgs& args) {
-    for_row_blocks(args, Layout::ChannelsLast, all,
-                   [&](Rows<const float> in, Extent extent, Rows<float> out, int thread) {
-                     routines.local_response(how, in, extent,
-                                             scratch_as<float>(args.thread_scratch(thread)), out);
-                   });
-  });
+  claim.bind = [x, how](const ShapeTable& shapes, Target& target) {
+    const Extent all{shapes[x].elements() / shapes[x][1], shapes[x][1]};
+    const auto run = [&routines = routines_for(target), how, all](const KernelArgs& args) {
+      for_row_blocks(args, Layout::ChannelsLast, all,
+                     [&](Rows<const float> in, Extent extent, Rows<float> out, int thread) {
+                       routines.local_response(how, in, extent,
+                                               scratch_as<float>(args.thread_scratch(thread)), out);
+                     });
+    };
+    return make_kernel(run, {.thread_scratch = (all.columns + how.size) * sizeof(float)});
+  };
   return claim;
 }
 

@@ -39,7 +39,7 @@ Offer offer_movement(ClaimContext& context, NodeId id);
 Offer offer_shuffle(ClaimContext& context, NodeId id);
 Offer offer_resize(ClaimContext& context, NodeId id);
 
-const Routines& routines_for(const ClaimContext& context);
+const Routines& routines_for(const Target& context);
 
 /// The elements that a light loop handles in a few microseconds: the least worth a thread.
 constexpr int64_t kGrain = 8192;

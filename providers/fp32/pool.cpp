@@ -73,26 +73,26 @@ struct Pool {
 
 Offer offer_pool(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const Shape& shape = context.shape(node.input(0));
-  const std::optional<PlaneWindow> window = plane_window(pool_window(node, shape));
-  if (!window) return Declined{"it has more than two spatial axes"};
-  const bool counts_padding = node.attributes.integer("count_include_pad", 0) != 0;
-  Pool pool{routines_for(context),
-            node.is("MaxPool") ? Fold::Max : Fold::Sum,
-            shape[0],
-            shape[1],
-            *window,
-            stretches_of(window->y, counts_padding),
-            stretches_of(window->x, counts_padding)};
-  const auto empty = [](const Stretch& stretch) { return stretch.taps.size() == 0; };
-  if (std::any_of(pool.down.begin(), pool.down.end(), empty) ||
-      std::any_of(pool.across.begin(), pool.across.end(), empty)) {
+  const ValueId x = node.input(0);
+  if (context.rank(x) > 4) return Declined{"it has more than two spatial axes"};
+  const auto window_of = [&node, x](const ShapeTable& shapes) {
+    return *plane_window(pool_window(node, shapes[x]));
+  };
+  if (context.ask(
+          [window_of](const ShapeTable& shapes) { return window_of(shapes).misses_input(); })) {
     return Declined{"a window lies wholly in the padding"};
   }
   Claim claim = start_claim({id}, node.is("MaxPool") ? "max_pool" : "average_pool");
-  claim.inputs = {operand(node.input(0))};
+  claim.inputs = {operand(x)};
   claim.outputs = {operand(node.output())};
-  claim.kernel = make_kernel(std::move(pool));
+  claim.bind = [&node, x, window_of](const ShapeTable& shapes, Target& target) {
+    const PlaneWindow window = window_of(shapes);
+    const bool counts_padding = node.attributes.integer("count_include_pad", 0) != 0;
+    return make_kernel(Pool{routines_for(target), node.is("MaxPool") ? Fold::Max : Fold::Sum,
+                            shapes[x][0], shapes[x][1], window,
+                            stretches_of(window.y, counts_padding),
+                            stretches_of(window.x, counts_padding)});
+  };
   return claim;
 }
 

@@ -14,7 +14,7 @@ namespace {
 /// Some gates' rows of W or R in one direction, packed as columns.
 struct GateMatrix {
   GateMatrix(ClaimContext& context, ValueId value, int64_t direction, Range rows)
-      : panels(routines_for(context), context.shape(value)[2], rows.size()) {
+      : panels(routines_for(context), context.extent(value, 2), rows.size()) {
     const Tensor& all = *context.constant(value);
     const std::string recipe = fmt::format("fp32 gates {} {} {}", direction, rows.begin, rows.end);
     weights = context.packed<PackedFloats>(all, recipe, [&] {
@@ -61,10 +61,11 @@ struct Direction {
 
 class Recurrent final : public RecurrentKernel {
  public:
-  Recurrent(ClaimContext& context, const RecurrentGeometry& g, std::vector<Direction> directions)
+  Recurrent(const Target& context, const RecurrentGeometry& g,
+            const std::vector<Direction>& directions)
       : RecurrentKernel(g),
         routines_(routines_for(context)),
-        directions_(std::move(directions)),
+        directions_(directions),
         input_split_(split_product(g.steps * g.batch, g.features, directions_[0].input.panels,
                                    context.threads())) {
     // Threads take separate sequences where they can, since those need no barrier at each step.
@@ -167,7 +168,7 @@ class Recurrent final : public RecurrentKernel {
 
   const Routines& routines_;
 
-  std::vector<Direction> directions_;
+  const std::vector<Direction>& directions_;
   Split input_split_;
 };
 
@@ -175,14 +176,13 @@ class Recurrent final : public RecurrentKernel {
 
 Offer offer_recurrent(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const RecurrentGeometry g = recurrent_geometry(node, context.shape(node.input(kRecurrentX)),
-                                                 context.shape(node.input(kRecurrentStateWeights)));
   for (const size_t i : {kRecurrentWeights, kRecurrentStateWeights, kRecurrentBias}) {
     if (node.input(i) != ValueId::None && !context.constant(node.input(i))) {
       return Declined{"its weights or bias are not constant"};
     }
   }
   if (has_peepholes(context, node)) return Declined{"it has peepholes"};
+  const RecurrentGeometry g = cell_geometry(context, node);
   if (g.input_forget) return Declined{"its input and forget gates are coupled"};
 
   std::vector<Direction> directions;
@@ -195,10 +195,10 @@ Offer offer_recurrent(ClaimContext& context, NodeId id) {
 
   Claim claim = start_claim({id}, node.is("LSTM") ? "lstm" : node.is("GRU") ? "gru" : "rnn");
   set_recurrent_operands(node, claim);
-  auto kernel = std::make_unique<Recurrent>(context, g, std::move(directions));
-  claim.multiply_adds = g.multiply_adds();
-  claim.shared_scratch = kernel->shared_scratch();
-  claim.kernel = std::move(kernel);
+  claim.bind = [&node, directions = std::move(directions)](const ShapeTable& shapes,
+                                                           Target& target) {
+    return std::make_unique<Recurrent>(target, recurrent_geometry(node, shapes), directions);
+  };
   return claim;
 }
 

@@ -107,35 +107,47 @@ Fold fold_of(const Node& node) {
 std::optional<uint32_t> folded_axes(ClaimContext& context, const Node& node) {
   const Tensor* list = context.constant(node.input(1));
   if (!list && node.input(1) != ValueId::None) return std::nullopt;
-  return reduced_axes(node, context.shape(node.input(0)).size(), list);
+  return reduced_axes(node, context.rank(node.input(0)), list);
 }
 
 Offer offer_reduction(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const Shape& shape = context.shape(node.input(0));
-  const Shape& result = context.shape(node.output());
+  const ValueId x = node.input(0);
   const std::optional<uint32_t> axes = folded_axes(context, node);
   if (!axes) return Declined{"its axes are not constant"};
-  Reduction reduction{routines_for(context), fold_of(node),
-                      node.is("ReduceMean") || node.is("GlobalAveragePool"), node.is("ReduceL2"),
-                      context.layout(node.input(0))};
   // Once axes are dropped, the rest must be in the same order under both layouts.
-  const bool keeps_rank = result.size() == shape.size();
-  const bool all_pixels = (*axes | 3U) + 1 == 1U << shape.size();
-  if (!(keeps_rank || all_pixels || (*axes & 2U)) || !reduction.measure(shape, *axes)) {
-    reduction.layout = Layout::Plain;
-  }
-  if (!reduction.measure(shape, *axes)) return Declined{"its axes are not neighbours"};
-  reduction.over_pixels = reduction.layout == Layout::ChannelsLast && all_pixels && !(*axes & 2U) &&
-                          reduction.inner == shape[1] && shape[1] > 1;
+  const bool keeps_rank = context.rank(node.output()) == context.rank(x);
+  const bool all_pixels = (*axes | 3U) + 1 == 1U << context.rank(x);
+  const Reduction unmeasured{
+      routines_for(context), fold_of(node), node.is("ReduceMean") || node.is("GlobalAveragePool"),
+      node.is("ReduceL2"),
+      keeps_rank || all_pixels || (*axes & 2U) ? context.layout(x) : Layout::Plain};
+  const auto measured = [unmeasured, x, axes = *axes,
+                         all_pixels](const ShapeTable& shapes) -> std::optional<Reduction> {
+    Reduction reduction = unmeasured;
+    if (!reduction.measure(shapes[x], axes)) {
+      reduction.layout = Layout::Plain;
+      if (!reduction.measure(shapes[x], axes)) return std::nullopt;
+    }
+    reduction.over_pixels = reduction.layout == Layout::ChannelsLast && all_pixels &&
+                            !(axes & 2U) && reduction.inner == shapes[x][1] && shapes[x][1] > 1;
+    return reduction;
+  };
+  const auto form = context.ask([measured](const ShapeTable& shapes) {
+    const std::optional<Reduction> found = measured(shapes);
+    return found ? std::optional(std::pair(found->layout, found->over_pixels)) : std::nullopt;
+  });
+  if (!form) return Declined{"its axes are not neighbours"};
 
   Claim claim = start_claim({id}, "reduce");
-  claim.inputs = {{node.input(0), reduction.layout, reduction.over_pixels}};
-  claim.outputs = {{node.output(), keeps_rank ? reduction.layout : Layout::Plain}};
-  if (reduction.parts() > 1) {
-    claim.shared_scratch = reduction.outer * reduction.parts() * reduction.inner * sizeof(float);
-  }
-  claim.kernel = make_kernel(reduction);
+  claim.inputs = {{x, form->first, form->second}};
+  claim.outputs = {{node.output(), keeps_rank ? form->first : Layout::Plain}};
+  claim.bind = [measured](const ShapeTable& shapes, Target& /*target*/) {
+    const Reduction reduction = *measured(shapes);
+    const int64_t partial =
+        reduction.parts() > 1 ? reduction.outer * reduction.parts() * reduction.inner : 0;
+    return make_kernel(reduction, {partial * sizeof(float)});
+  };
   return claim;
 }
 

@@ -1,7 +1,7 @@
 // Resize along one axis or two neighbouring ones. Each output row blends whole input rows, and then
 // the pixels of that blend.
 
-#include "ops/params/resize.h"
+#include "providers/common/resize.h"
 
 #include "providers/fp32/offers.h"
 #include "providers/movement/loops.h"
@@ -57,6 +57,7 @@ std::optional<LaneTaps> by_lane(const Taps& taps, int64_t lanes) {
 /// The tensors, as they lie in memory, are [images, y, x, channels].
 struct Resizer {
   const Routines& routines;
+  Layout layout = Layout::Plain;
   int64_t images = 1;
   Taps y = {};
   Taps x = {};
@@ -98,45 +99,60 @@ struct Resizer {
   }
 };
 
-}  // namespace
-
-Offer offer_resize(ClaimContext& context, NodeId id) {
-  const Node& node = context.graph()[id];
-  const auto constant = [&](size_t i) { return context.graph().constant(node.input(i)); };
-  ResizeGeometry geometry =
-      resize_geometry(node, context.shape(node.input(0)), constant(1), constant(2), constant(3));
-  if (geometry.extrapolates) return Declined{"it samples outside its input"};
+/// Fills in the resizer for an input that arrives in a layout. Gives null, or why it cannot.
+const char* prepare(Resizer& resizer, ResizeGeometry geometry, Layout arrival) {
+  if (geometry.extrapolates) return "it samples outside its input";
   const Shape& shape = geometry.input;
   std::vector<ResizeAxis>& axes = geometry.axes;
   const bool spatial = shape.size() > 2 && axes[0].identity && axes[1].identity;
-  const Layout layout = spatial ? context.layout(node.input(0)) : Layout::Plain;
+  const Layout layout = spatial ? arrival : Layout::Plain;
 
   const Shape in_memory = memory_order(shape.size(), layout);
   std::vector<size_t> order(in_memory.begin(), in_memory.end());
-  Resizer resizer{routines_for(context)};
+  resizer.layout = layout;
   while (!order.empty() && axes[order.back()].identity) {
     resizer.channels *= shape[order.back()];
     order.pop_back();
   }
   for (Taps* taps : {&resizer.x, &resizer.y}) {
     if (order.empty()) break;
-    if (shape[order.back()] > INT32_MAX) return Declined{"an axis is too long"};
+    if (shape[order.back()] > INT32_MAX) return "an axis is too long";
     *taps = Taps(std::move(axes[order.back()]), shape[order.back()]);
     order.pop_back();
   }
   for (const size_t axis : order) {
-    if (!axes[axis].identity) return Declined{"it resizes axes that are not neighbours"};
+    if (!axes[axis].identity) return "it resizes axes that are not neighbours";
     resizer.images *= shape[axis];
   }
   if (resizer.channels == 1) resizer.lanes = by_lane(resizer.x, resizer.routines.lanes);
   resizer.strided =
       !resizer.lanes && layout == Layout::ChannelsLast && resizer.channels == shape[1];
 
+  return nullptr;
+}
+
+}  // namespace
+
+Offer offer_resize(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  const Routines& routines = routines_for(context);
+  const Layout arrival = context.layout(node.input(0));
+  const auto [fault, layout, strided] =
+      context.ask([&node, &routines, arrival](const ShapeTable& shapes) {
+        Resizer resizer{routines};
+        const char* reason = prepare(resizer, resize_geometry(node, shapes), arrival);
+        return std::tuple(reason, resizer.layout, resizer.strided);
+      });
+  if (fault) return Declined{fault};
   Claim claim = start_claim({id}, "resize");
   claim.inputs = {{node.input(0), layout}};
-  claim.outputs = {{node.output(), layout, resizer.strided}};
-  claim.thread_scratch = resizer.x.input * resizer.channels * sizeof(float);
-  claim.kernel = make_kernel(std::move(resizer));
+  claim.outputs = {{node.output(), layout, strided}};
+  claim.bind = [&node, &routines, arrival](const ShapeTable& shapes, Target& /*target*/) {
+    Resizer resizer{routines};
+    prepare(resizer, resize_geometry(node, shapes), arrival);
+    const KernelNeeds needs{.thread_scratch = resizer.x.input * resizer.channels * sizeof(float)};
+    return make_kernel(std::move(resizer), needs);
+  };
   return claim;
 }
 

@@ -21,26 +21,22 @@ StridedView view_of(ClaimContext& context, ValueId value, int depth) {
     view->nodes.push_back(context.uses().producer(value));
     return std::move(*view);
   }
-  const Layout layout = context.layout(value);
-  return {{value, layout}, strides_of(context.shape(value), layout)};
+  return {{value, context.layout(value)}};
 }
 
 std::optional<StridedView> view_through(ClaimContext& context, ValueId value, int depth) {
-  const Shape& shape = context.shape(value);
   if (const Node* transpose = context.look_through(value, "Transpose")) {
     StridedView view = view_of(context, transpose->input(0), depth);
-    const Shape strides = std::exchange(view.strides, {});
-    for (const int64_t axis : transpose_permutation(*transpose, shape.size())) {
-      view.strides.push_back(strides[axis]);
-    }
+    view.moves.push_back(transpose);
     return view;
   }
   if (const Node* reshape = context.look_through(value, "Reshape")) {
     StridedView view = view_of(context, reshape->input(0), depth);
-    const auto strides = reshaped_strides(context.shape(reshape->input(0)), view.strides, shape);
+    view.moves.push_back(reshape);
     // A Reshape alone costs nothing, and may be a step of another provider.
-    if (!strides || view.nodes.empty()) return std::nullopt;
-    view.strides = *strides;
+    if (view.nodes.empty() ||
+        !context.ask([view](const ShapeTable& s) { return view.strides(s).has_value(); }))
+      return std::nullopt;
     return view;
   }
   const Node* node = context.look_through(value, "Mul");
@@ -48,7 +44,7 @@ std::optional<StridedView> view_through(ClaimContext& context, ValueId value, in
   if (!node) return std::nullopt;
   for (const ValueId input : node->inputs) {
     const std::optional<float> factor = constant_factor(context, *node, input);
-    if (!factor || context.shape(input) != shape) continue;
+    if (!factor || !context.same_shape(input, value)) continue;
     StridedView view = view_of(context, input, depth);
     view.scale *= *factor;
     return view;
@@ -58,8 +54,19 @@ std::optional<StridedView> view_through(ClaimContext& context, ValueId value, in
 
 }  // namespace
 
-StridedView direct_view(const ClaimContext& context, ValueId value) {
-  return {{value}, strides_of(context.shape(value))};
+std::optional<Shape> StridedView::strides(const ShapeTable& shapes) const {
+  std::optional<Shape> result = strides_of(shapes[source.value], source.layout);
+  for (const Node* move : moves) {
+    if (move->is("Transpose")) {
+      const Shape before = std::exchange(*result, {});
+      for (const int64_t axis : transpose_permutation(*move, before.size()))
+        result->push_back(before[axis]);
+    } else if (!(result =
+                     reshaped_strides(shapes[move->input(0)], *result, shapes[move->output()]))) {
+      break;
+    }
+  }
+  return result;
 }
 
 StridedView deepest_view(ClaimContext& context, ValueId value) {

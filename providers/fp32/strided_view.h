@@ -12,13 +12,14 @@ namespace octet::fp32 {
 /// A value as `scale` times the elements of `source`, found at `strides`.
 struct StridedView {
   Operand source;
-  Shape strides;
   float scale = 1;
   std::vector<NodeId> nodes = {};  ///< Those between the source and the value.
-};
+  std::vector<const Node*> moves =
+      {};  ///< The Transposes and Reshapes among them, from the source on.
 
-/// The value itself, in `Plain` layout.
-StridedView direct_view(const ClaimContext& context, ValueId value);
+  /// None if a Reshape joins axes that are apart in memory; matching has made sure that none does.
+  std::optional<Shape> strides(const ShapeTable& shapes) const;
+};
 
 /// Looks through as many Transposes, Reshapes and products with a number as strides can express.
 StridedView deepest_view(ClaimContext& context, ValueId value);

@@ -8,6 +8,8 @@
 namespace octet::int8 {
 namespace {
 
+const Declined kNotByChannel{"its other inputs are not constants for each channel"};
+
 /// Takes the rest of the stage, from the real values that `affine` has made so far.
 std::optional<AffineStage> finish_stage(Cursor& cursor, const Scaling& input,
                                         ChannelAffine affine) {
@@ -31,14 +33,16 @@ std::optional<AffineStage> finish_stage(Cursor& cursor, const Scaling& input,
 
 }  // namespace
 
-std::optional<AffineStage> match_affine_stage(Cursor& cursor) {
+std::optional<AffineStage> match_affine_stage(const ClaimContext& context, Cursor& cursor) {
   Cursor ahead = cursor;
   const Node* dequantize = ahead.next("DequantizeLinear");
   const auto scaling = dequantize ? scaling_of(cursor.context, *dequantize) : std::nullopt;
   if (!scaling || scaling->is_signed) return std::nullopt;
   ahead.advance();
-  const Shape& shape = cursor.context.shape(ahead.value);
-  auto stage = finish_stage(ahead, *scaling, ChannelAffine({shape.size(), 1, shape[1]}));
+
+  auto stage =
+      finish_stage(ahead, *scaling,
+                   ChannelAffine({context.rank(ahead.value), 1, context.extent(ahead.value, 1)}));
   if (stage) cursor.move_to(std::move(ahead));
   return stage;
 }
@@ -49,33 +53,35 @@ Offer offer_affine(ClaimContext& context, NodeId id) {
   const ValueId input = node.input(constant_first ? 1 : 0);
   const std::optional<Source> source = unsigned_source(context, input);
   if (!source) return not_quantized(context, input);
-  const Shape& shape = context.shape(input);
+  const size_t rank = context.rank(input);
+  if (!context.constant(other_input(node, input))) return kNotByChannel;
   for (const Layout layout : {Layout::ChannelsLast, Layout::Plain}) {
-    if (shape.size() < (layout == Layout::Plain ? 1 : 3)) continue;
-    const size_t axis = layout == Layout::Plain ? shape.size() - 1 : 1;
-    ChannelAffine affine({shape.size(), axis, shape[axis]});
+    if (rank < (layout == Layout::Plain ? 1 : 3)) continue;
+    const size_t axis = layout == Layout::Plain ? rank - 1 : 1;
+    ChannelAffine affine({rank, axis, context.extent(input, axis)});
     if (!compose_affine(context, node, input, affine)) continue;
     Cursor cursor{context, node.output(), {id, source->node}};
     std::optional<AffineStage> stage = finish_stage(cursor, *source, std::move(affine));
     if (!stage) return kOutputNotQuantized;
 
-    const Matrix matrix(shape, layout);
     const Table after = match_table(cursor);
     Claim claim = start_claim(context, cursor, "affine");
-    claim.inputs = {matrix.operand(source->bytes)};
-    claim.outputs = {matrix.operand(cursor.value)};
-    claim.kernel = make_kernel([&kernels = kernels_for(context.isa()), matrix, after,
-                                stage = std::move(*stage)](const KernelArgs& args) {
-      for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
-        const Rows<uint8_t> out = matrix.out(args.outputs[0], row);
-        const Extent extent{rows, matrix.columns};
-        kernels.affine(extent, matrix.in(args.inputs[0], row), out, stage.from(0, {}));
-        if (after) kernels.map(extent, {out.data, out.stride}, out, &*after);
-      });
-    });
+    claim.inputs = {operand(source->bytes, layout)};
+    claim.outputs = {operand(cursor.value, layout)};
+    claim.bind = bind_matrix(
+        input, layout,
+        [after, stage = std::move(*stage)](const Kernels& kernels, const Matrix& matrix,
+                                           const KernelArgs& args) {
+          for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
+            const Rows<uint8_t> out = matrix.out(args.outputs[0], row);
+            const Extent extent{rows, matrix.columns};
+            kernels.affine(extent, matrix.in(args.inputs[0], row), out, stage.from(0, {}));
+            if (after) kernels.map(extent, {out.data, out.stride}, out, &*after);
+          });
+        });
     return claim;
   }
-  return Declined{"its other inputs are not constants for each channel"};
+  return kNotByChannel;
 }
 
 }  // namespace octet::int8

@@ -19,6 +19,6 @@ struct AffineStage {
 };
 
 /// Takes a DQ of the cursor's bytes, scaling and shifting along axis 1, and a Q; or nothing.
-std::optional<AffineStage> match_affine_stage(Cursor& cursor);
+std::optional<AffineStage> match_affine_stage(const ClaimContext& context, Cursor& cursor);
 
 }  // namespace octet::int8

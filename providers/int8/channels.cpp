@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "ops/common/checks.h"
 #include "ops/common/shapes.h"
@@ -46,32 +47,36 @@ const Node* take_unchanged(Cursor& cursor, std::string_view type) {
 
 /// After a Reshape that cuts the channels of `image` in two halves: the Transpose and Reshape that
 /// alternate them, as in ShuffleNetV2.
-bool match_rest_of_shuffle(Cursor& cursor, const Shape& image) {
-  const Shape halves = joined({image[0], 2, image[1] / 2}, sub_shape(image, 2));
-  if (cursor.context.shape(cursor.value) != halves) return false;
-  Shape swapped = halves;
+bool match_rest_of_shuffle(const ClaimContext& context, Cursor& cursor, ValueId image) {
+  const auto is_halved = [image, halves = cursor.value](const ShapeTable& s) {
+    return s[halves] == joined({s[image][0], 2, s[image][1] / 2}, sub_shape(s[image], 2));
+  };
+  if (!context.ask(is_halved)) return false;
+  Shape swapped = filled_shape(context.rank(cursor.value), 0);
   std::iota(swapped.begin(), swapped.end(), 0);
   std::swap(swapped[1], swapped[2]);
   const Node* transpose = take_unchanged(cursor, "Transpose");
   return transpose && Shape(transpose->attributes.integers("perm")) == swapped &&
-         take_unchanged(cursor, "Reshape") && cursor.context.shape(cursor.value) == image;
+         take_unchanged(cursor, "Reshape") && context.same_shape(cursor.value, image);
 }
 
 /// Both halves may lie in one input.
-Claim claim_interleave(const ClaimContext& context, const Cursor& cursor, const Matrix& matrix,
+Claim claim_interleave(const ClaimContext& context, const Cursor& cursor,
                        std::vector<Part> halves) {
   Claim claim = start_claim(context, cursor, "shuffle");
-  claim.inputs = {matrix.operand(halves[0].bytes), matrix.operand(halves[1].bytes)};
-  claim.outputs = {matrix.operand(cursor.value)};
-  claim.kernel = make_kernel([&kernels = kernels_for(context.isa()), matrix,
-                              halves = std::move(halves)](const KernelArgs& args) {
-    for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
-      kernels.interleave({rows, halves[0].channels}, matrix.in(args.inputs[0], row),
-                         from(matrix.in(args.inputs[1], row), 0, halves[1].first),
-                         matrix.out(args.outputs[0], row), pointer_to(halves[0].table),
-                         pointer_to(halves[1].table));
-    });
-  });
+  claim.inputs = {operand(halves[0].bytes), operand(halves[1].bytes)};
+  claim.outputs = {operand(cursor.value)};
+  claim.bind =
+      bind_matrix(cursor.value, Layout::ChannelsLast,
+                  [halves = std::move(halves)](const Kernels& kernels, const Matrix& matrix,
+                                               const KernelArgs& args) {
+                    for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
+                      kernels.interleave({rows, halves[0].channels}, matrix.in(args.inputs[0], row),
+                                         from(matrix.in(args.inputs[1], row), 0, halves[1].first),
+                                         matrix.out(args.outputs[0], row),
+                                         pointer_to(halves[0].table), pointer_to(halves[1].table));
+                    });
+                  });
   return claim;
 }
 
@@ -79,40 +84,42 @@ Claim claim_interleave(const ClaimContext& context, const Cursor& cursor, const 
 
 Offer offer_concat(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const Shape& shape = context.shape(node.output());
-  if (shape.size() < 3 || axis_attribute(node, shape.size(), 1) != 1) return kNotChannels;
+  const size_t rank = context.rank(node.output());
+  if (rank < 3 || axis_attribute(node, rank, 1) != 1) return kNotChannels;
   std::vector<Part> parts;
   std::optional<Cursor> cursor;
   bool channels_last = false;
-  int64_t first = 0;
   for (const ValueId input : node.inputs) {
     const std::optional<Source> source = any_source(context, input);
     if (!source) return not_quantized(context, input);
-    Part& part = parts.emplace_back(Part{source->bytes, first, context.shape(input)[1], {}});
+    Part& part = parts.emplace_back(Part{source->bytes, 0, 0, {}});
     cursor.emplace(Cursor{context, node.output(), {id, source->node}});
     if (!match_table_after_move(*cursor, *source, part.table)) return kOutputNotQuantized;
     channels_last |= context.layout(source->bytes) == Layout::ChannelsLast;
-    first += part.channels;
   }
   if (!channels_last) return kNotChannels;
+  for (int64_t first = 0; Part & part : parts) {
+    part.channels = context.extent(part.bytes, 1);
+    part.first = std::exchange(first, first + part.channels);
+  }
 
-  const Matrix matrix(shape, Layout::ChannelsLast);
   if (Cursor ahead = *cursor; parts.size() == 2 && parts[0].channels == parts[1].channels &&
                               take_unchanged(ahead, "Reshape") &&
-                              match_rest_of_shuffle(ahead, shape)) {
+                              match_rest_of_shuffle(context, ahead, node.output())) {
     parts[1].first = 0;
-    return claim_interleave(context, ahead, matrix, std::move(parts));
+    return claim_interleave(context, ahead, std::move(parts));
   }
-  std::optional<AffineStage> affine = match_affine_stage(*cursor);
+  std::optional<AffineStage> affine = match_affine_stage(context, *cursor);
   Claim claim = start_claim(context, *cursor, affine ? "concat_affine" : "concat");
   for (const Part& part : parts) {
-    claim.inputs.push_back(matrix.operand(part.bytes));
+    claim.inputs.push_back(operand(part.bytes));
     if (!affine) claim.input_channel_starts.push_back(start_if_unchanged(part));
   }
-  claim.outputs = {matrix.operand(cursor->value)};
-  claim.kernel =
-      make_kernel([&kernels = kernels_for(context.isa()), matrix, parts = std::move(parts),
-                   affine = std::move(affine)](const KernelArgs& args) {
+  claim.outputs = {operand(cursor->value)};
+  claim.bind = bind_matrix(
+      node.output(), Layout::ChannelsLast,
+      [parts = std::move(parts), affine = std::move(affine)](
+          const Kernels& kernels, const Matrix& matrix, const KernelArgs& args) {
         for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
           for (size_t i = 0; i < parts.size(); ++i) {
             const Part& part = parts[i];
@@ -133,16 +140,14 @@ Offer offer_channel_split(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const std::optional<Source> source = any_source(context, node.input(0));
   if (!source || context.layout(source->bytes) != Layout::ChannelsLast) return kNotChannels;
-  const Shape& shape = context.shape(node.input(0));
   std::optional<int64_t> first = 0;
   if (node.is("Slice")) {
-    if (!has_constant_parameters(context, node)) return kNotChannels;
-    first = first_sliced_channel(shape, constant_slice(context, node));
+    if (!has_known_parameters(context, node)) return kNotChannels;
+    first = first_sliced_channel(context, node);
   }
-  if (!first || (node.is("Split") && axis_attribute(node, shape.size(), 0) != 1))
+  if (!first || (node.is("Split") && axis_attribute(node, context.rank(node.input(0)), 0) != 1))
     return kNotChannels;
 
-  const Matrix matrix(shape, Layout::ChannelsLast);
   Cursor cursor{context, ValueId::None, {id, source->node}};
   std::vector<Part> parts;
   for (const ValueId output : node.outputs) {
@@ -151,24 +156,26 @@ Offer offer_channel_split(ClaimContext& context, NodeId id) {
     if (output == ValueId::None || !match_table_after_move(cursor, *source, table)) {
       return kOutputNotQuantized;
     }
-    parts.push_back({cursor.value, *first, context.shape(output)[1], table});
+    parts.push_back({cursor.value, *first, context.extent(output, 1), table});
     *first += parts.back().channels;
   }
   Claim claim = start_claim(context, cursor, "split");
-  claim.inputs = {matrix.operand(source->bytes)};
+  claim.inputs = {operand(source->bytes)};
   for (const Part& part : parts) {
-    claim.outputs.push_back(matrix.operand(part.bytes));
+    claim.outputs.push_back(operand(part.bytes));
     claim.output_channel_starts.push_back(start_if_unchanged(part));
   }
-  claim.kernel = make_kernel([&kernels = kernels_for(context.isa()), matrix,
-                              parts = std::move(parts)](const KernelArgs& args) {
-    for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
-      for (size_t i = 0; i < parts.size(); ++i) {
-        copy_part(kernels, parts[i], rows, from(matrix.in(args.inputs[0], row), 0, parts[i].first),
-                  matrix.out(args.outputs[i], row));
-      }
-    });
-  });
+  claim.bind = bind_matrix(node.input(0), Layout::ChannelsLast,
+                           [parts = std::move(parts)](const Kernels& kernels, const Matrix& matrix,
+                                                      const KernelArgs& args) {
+                             for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
+                               for (size_t i = 0; i < parts.size(); ++i) {
+                                 copy_part(kernels, parts[i], rows,
+                                           from(matrix.in(args.inputs[0], row), 0, parts[i].first),
+                                           matrix.out(args.outputs[i], row));
+                               }
+                             });
+                           });
   return claim;
 }
 
@@ -176,14 +183,14 @@ Offer offer_shuffle(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const std::optional<Source> source = any_source(context, node.input(0));
   if (!source || context.layout(source->bytes) != Layout::ChannelsLast) return kNotChannels;
-  const Shape& shape = context.shape(node.input(0));
   Cursor cursor{context, node.output(), {id, source->node}};
   Table table;
-  if (!match_table_after_move(cursor, *source, table) || !match_rest_of_shuffle(cursor, shape)) {
+  if (!match_table_after_move(cursor, *source, table) ||
+      !match_rest_of_shuffle(context, cursor, node.input(0))) {
     return kNotChannels;
   }
-  const int64_t half = shape[1] / 2;
-  return claim_interleave(context, cursor, Matrix(shape, Layout::ChannelsLast),
+  const int64_t half = context.extent(node.input(0), 1) / 2;
+  return claim_interleave(context, cursor,
                           {{source->bytes, 0, half, table}, {source->bytes, half, half, table}});
 }
 
@@ -197,29 +204,32 @@ Offer offer_depth_to_space(ClaimContext& context, NodeId id) {
   Cursor cursor{context, node.output(), {id, source->node}};
   Table table;
   if (!match_table_after_move(cursor, *source, table)) return kOutputNotQuantized;
-  const Shape& shape = context.shape(node.input(0));
-  const Matrix in(shape, Layout::ChannelsLast);
-  const Matrix out(context.shape(node.output()), Layout::ChannelsLast);
+
   Claim claim = start_claim(context, cursor, "shuffle");
-  claim.inputs = {in.operand(source->bytes)};
-  claim.outputs = {out.operand(cursor.value)};
-  claim.kernel = make_kernel([&kernels = kernels_for(context.isa()), in, out, table,
-                              block = node.attributes.integer("blocksize"),
-                              width = shape[3]](const KernelArgs& args) {
-    const auto spread = [&](int64_t row, int64_t phase) {
-      const int64_t first = (row * block + phase / block) * width * block + phase % block;
-      const Rows<uint8_t> to = out.out(args.outputs[0], first);
-      kernels.map({width, out.columns},
-                  from(in.in(args.inputs[0], row * width), 0, phase * out.columns),
-                  {to.data, to.stride * block}, pointer_to(table));
-    };
-    const auto spread_rows = [&](int64_t row, int64_t end, int /*thread*/) {
-      for (; row < end; ++row) {
-        for (int64_t phase = 0; phase < block * block; ++phase) spread(row, phase);
-      }
-    };
-    args.pool.parallel_ranges(in.rows / width, 1 + in.grain() / width, spread_rows);
-  });
+  claim.inputs = {operand(source->bytes)};
+  claim.outputs = {operand(cursor.value)};
+  claim.bind = [&node, table](const ShapeTable& shapes, Target& target) {
+    const Shape& shape = shapes[node.input(0)];
+    const Matrix in(shape, Layout::ChannelsLast);
+    const Matrix out(shapes[node.output()], Layout::ChannelsLast);
+    return make_kernel([&kernels = kernels_for(target.isa()), in, out, &table,
+                        block = node.attributes.integer("blocksize"),
+                        width = shape[3]](const KernelArgs& args) {
+      const auto spread = [&](int64_t row, int64_t phase) {
+        const int64_t first = (row * block + phase / block) * width * block + phase % block;
+        const Rows<uint8_t> to = out.out(args.outputs[0], first);
+        kernels.map({width, out.columns},
+                    from(in.in(args.inputs[0], row * width), 0, phase * out.columns),
+                    {to.data, to.stride * block}, pointer_to(table));
+      };
+      const auto spread_rows = [&](int64_t row, int64_t end, int /*thread*/) {
+        for (; row < end; ++row) {
+          for (int64_t phase = 0; phase < block * block; ++phase) spread(row, phase);
+        }
+      };
+      args.pool.parallel_ranges(in.rows / width, 1 + in.grain() / width, spread_rows);
+    });
+  };
   return claim;
 }
 

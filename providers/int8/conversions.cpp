@@ -26,22 +26,27 @@ bool feeds_convolution(const ClaimContext& context, ValueId value, int depth = 0
   });
 }
 
+/// Gives the claim of a quantizing node its first input and output. Returns whether they are the
+/// planes and the pixels of an RGB image.
+bool set_operands(const ClaimContext& context, const Node& node, Claim& claim) {
+  const ValueId x = node.input(0);
+  const Layout layout = context.layout(x);
+  const bool rgb = layout == Layout::Plain && context.rank(x) > 2 &&
+                   feeds_convolution(context, node.output()) &&
+                   context.ask([x](const ShapeTable& shapes) { return shapes[x][1] == 3; });
+  claim.inputs = {{x, layout}};
+  claim.outputs = {{node.output(), rgb ? Layout::ChannelsLast : layout}};
+  return rgb;
+}
+
 /// Quantizes a tensor, and interleaves the planes of an RGB image as it goes.
 class Quantizer {
  public:
-  Quantizer(const ClaimContext& context, const Node& node)
-      : kernels_(kernels_for(context.isa())),
-        layout_(context.layout(node.input(0))),
-        elements_(context.shape(node.input(0)).elements()) {
-    const Shape& shape = context.shape(node.input(0));
-    if (layout_ == Layout::Plain && shape.size() > 2 && shape[1] == 3 &&
-        feeds_convolution(context, node.output())) {
-      plane_ = elements_ / shape[0] / 3;
-    }
-  }
+  Quantizer(const Target& target, const Shape& shape, bool rgb)
+      : kernels_(kernels_for(target.isa())),
+        elements_(shape.elements()),
+        plane_(rgb ? elements_ / shape[0] / 3 : 0) {}
 
-  Layout input_layout() const { return layout_; }
-  Layout output_layout() const { return plane_ > 0 ? Layout::ChannelsLast : layout_; }
   int64_t elements() const { return elements_; }
 
   void run(const KernelArgs& args, const LinearParameters& parameters) const {
@@ -63,9 +68,9 @@ class Quantizer {
 
  private:
   const Kernels& kernels_;
-  Layout layout_;
+
   int64_t elements_;
-  int64_t plane_ = 0;  ///< Pixels in each, if there are planes to interleave.
+  int64_t plane_;  ///< Pixels in each, if there are planes to interleave.
 };
 
 struct alignas(64) Range {
@@ -95,12 +100,12 @@ Offer offer_quantize(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const std::optional<Scaling> scaling = scaling_of(context, node);
   if (!scaling) return kNotPerTensor;
-  const Quantizer quantizer(context, node);
   Claim claim = start_claim(context, Cursor::after(context, id), "quantize");
-  claim.inputs = {{node.input(0), quantizer.input_layout()}};
-  claim.outputs = {{node.output(), quantizer.output_layout()}};
-  claim.kernel = make_kernel([quantizer, parameters = parameters_for(*scaling)](
-                                 const KernelArgs& args) { quantizer.run(args, parameters); });
+  claim.bind = [x = node.input(0), rgb = set_operands(context, node, claim),
+                parameters = parameters_for(*scaling)](const ShapeTable& shapes, Target& target) {
+    return make_kernel([quantizer = Quantizer(target, shapes[x], rgb),
+                        parameters](const KernelArgs& args) { quantizer.run(args, parameters); });
+  };
   return claim;
 }
 
@@ -110,18 +115,19 @@ Offer offer_dynamic_quantize(ClaimContext& context, NodeId id) {
       node.output(2) == ValueId::None) {
     return Declined{"it omits an output"};
   }
-  const Quantizer quantizer(context, node);
   Claim claim = start_claim(context, Cursor::after(context, id), "dynamic_quantize");
-  claim.inputs = {{node.input(0), quantizer.input_layout()}};
-  claim.outputs = {{node.output(), quantizer.output_layout()}, {node.output(1)}, {node.output(2)}};
-  claim.shared_scratch = context.threads() * sizeof(Range);
-  claim.kernel =
-      make_kernel([quantizer, &kernels = kernels_for(context.isa())](const KernelArgs& args) {
-        const LinearParameters parameters = measure_scaling(args, kernels, quantizer.elements());
-        *args.outputs[1].as<float>() = parameters.scale;
-        *args.outputs[2].as<uint8_t>() = static_cast<uint8_t>(parameters.rounding.zero_point);
-        quantizer.run(args, parameters);
-      });
+  const bool rgb = set_operands(context, node, claim);
+  claim.outputs.insert(claim.outputs.end(), {{node.output(1)}, {node.output(2)}});
+  claim.bind = [x = node.input(0), rgb](const ShapeTable& shapes, Target& target) {
+    const auto run = [quantizer = Quantizer(target, shapes[x], rgb),
+                      &kernels = kernels_for(target.isa())](const KernelArgs& args) {
+      const LinearParameters parameters = measure_scaling(args, kernels, quantizer.elements());
+      *args.outputs[1].as<float>() = parameters.scale;
+      *args.outputs[2].as<uint8_t>() = static_cast<uint8_t>(parameters.rounding.zero_point);
+      quantizer.run(args, parameters);
+    };
+    return make_kernel(run, {target.threads() * sizeof(Range)});
+  };
   return claim;
 }
 
@@ -135,14 +141,16 @@ Offer offer_dequantize(ClaimContext& context, NodeId id) {
   Claim claim = start_claim(context, Cursor::after(context, id), "dequantize");
   claim.inputs = {{node.input(0), layout}};
   claim.outputs = {{node.output(), layout}};
-  claim.kernel = make_kernel([&kernels = kernels_for(context.isa()),
-                              elements = context.shape(node.output()).elements(),
-                              parameters = parameters_for(*scaling)](const KernelArgs& args) {
-    args.pool.parallel_ranges(elements, kGrainElements, [&](int64_t i, int64_t end, int) {
-      kernels.dequantize(end - i, args.inputs[0].as<const uint8_t>() + i,
-                         args.outputs[0].as<float>() + i, parameters);
+  claim.bind = [y = node.output(), parameters = parameters_for(*scaling)](const ShapeTable& shapes,
+                                                                          Target& target) {
+    return make_kernel([&kernels = kernels_for(target.isa()), elements = shapes[y].elements(),
+                        parameters](const KernelArgs& args) {
+      args.pool.parallel_ranges(elements, kGrainElements, [&](int64_t i, int64_t end, int) {
+        kernels.dequantize(end - i, args.inputs[0].as<const uint8_t>() + i,
+                           args.outputs[0].as<float>() + i, parameters);
+      });
     });
-  });
+  };
   return claim;
 }
 

@@ -10,6 +10,15 @@
 #include "runtime/aligned.h"
 
 namespace octet::int8 {
+
+/// The weights, and how a pixel's window meets them.
+struct DenseWeights {
+  bool staged = false;
+  std::vector<DepthRun> runs;
+  int64_t depth_steps = 0;
+  std::shared_ptr<const PackedPanels> packed;
+};
+
 namespace {
 
 // Tuned on a 48 KB L1 and 1.25 MB L2 cache; times change by a few percent within a factor of 2.
@@ -40,25 +49,79 @@ int64_t groups_to_merge(const ProductShape& shape, int lanes) {
   return merged;
 }
 
+/// Reads the caller's pixels in place. The last 4 bytes overlap rather than pass the end.
+std::vector<DepthPosition> plan_direct_runs(int64_t channels, std::vector<DepthRun>& runs) {
+  const auto length = static_cast<int32_t>(channels);
+  const int32_t whole = length / 4 * 4;
+  std::vector<DepthPosition> positions;
+  runs.push_back({0, whole});
+  for (int32_t channel = 0; channel < whole; ++channel) positions.push_back({channel});
+  if (whole < length) {
+    runs.push_back({length - 4, length});
+    for (int32_t channel = length - 4; channel < length; ++channel) {
+      positions.push_back({channel < whole ? -1 : channel});
+    }
+  }
+  return positions;
+}
+
+/// Adjacent taps join into one run, which is padded with weights of zero.
+std::vector<DepthPosition> plan_staged_runs(const Kernels& kernels, const Staging& staging,
+                                            int64_t channels, std::vector<DepthRun>& runs) {
+  std::vector<DepthPosition> positions;
+  const auto close_run = [&] {
+    positions.resize(round_up(std::ssize(positions), kernels.gemm.depth));
+    runs.back().end =
+        runs.back().begin + static_cast<int32_t>(round_up(runs.back().end - runs.back().begin, 4));
+  };
+  for (int32_t tap = 0; tap < staging.y.kernel * staging.x.kernel; ++tap) {
+    const int32_t begin = staging.tap_offset(tap);
+    if (runs.empty() || runs.back().end != begin) {
+      if (!runs.empty()) close_run();
+      runs.push_back({begin, begin});
+    }
+    runs.back().end += static_cast<int32_t>(channels * (staging.widen ? 2 : 1));
+    for (int32_t channel = 0; channel < channels; ++channel) positions.push_back({channel, tap});
+  }
+  close_run();
+  return positions;
+}
+
+Staging staging_for(const ProductShape& shape, const Kernels& kernels) {
+  return {shape.y, shape.x, shape.input_channels, kernels.gemm.depth == 2};
+}
+
+DenseWeights prepare(const ProductSpec& spec, const ProductShape& shape) {
+  const Kernels& kernels = spec.kernels;
+  const Staging staging = staging_for(shape, kernels);
+  const int64_t merged = groups_to_merge(shape, kernels.lanes);
+  const int64_t channels = shape.input_channels / shape.groups * merged;
+  DenseWeights dense;
+  dense.staged = staging.widen || channels < 4 || shape.taps() > 1 || !shape.y.unpadded() ||
+                 !shape.x.unpadded();
+  const std::vector<DepthPosition> positions =
+      dense.staged ? plan_staged_runs(kernels, staging, channels, dense.runs)
+                   : plan_direct_runs(channels, dense.runs);
+  dense.depth_steps = std::ssize(positions) / kernels.gemm.depth;
+  dense.packed = spec.context.packed<PackedPanels>(
+      spec.filter.tensor,
+      fmt::format("int8 panels {} {} {} {} {}", shape.groups, dense.staged, dense.runs.size(),
+                  positions.size(), spec.filter.recipe()),
+      [&] { return pack_panels(kernels, shape, spec.filter, merged, positions); });
+  return dense;
+}
+
 class DenseConv final : public Product {
  public:
   explicit DenseConv(const ProductSpec& spec)
       : kernels_(spec.kernels),
         shape_(flattened(spec.shape)),
-        staging_{shape_.y, shape_.x, shape_.input_channels, kernels_.gemm.depth == 2} {
-    const int64_t merged = groups_to_merge(shape_, kernels_.lanes);
-    const int64_t channels = shape_.input_channels / shape_.groups * merged;
-    staged_ = staging_.widen || channels < 4 || shape_.taps() > 1 || !shape_.y.unpadded() ||
-              !shape_.x.unpadded();
-    const std::vector<DepthPosition> positions =
-        staged_ ? plan_staged_runs(channels) : plan_direct_runs(channels);
-    depth_steps_ = std::ssize(positions) / kernels_.gemm.depth;
-    weights_ = spec.context.packed<PackedPanels>(
-        spec.filter.tensor,
-        fmt::format("int8 panels {} {} {} {} {}", shape_.groups, staged_, runs_.size(),
-                    positions.size(), spec.filter.recipe()),
-        [&] { return pack_panels(kernels_, shape_, spec.filter, merged, positions); });
-    origins_ = window_origins(shape_, staged_);
+        staging_(staging_for(shape_, kernels_)),
+        own_(spec.pointwise ? DenseWeights() : prepare(spec, shape_)),
+        dense_(spec.pointwise ? *spec.pointwise : own_),
+        staged_(dense_.staged),
+        weights_(dense_.packed.get()),
+        origins_(window_origins(shape_, staged_)) {
     plan_tasks(spec.context);
   }
 
@@ -96,45 +159,8 @@ class DenseConv final : public Product {
   int64_t rows() const { return shape_.batch * shape_.y.output; }
   int64_t first_row(int64_t band) const { return rows() * band / bands_; }
 
-  /// Reads the caller's pixels in place. The last 4 bytes overlap rather than pass the end.
-  std::vector<DepthPosition> plan_direct_runs(int64_t channels) {
-    const auto length = static_cast<int32_t>(channels);
-    const int32_t whole = length / 4 * 4;
-    std::vector<DepthPosition> positions;
-    runs_.push_back({0, whole});
-    for (int32_t channel = 0; channel < whole; ++channel) positions.push_back({channel});
-    if (whole < length) {
-      runs_.push_back({length - 4, length});
-      for (int32_t channel = length - 4; channel < length; ++channel) {
-        positions.push_back({channel < whole ? -1 : channel});
-      }
-    }
-    return positions;
-  }
-
-  /// Adjacent taps join into one run, which is padded with weights of zero.
-  std::vector<DepthPosition> plan_staged_runs(int64_t channels) {
-    std::vector<DepthPosition> positions;
-    const auto close_run = [&] {
-      positions.resize(round_up(std::ssize(positions), kernels_.gemm.depth));
-      runs_.back().end = runs_.back().begin +
-                         static_cast<int32_t>(round_up(runs_.back().end - runs_.back().begin, 4));
-    };
-    for (int32_t tap = 0; tap < shape_.taps(); ++tap) {
-      const int32_t begin = staging_.tap_offset(tap);
-      if (runs_.empty() || runs_.back().end != begin) {
-        if (!runs_.empty()) close_run();
-        runs_.push_back({begin, begin});
-      }
-      runs_.back().end += static_cast<int32_t>(channels * (staging_.widen ? 2 : 1));
-      for (int32_t channel = 0; channel < channels; ++channel) positions.push_back({channel, tap});
-    }
-    close_run();
-    return positions;
-  }
-
   /// Cuts the output into bands of rows and slices of panels.
-  void plan_tasks(const ClaimContext& context) {
+  void plan_tasks(const Target& context) {
     const int64_t pixels = shape_.output_pixels();
     const int64_t panels = std::ssize(weights_->panels);
     const int64_t input_bytes =
@@ -170,8 +196,8 @@ class DenseConv final : public Product {
     gemm.origins = origins_.data() + pixel;
     gemm.origin_base = staged_ ? origins_[pixel] : 0;
     gemm.rows = first_row(band + 1) * shape_.x.output - pixel;
-    gemm.runs = runs_.data();
-    gemm.run_count = std::ssize(runs_);
+    gemm.runs = dense_.runs.data();
+    gemm.run_count = std::ssize(dense_.runs);
 
     const int64_t panels = std::ssize(weights_->panels);
     const Panel* first = weights_->panels.data() + panels * slice / slices_;
@@ -184,8 +210,9 @@ class DenseConv final : public Product {
       gemm.columns = panel->columns;
       if (cold) {
         const int64_t step_bytes = round_up(panel->columns, kernels_.lanes) * 4;
-        gemm.prefetch = {static_cast<const std::byte*>(gemm.weights) + step_bytes * depth_steps_,
-                         std::min<int64_t>(divide_up(step_bytes, tiles), kAlignment)};
+        gemm.prefetch = {
+            static_cast<const std::byte*>(gemm.weights) + step_bytes * dense_.depth_steps,
+            std::min<int64_t>(divide_up(step_bytes, tiles), kAlignment)};
       }
       multiply_and_finish(gemm, run.destination, pixel, panel->channel, weights_->ones.get(),
                           scratch);
@@ -197,10 +224,10 @@ class DenseConv final : public Product {
   const Kernels& kernels_;
   ProductShape shape_;
   Staging staging_;
-  bool staged_ = false;
-  std::vector<DepthRun> runs_;
-  int64_t depth_steps_ = 0;
-  std::shared_ptr<const PackedPanels> weights_;
+  DenseWeights own_;
+  const DenseWeights& dense_;
+  bool staged_;
+  const PackedPanels* weights_;
   std::vector<int32_t> origins_;
   int64_t bands_ = 1;
   int64_t slices_ = 1;
@@ -209,6 +236,10 @@ class DenseConv final : public Product {
 };
 
 }  // namespace
+
+std::shared_ptr<const DenseWeights> prepare_pointwise(const ProductSpec& spec) {
+  return std::make_shared<const DenseWeights>(prepare(spec, spec.shape));
+}
 
 std::unique_ptr<Product> make_dense_conv(const ProductSpec& spec) {
   return std::make_unique<DenseConv>(spec);

@@ -160,7 +160,7 @@ class DepthwiseConv final : public Product {
   }
 
   /// Large maps are cut into bands of rows, and small ones into slices of channels.
-  void plan_tasks(const ClaimContext& context) {
+  void plan_tasks(const Target& context) {
     const int64_t height = shape_.y.output;
     const int64_t row_bytes = shape_.x.output * shape_.output_channels;
     const int threads = useful_threads(context, shape_.batch * height * row_bytes * kCostPerOutput);

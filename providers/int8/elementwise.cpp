@@ -11,10 +11,13 @@
 namespace octet::int8 {
 namespace {
 
+/// The output's, and then the inputs'.
+using Shapes = std::array<Shape, 3>;
+
 /// Whether both inputs have the columns of the output in full, as the kernels need.
-bool has_whole_columns(const Shape (&shapes)[3], Layout layout) {
+bool has_whole_columns(const Shapes& shapes, Layout layout) {
   const Shape& output = shapes[0];
-  return output.empty() || std::all_of(shapes + 1, shapes + 3, [&](const Shape& input) {
+  return output.empty() || std::all_of(shapes.begin() + 1, shapes.end(), [&](const Shape& input) {
            return layout == Layout::Plain ? (input.empty() ? 1 : input.back()) == output.back()
                                           : input.size() == output.size() && input[1] == output[1];
          });
@@ -24,14 +27,9 @@ class Binary final : public Kernel {
  public:
   using Operation = std::variant<AddParameters, MultiplyParameters>;
 
-  /// `shapes` are the output's and then the inputs'.
-  Binary(const Kernels& kernels, const Shape (&shapes)[3], Layout layout, Operation operation,
+  Binary(const Kernels& kernels, const Shapes& shapes, Layout layout, Operation operation,
          const Table& after)
-      : kernels_(kernels),
-        shapes_{shapes[0], shapes[1], shapes[2]},
-        layout_(layout),
-        operation_(operation),
-        after_(after) {}
+      : kernels_(kernels), shapes_(shapes), layout_(layout), operation_(operation), after_(after) {}
 
   void run(const KernelArgs& args) const override {
     const Buffer buffers[] = {args.outputs[0], args.inputs[0], args.inputs[1]};
@@ -83,10 +81,10 @@ class Binary final : public Kernel {
   }
 
   const Kernels& kernels_;
-  Shape shapes_[3];
+  Shapes shapes_;
   Layout layout_;
   Operation operation_;
-  Table after_;
+  const Table& after_;
 };
 
 std::optional<Binary::Operation> operation_of(const Node& node, const Scaling& a, const Scaling& b,
@@ -100,34 +98,35 @@ std::optional<Binary::Operation> operation_of(const Node& node, const Scaling& a
 }  // namespace
 
 Claim claim_table(const ClaimContext& context, const Cursor& cursor, ValueId input,
-                  const Matrix& matrix, const Table& table) {
+                  std::optional<Layout> layout, const Table& table) {
   Claim claim = start_claim(context, cursor, "table");
-  claim.inputs = {matrix.operand(input)};
-  claim.outputs = {matrix.operand(cursor.value)};
-  claim.kernel =
-      make_kernel([&kernels = kernels_for(context.isa()), matrix, table](const KernelArgs& args) {
-        for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
-          kernels.map({rows, matrix.columns}, matrix.in(args.inputs[0], row),
-                      matrix.out(args.outputs[0], row), pointer_to(table));
+  claim.inputs = {operand(input, layout.value_or(Layout::Plain))};
+  claim.outputs = {operand(cursor.value, layout.value_or(Layout::Plain))};
+  claim.bind = [input, layout, table](const ShapeTable& shapes, Target& target) {
+    const Matrix matrix = layout ? Matrix(shapes[input], *layout)
+                                 : Matrix({shapes[input].elements(), 1}, Layout::Plain);
+    return make_kernel(
+        [&kernels = kernels_for(target.isa()), matrix, &table](const KernelArgs& args) {
+          for_each_band(args.pool, matrix, [&](int64_t row, int64_t rows) {
+            kernels.map({rows, matrix.columns}, matrix.in(args.inputs[0], row),
+                        matrix.out(args.outputs[0], row), pointer_to(table));
+          });
         });
-      });
+  };
   return claim;
 }
 
 Offer offer_table(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   if (!may_join_table(node)) return Declined{"it has no int8 kernel"};
-  const bool constant_first = node.inputs.size() == 2 &&
-                              context.shape(node.input(0)).elements() == 1 &&
-                              context.constant(node.input(0));
+  const bool constant_first = node.inputs.size() == 2 && context.single_constant(node.input(0));
   const ValueId input = node.input(constant_first ? 1 : 0);
   const std::optional<Source> source = any_source(context, input);
   if (!source) return not_quantized(context, input);
   Table table;
   const std::optional<Cursor> cursor = match_table_from(context, id, *source, table);
   if (!cursor) return kOutputNotQuantized;
-  return claim_table(context, *cursor, source->bytes,
-                     Matrix(context.shape(input), context.layout(source->bytes)), table);
+  return claim_table(context, *cursor, source->bytes, context.layout(source->bytes), table);
 }
 
 Offer offer_binary(ClaimContext& context, NodeId id) {
@@ -142,15 +141,20 @@ Offer offer_binary(ClaimContext& context, NodeId id) {
   const auto operation = operation_of(node, *a, *b, *sink);
   if (!operation) return kScalesFarApart;
 
-  const Shape shapes[] = {context.shape(node.output()), context.shape(a->bytes),
-                          context.shape(b->bytes)};
+  const auto shapes_of = [output = node.output(), a = a->bytes, b = b->bytes](const ShapeTable& s) {
+    return Shapes{s[output], s[a], s[b]};
+  };
+  const auto suits = [&](Layout layout) {
+    return context.ask(
+        [=](const ShapeTable& s) { return has_whole_columns(shapes_of(s), layout); });
+  };
   const bool channels_last = context.layout(a->bytes) == Layout::ChannelsLast ||
                              context.layout(b->bytes) == Layout::ChannelsLast;
   Layout layout = channels_last ? Layout::ChannelsLast : Layout::Plain;
-  if (!has_whole_columns(shapes, layout) && shapes[0].size() > 2) {
+  if (!suits(layout) && context.rank(node.output()) > 2) {
     layout = channels_last ? Layout::Plain : Layout::ChannelsLast;
   }
-  if (!has_whole_columns(shapes, layout)) {
+  if (!suits(layout)) {
     return Declined{"it broadcasts along both its channels and its last axis"};
   }
 
@@ -158,8 +162,11 @@ Offer offer_binary(ClaimContext& context, NodeId id) {
   Claim claim = start_claim(context, cursor, node.is("Mul") ? "multiply" : "add");
   claim.inputs = {operand(a->bytes, layout), operand(b->bytes, layout)};
   claim.outputs = {operand(cursor.value, layout)};
-  claim.kernel =
-      std::make_unique<Binary>(kernels_for(context.isa()), shapes, layout, *operation, after);
+  claim.bind = [shapes_of, layout, operation = *operation, after](const ShapeTable& shapes,
+                                                                  Target& target) {
+    return std::make_unique<Binary>(kernels_for(target.isa()), shapes_of(shapes), layout, operation,
+                                    after);
+  };
   return claim;
 }
 

@@ -54,7 +54,7 @@ void sum_columns(const Filter& filter, int64_t first, int64_t end, FilterSums& s
 
 }  // namespace
 
-std::shared_ptr<const FilterSums> filter_sums(ClaimContext& context, const ProductShape& shape,
+std::shared_ptr<const FilterSums> filter_sums(Target& context, const ProductShape& shape,
                                               const Filter& filter) {
   return context.packed<FilterSums>(filter.tensor, "int8 sums " + filter.recipe(), [&] {
     FilterSums sums{std::vector<int64_t>(shape.output_channels),

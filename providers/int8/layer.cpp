@@ -54,24 +54,40 @@ bool add_integer_bias(ClaimContext& context, ValueId bias, float beta, SumMeanin
   return true;
 }
 
+/// What matching settles of a layer.
+struct MatchedLayer {
+  LayerInput input;
+  Layout layout;
+  Filter filter;
+  std::shared_ptr<const FilterSums> sums;
+  EpilogueOperands operands;
+  std::shared_ptr<const DenseWeights> pointwise = nullptr;
+
+  ProductSpec spec(Target& target, const ProductShape& shape) const {
+    return {target, kernels_for(target.isa()), shape,          filter,
+            *sums,  operands.epilogue(),       pointwise.get()};
+  }
+};
+
 class LayerKernel final : public Kernel {
  public:
-  LayerKernel(const Layer& layer, const Filter& filter, std::shared_ptr<const FilterSums> sums,
-              ClaimContext& context, const Cursor& cursor, MatchedEpilogue matched, Claim& claim)
-      : kernels_(kernels_for(context.isa())),
-        input_(cursor.context.shape(layer.input.source.bytes), layer.layout),
+  LayerKernel(const MatchedLayer& layer, const ProductSpec& spec, const Shape& input)
+      : kernels_(spec.kernels),
+        input_(input, layer.layout),
         source_(layer.input.source),
         late_zero_point_(layer.input.late_zero_point != ValueId::None),
-        padded_channels_(round_up(layer.shape.output_channels, kChannelPadding) + kChannelPadding),
-        sums_(std::move(sums)),
-        operands_(cursor, std::move(matched), output_matrix(layer), claim),
-        product_(choose_product(
-            {context, kernels_, layer.shape, filter, *sums_, operands_.epilogue()})) {}
-
-  const Product& product() const { return *product_; }
-  size_t shared_scratch() const {
-    return 8 * padded_channels_ + (source_.is_signed ? input_.rows * input_.columns : 0);
+        padded_channels_(round_up(spec.shape.output_channels, kChannelPadding) + kChannelPadding),
+        sums_(layer.sums.get()),
+        operands_(layer.operands),
+        product_(choose_product(spec)) {
+    needs.shared_scratch =
+        8 * padded_channels_ + (source_.is_signed ? input_.rows * input_.columns : 0);
+    needs.thread_scratch = product_->thread_scratch();
+    needs.multiply_adds =
+        spec.shape.output_pixels() * spec.shape.output_channels * spec.shape.depth();
   }
+
+  std::string name() const override { return product_->name() + "_" + kernels_.isa_name; }
 
   void run(const KernelArgs& args) const override {
     auto* multipliers = reinterpret_cast<float*>(args.shared_scratch);
@@ -96,12 +112,6 @@ class LayerKernel final : public Kernel {
   }
 
  private:
-  static Matrix output_matrix(const Layer& layer) {
-    Matrix matrix({layer.shape.output_pixels(), layer.shape.output_channels}, Layout::Plain);
-    matrix.layout = layer.layout;
-    return matrix;
-  }
-
   static std::unique_ptr<Product> choose_product(const ProductSpec& spec) {
     if (auto product = make_depthwise_conv(spec)) return product;
     if (auto product = make_grouped_conv(spec)) return product;
@@ -114,8 +124,8 @@ class LayerKernel final : public Kernel {
   Source source_;
   bool late_zero_point_;
   int64_t padded_channels_;
-  std::shared_ptr<const FilterSums> sums_;
-  EpilogueOperands operands_;
+  const FilterSums* sums_;
+  const EpilogueOperands& operands_;
   std::unique_ptr<Product> product_;
 };
 
@@ -136,7 +146,7 @@ std::variant<LayerInput, Declined> layer_input(ClaimContext& context, const Node
   input.source.zero_point = input.source.is_signed ? 128 : 0;
   const ValueId zero = node.input(2 + index);
   if (zero == ValueId::None) return input;
-  if (context.shape(zero).elements() != 1) return Declined{"its input has several zero points"};
+  if (!context.is_single(zero)) return Declined{"its input has several zero points"};
   if (const Tensor* constant = context.constant(zero)) {
     input.source.zero_point += static_cast<int32_t>(number_at(*constant));
   } else {
@@ -159,7 +169,7 @@ std::variant<LayerWeights, Declined> layer_weights(ClaimContext& context, const 
                                : by_channel(context, dequantize->input(1), channels);
   const auto zeros = by_channel(context, integers ? node.input(3) : dequantize->input(2), channels);
   const bool misplaced =
-      !integers && context.shape(dequantize->input(1)).elements() > 1 &&
+      !integers && !context.is_single(dequantize->input(1)) &&
       (dequantize->attributes.integer("block_size", 0) != 0 ||
        (dequantize->attributes.integer("axis", 1) + rank) % rank != static_cast<int64_t>(axis));
   if (!scales || !zeros || misplaced) {
@@ -178,7 +188,7 @@ std::variant<LayerWeights, Declined> layer_weights(ClaimContext& context, const 
 
 bool add_bias(ClaimContext& context, ValueId bias, float beta, SumMeaning& meaning) {
   if (bias == ValueId::None) return true;
-  const Shape& shape = context.shape(bias);
+  const Shape shape = context.fixed_shape(bias);
   if (!shape.empty() && shape.back() != shape.elements()) return false;
   if (add_integer_bias(context, bias, beta, meaning)) return true;
   const auto values = by_channel(context, bias, meaning.bias.size());
@@ -193,13 +203,16 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
   const Source& source = layer.input.source;
   const bool late_zero_point = layer.input.late_zero_point != ValueId::None;
   const ProductShape& shape = layer.shape;
-  if (!has_small_offsets(shape)) return Declined{"its padded input has over 2^31 elements"};
+  if (!context.ask(
+          [sized = layer.sized](const ShapeTable& s) { return has_small_offsets(sized(s)); })) {
+    return Declined{"its padded input has over 2^31 elements"};
+  }
   const auto channels = static_cast<size_t>(shape.output_channels);
   const Filter filter{layer.weights.tensor, layer.output_stride, layer.depth_stride,
                       layer.weights.zero_points};
   std::shared_ptr<const FilterSums> sums = filter_sums(context, shape, filter);
 
-  const size_t rank = context.shape(node.output()).size();
+  const size_t rank = context.rank(node.output());
   SumMeaning meaning(
       {rank, layer.layout == Layout::ChannelsLast ? 1 : rank - 1, shape.output_channels});
   const int64_t farthest =
@@ -218,7 +231,7 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
   Cursor cursor{context, node.output(), {layer.node}};
   if (source.node != NodeId::None) cursor.nodes.push_back(source.node);
   MatchedEpilogue matched = takes_integers(node)
-                                ? match_integer_epilogue(cursor, std::move(meaning))
+                                ? match_integer_epilogue(context, cursor, std::move(meaning))
                                 : match_epilogue(cursor, std::move(meaning));
   Epilogue& epilogue = matched.epilogue;
   for (size_t c = 0; c < channels && !late_zero_point; ++c) {
@@ -231,33 +244,53 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
   if (late_zero_point || (!filter.zero_points.empty() && !shape.depthwise()))
     epilogue.direct = false;
 
-  Claim claim;
-  claim.inputs = {{source.bytes, layer.layout, layer.layout == Layout::ChannelsLast}};
+  Claim claim = start_claim(context, cursor, "gemm");
+  claim.inputs = {operand(source.bytes, layer.layout)};
   if (late_zero_point) claim.inputs.push_back({layer.input.late_zero_point});
-  auto kernel = std::make_unique<LayerKernel>(layer, filter, std::move(sums), context, cursor,
-                                              std::move(matched), claim);
-  claim.nodes = cursor.nodes;
-  claim.kernel_name = start_claim(context, cursor, kernel->product().name()).kernel_name;
-  claim.multiply_adds = shape.output_pixels() * shape.output_channels * shape.depth();
-  claim.shared_scratch = kernel->shared_scratch();
-  claim.thread_scratch = kernel->product().thread_scratch();
-  claim.kernel = std::move(kernel);
+  MatchedLayer settled{layer.input,
+                       layer.layout,
+                       filter,
+                       std::move(sums),
+                       {context, cursor, std::move(matched), layer.layout, claim}};
+  if (layer.pointwise) settled.pointwise = prepare_pointwise(settled.spec(context, shape));
+  claim.bind = [settled = std::move(settled), sized = layer.sized](const ShapeTable& shapes,
+                                                                   Target& target) {
+    const ProductShape product = sized(shapes);
+    return std::make_unique<LayerKernel>(settled, settled.spec(target, product),
+                                         shapes[settled.input.source.bytes]);
+  };
   return claim;
 }
 
-EpilogueOperands::EpilogueOperands(const Cursor& cursor, MatchedEpilogue matched,
-                                   const Matrix& output, Claim& claim)
-    : epilogue_(std::move(matched.epilogue)), output_(output) {
+EpilogueOperands::EpilogueOperands(const ClaimContext& context, const Cursor& cursor,
+                                   MatchedEpilogue matched, Layout layout, Claim& claim)
+    : epilogue_(std::move(matched.epilogue)) {
+  output_.layout = layout;
+  output_.columns = std::ssize(epilogue_.bias) - kChannelPadding;
   if (matched.residual != ValueId::None) {
     residual_ = static_cast<int>(claim.inputs.size());
-    claim.inputs.push_back(output.operand(matched.residual));
+    claim.inputs.push_back(operand(matched.residual, layout));
   }
   if (matched.late_multipliers != ValueId::None) {
     late_multipliers_ = static_cast<int>(claim.inputs.size());
-    one_multiplier_ = cursor.context.shape(matched.late_multipliers).elements() == 1;
+    one_multiplier_ = context.is_single(matched.late_multipliers);
     claim.inputs.push_back({matched.late_multipliers});
   }
-  claim.outputs = {output.operand(cursor.value)};
+  claim.outputs = {operand(cursor.value, layout)};
+}
+
+EpilogueOperands EpilogueOperands::widened(int64_t channels) const {
+  EpilogueOperands wide = *this;
+  if (output_.columns == channels) return wide;
+  const auto widen = [&](auto& values) {
+    if (!values.empty()) values.assign(channels + kChannelPadding, +values[0]);
+  };
+  Epilogue& own = wide.epilogue_;
+  widen(own.bias);
+  for (auto* values : {&own.multipliers, &own.offsets, &own.slopes, &own.byte_multipliers})
+    widen(*values);
+  wide.output_.columns = channels;
+  return wide;
 }
 
 Destination EpilogueOperands::bind(const Kernels& kernels, const KernelArgs& args,

@@ -36,7 +36,10 @@ struct Layer {
   NodeId node;
   LayerInput input;
   LayerWeights weights;
+  /// The channels, groups and taps; the rest is as for one pixel.
   ProductShape shape;
+  std::function<ProductShape(const ShapeTable&)> sized;
+  bool pointwise = false;     ///< One tap and no padding, whatever the sizes.
   int64_t output_stride = 0;  ///< As in `Filter`.
   int64_t depth_stride = 1;
   Layout layout = Layout::Plain;  ///< Of the input and the output.
@@ -55,16 +58,18 @@ bool add_bias(ClaimContext& context, ValueId bias, float beta, SumMeaning& meani
 class EpilogueOperands {
  public:
   /// Appends the inputs, and sets the output to the cursor's value.
-  EpilogueOperands(const Cursor& cursor, MatchedEpilogue matched, const Matrix& output,
-                   Claim& claim);
+  EpilogueOperands(const ClaimContext& context, const Cursor& cursor, MatchedEpilogue matched,
+                   Layout layout, Claim& claim);
 
   const Epilogue& epilogue() const { return epilogue_; }
+  /// For one that was matched with one channel that stands for all.
+  EpilogueOperands widened(int64_t channels) const;
   /// `multipliers` is scratch for one float for each padded channel.
   Destination bind(const Kernels& kernels, const KernelArgs& args, float* multipliers) const;
 
  private:
   Epilogue epilogue_;
-  Matrix output_;
+  Matrix output_;  ///< Its rows are not counted.
   int residual_ = -1;
   int late_multipliers_ = -1;
   bool one_multiplier_ = false;

@@ -154,15 +154,17 @@ bool match_scaled_quantize(Cursor& cursor, const Channels& channels, Epilogue& e
 }
 
 /// The run-time factors of the Mul that follows: one, or one for each channel.
-ValueId late_factors(const Cursor& cursor, size_t axis) {
+ValueId late_factors(const ClaimContext& context, const Cursor& cursor, size_t axis) {
   const Node* mul = cursor.next("Mul");
   if (!mul) return ValueId::None;
   const ValueId other = other_input(*mul, cursor.value);
-  const Shape& shape = cursor.context.shape(cursor.value);
-  const Shape& own = cursor.context.shape(other);
-  const bool by_channel = own.size() + axis >= shape.size() && own.elements() == shape[axis] &&
-                          own[axis + own.size() - shape.size()] == shape[axis];
-  const bool fits = own.size() <= shape.size() && (own.elements() == 1 || by_channel);
+  const bool fits = context.ask([other, value = cursor.value, axis](const ShapeTable& shapes) {
+    const Shape& shape = shapes[value];
+    const Shape& own = shapes[other];
+    const bool by_channel = own.size() + axis >= shape.size() && own.elements() == shape[axis] &&
+                            own[axis + own.size() - shape.size()] == shape[axis];
+    return own.size() <= shape.size() && (own.elements() == 1 || by_channel);
+  });
   return fits ? other : ValueId::None;
 }
 
@@ -193,7 +195,8 @@ MatchedEpilogue match_epilogue(Cursor& cursor, SumMeaning meaning) {
   return matched;
 }
 
-MatchedEpilogue match_integer_epilogue(Cursor& cursor, SumMeaning meaning) {
+MatchedEpilogue match_integer_epilogue(const ClaimContext& context, Cursor& cursor,
+                                       SumMeaning meaning) {
   const Node* cast = cursor.next("Cast");
   if (!cast || cursor.context.type(cast->output()) != DataType::Float32) {
     MatchedEpilogue matched;
@@ -202,7 +205,7 @@ MatchedEpilogue match_integer_epilogue(Cursor& cursor, SumMeaning meaning) {
     return matched;
   }
   cursor.advance();
-  const ValueId factors = late_factors(cursor, meaning.affine.channels.axis);
+  const ValueId factors = late_factors(context, cursor, meaning.affine.channels.axis);
   if (factors == ValueId::None) return match_epilogue(cursor, std::move(meaning));
   cursor.advance();
   MatchedEpilogue matched = take_stages(cursor, meaning.affine, EpilogueRules::Affine::OneShift);

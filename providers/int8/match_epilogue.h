@@ -30,7 +30,8 @@ struct MatchedEpilogue {
 MatchedEpilogue match_epilogue(Cursor& cursor, SumMeaning meaning);
 
 /// For one with an int32 output, which a dynamically quantized graph goes on to cast and scale.
-MatchedEpilogue match_integer_epilogue(Cursor& cursor, SumMeaning meaning);
+MatchedEpilogue match_integer_epilogue(const ClaimContext& context, Cursor& cursor,
+                                       SumMeaning meaning);
 
 /// The parameters of `a + b`, or of `a - b`; empty if the scales are too far apart to round.
 std::optional<AddParameters> add_parameters(const Scaling& a, const Scaling& b, bool subtract,

@@ -9,15 +9,16 @@ Offer offer_matmul(ClaimContext& context, NodeId id) {
   auto input = layer_input(context, node, 0);
   if (auto* declined = std::get_if<Declined>(&input)) return std::move(*declined);
   const bool gemm = node.is("Gemm");
-  const Shape& a = context.shape(node.input(0));
-  const Shape& b = context.shape(node.input(1));
-  if (b.size() < 2) return Declined{"its second input is a vector"};
+  const size_t rank = context.rank(node.input(1));
+  if (rank < 2) return Declined{"its second input is a vector"};
   if (gemm && node.attributes.integer("transA", 0) != 0) return Declined{"it transposes its input"};
 
   const bool transposed = gemm && node.attributes.integer("transB", 0) != 0;
-  const size_t axis = b.size() - (transposed ? 2 : 1);
+  const size_t axis = rank - (transposed ? 2 : 1);
   auto weights = layer_weights(context, node, axis);
-  if (b.elements() != b[b.size() - 2] * b.back() || std::holds_alternative<Declined>(weights)) {
+  const auto* constant = std::get_if<LayerWeights>(&weights);
+  const Shape b = constant ? constant->tensor.shape() : Shape{};
+  if (!constant || b.elements() != b[rank - 2] * b.back()) {
     Offer offer = offer_variable_matmul(context, id, std::get<LayerInput>(input));
     const bool explained = std::holds_alternative<Declined>(offer) &&
                            std::holds_alternative<Declined>(weights) &&
@@ -25,12 +26,16 @@ Offer offer_matmul(ClaimContext& context, NodeId id) {
     return explained ? std::get<Declined>(weights) : std::move(offer);
   }
 
-  const int64_t depth = a.back();
-  const int64_t rows = a.elements() / depth;
-  Layer layer{id,
-              std::get<LayerInput>(input),
-              std::move(std::get<LayerWeights>(weights)),
-              {1, 1, depth, b[axis], {rows, rows}, {}}};
+  const int64_t depth = b.elements() / b[axis];
+  const ProductShape shape{1, 1, depth, b[axis], {}, {}};
+  const auto sized = [shape, a = node.input(0)](const ShapeTable& shapes) {
+    ProductShape result = shape;
+    result.y.input = result.y.output = shapes[a].elements() / shape.input_channels;
+    return result;
+  };
+  Layer layer{
+      id,  std::get<LayerInput>(input), std::move(std::get<LayerWeights>(weights)), shape, sized,
+      true};
   layer.output_stride = transposed ? depth : 1;
   layer.depth_stride = transposed ? 1 : b[axis];
   if (gemm) {

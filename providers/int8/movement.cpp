@@ -16,19 +16,21 @@ class Rescaled final : public Kernel {
  public:
   struct Stage {
     size_t operand;
-    int64_t bytes;
+    ValueId value;
     ByteTable table;
+    int64_t bytes = 0;
   };
 
-  Rescaled(const Kernels& kernels, Claim& inner, std::vector<Stage> before,
-           std::vector<Stage> after)
+  /// The stages are on the `inputs` inputs if `before`, and otherwise on the outputs.
+  Rescaled(const Kernels& kernels, const ShapeTable& shapes, std::unique_ptr<Kernel> inner,
+           size_t inputs, std::vector<Stage> stages, bool before)
       : kernels_(kernels),
-        inner_(std::move(inner.kernel)),
-        buffers_offset_(static_cast<size_t>(round_up(inner.shared_scratch, kAlignment))),
-        before_(std::move(before)),
-        after_(std::move(after)) {
-    inner.shared_scratch = buffers_offset_ + inner.inputs.size() * sizeof(Buffer);
-    for (const Stage& stage : before_) inner.shared_scratch += stage.bytes;
+        inner_(std::move(inner)),
+        buffers_offset_(static_cast<size_t>(round_up(inner_->needs.shared_scratch, kAlignment))) {
+    for (Stage& stage : stages) stage.bytes = shapes[stage.value].elements();
+    (before ? before_ : after_) = std::move(stages);
+    needs.shared_scratch = buffers_offset_ + inputs * sizeof(Buffer);
+    for (const Stage& stage : before_) needs.shared_scratch += stage.bytes;
   }
 
   void run(const KernelArgs& args) const override {
@@ -67,8 +69,8 @@ Claim claim_view(const ClaimContext& context, const Cursor& cursor, Claim alias,
     alias.nodes = cursor.nodes;
     return alias;
   }
-  const Matrix flat({cursor.context.shape(cursor.value).elements(), 1}, Layout::Plain);
-  Claim claim = claim_table(context, cursor, alias.inputs[0].value, flat, table);
+
+  Claim claim = claim_table(context, cursor, alias.inputs[0].value, std::nullopt, table);
   claim.inputs = alias.inputs;
   claim.outputs = alias.outputs;
   return claim;
@@ -112,8 +114,8 @@ Offer offer_movement(ClaimContext& context, NodeId id) {
       if (auto alias = claim_alias(context, id, inputs[0], outputs[0])) {
         return claim_view(context, *cursor, std::move(*alias), table);
       }
-      const int64_t bytes = context.shape(joins ? inputs[i] : outputs[j]).elements();
-      if (table) stages.push_back({joins ? i : j, bytes, *table});
+
+      if (table) stages.push_back({joins ? i : j, joins ? inputs[i] : outputs[j], *table});
     }
   }
 
@@ -132,9 +134,11 @@ Offer offer_movement(ClaimContext& context, NodeId id) {
     for (Operand& operand : claim.outputs) operand.strided = false;
     claim.input_channel_starts.clear();
     claim.output_channel_starts.clear();
-    std::vector<Rescaled::Stage> none;
-    claim.kernel = std::make_unique<Rescaled>(kernels_for(context.isa()), claim,
-                                              joins ? stages : none, joins ? none : stages);
+    claim.bind = [inner = std::move(claim.bind), count = claim.inputs.size(), stages, joins](
+                     const ShapeTable& shapes, Target& target) {
+      return std::make_unique<Rescaled>(kernels_for(target.isa()), shapes, inner(shapes, target),
+                                        count, stages, joins);
+    };
   }
   return claim;
 }

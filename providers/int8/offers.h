@@ -40,7 +40,6 @@ struct Matrix {
   Matrix() = default;
   Matrix(const Shape& shape, Layout its_layout);
 
-  Operand operand(ValueId value) const { return octet::operand(value, layout); }
   int64_t stride(const Buffer& buffer) const {
     return layout == Layout::ChannelsLast ? buffer.pixel_stride : columns;
   }
@@ -60,9 +59,21 @@ constexpr int64_t kGrainBytes = 24 << 10;
 /// A claim on the cursor's nodes, named for `kernel` and the instruction set.
 Claim start_claim(const ClaimContext& context, const Cursor& cursor, std::string_view kernel);
 
-/// A step that maps `input` through the table to the cursor's value.
+/// A step that maps `input` through the table to the cursor's value. Without a layout, both are
+/// taken as one dense run of bytes.
 Claim claim_table(const ClaimContext& context, const Cursor& cursor, ValueId input,
-                  const Matrix& matrix, const Table& table);
+                  std::optional<Layout> layout, const Table& table);
+
+/// Binds a step that goes through `value` as a matrix, by calling `run(kernels, matrix, args)`.
+template <typename Run>
+Bind bind_matrix(ValueId value, Layout layout, Run run) {
+  return [value, layout, run = std::move(run)](const ShapeTable& shapes, Target& target) {
+    return make_kernel([&run, &kernels = kernels_for(target.isa()),
+                        matrix = Matrix(shapes[value], layout)](const KernelArgs& args) {
+      run(kernels, matrix, args);
+    });
+  };
+}
 
 /// Calls `body(first row, rows)` on all threads, in bands that the L1 cache holds between stages.
 template <typename Body>

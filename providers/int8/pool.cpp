@@ -21,8 +21,7 @@ struct PoolAxis {
   std::vector<PoolSpan> spans = {{0, 1, 1}};
 };
 
-PoolAxis pool_axis(const Window& window, size_t i, bool count_padding) {
-  const WindowAxis along = window_axis(window, i);
+PoolAxis pool_axis(const WindowAxis& along, bool count_padding) {
   PoolAxis axis{along.input, along.dilation, {}};
   for (int64_t output = 0; output < along.output; ++output) {
     const Range taps = along.taps_inside(output);
@@ -39,10 +38,24 @@ bool averages_spatial_axes(ClaimContext& context, const Node& node, size_t rank)
   return axis_mask(integer_list(node, "axes", listed), rank) == (1U << rank) - 4;
 }
 
+/// A global pool has one window over one long row.
+PlaneWindow window_of(const Node& node, const Shape& shape) {
+  if (is_any(node, {"MaxPool", "AveragePool"})) return *plane_window(pool_window(node, shape));
+  const int64_t pixels = sub_shape(shape, 2).elements();
+  return {{}, {.input = pixels, .kernel = pixels}};
+}
+
+/// Null if the kernels can take the window.
+const char* fault_of(const PlaneWindow& window) {
+  if (window.input_pixels() > INT32_MAX) return "its input has more than 2^31 pixels";
+  if (window.taps() > kLargestWindow) return "its window is too large";
+  return window.misses_input() ? "one of its windows lies wholly in the padding" : nullptr;
+}
+
 class Pool final : public Kernel {
  public:
-  Pool(void (*pool)(const PoolArgs&), const ClaimContext& context, int64_t batch, PoolAxis y,
-       PoolAxis x, const PoolArgs& common, bool strided_output, const Table& after)
+  Pool(void (*pool)(const PoolArgs&), const Target& context, int64_t batch, PoolAxis y, PoolAxis x,
+       const PoolArgs& common, bool strided_output, const Table& after)
       : kernels_(kernels_for(context.isa())),
         pool_(pool),
         rows_(batch * std::ssize(y.spans)),
@@ -93,7 +106,7 @@ class Pool final : public Kernel {
   PoolAxis x_;
   PoolArgs common_;
   bool strided_output_;
-  Table after_;
+  const Table& after_;
   int64_t slices_ = 1;
   int64_t grain_ = 1;
 };
@@ -104,39 +117,24 @@ Offer offer_pool(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const std::optional<Source> source = unsigned_source(context, node.input(0));
   if (!source) return not_quantized(context, node.input(0));
-  const Shape& shape = context.shape(node.input(0));
-  if (shape.size() < 3 ||
-      (node.is("ReduceMean") && !averages_spatial_axes(context, node, shape.size()))) {
+  const ValueId input = node.input(0);
+  if (context.rank(input) < 3 ||
+      (node.is("ReduceMean") && !averages_spatial_axes(context, node, context.rank(input)))) {
     return Declined{"it does not reduce the spatial axes of an image"};
   }
   if (node.output(1) != ValueId::None) return Declined{"it gives indices"};
-  const int64_t pixels = sub_shape(shape, 2).elements();
-  if (pixels > INT32_MAX) return Declined{"its input has more than 2^31 pixels"};
-
-  PoolAxis y;
-  PoolAxis x;
-  if (node.is("MaxPool") || node.is("AveragePool")) {
-    if (shape.size() > 4) return Declined{"it has more than two spatial axes"};
-    const Window window = pool_window(node, shape);
-    if (window.kernel.elements() > kLargestWindow) return Declined{"its window is too large"};
-    const bool count_padding = node.attributes.integer("count_include_pad", 0) != 0;
-    x = pool_axis(window, shape.size() - 3, count_padding);
-    if (shape.size() == 4) y = pool_axis(window, 0, count_padding);
-    const auto is_empty = [](const PoolSpan& span) { return span.count == 0; };
-    if (std::any_of(x.spans.begin(), x.spans.end(), is_empty) ||
-        std::any_of(y.spans.begin(), y.spans.end(), is_empty)) {
-      return Declined{"one of its windows lies wholly in the padding"};
-    }
-  } else {
-    if (pixels > kLargestWindow) return Declined{"its window is too large"};
-    x = {pixels, 1, {{0, static_cast<int32_t>(pixels), static_cast<int32_t>(pixels)}}};
+  if (is_any(node, {"MaxPool", "AveragePool"}) && context.rank(input) > 4)
+    return Declined{"it has more than two spatial axes"};
+  if (const char* fault = context.ask(
+          [&node, input](const ShapeTable& s) { return fault_of(window_of(node, s[input])); })) {
+    return Declined{fault};
   }
 
   const Kernels& kernels = kernels_for(context.isa());
   const bool maximum = node.is("MaxPool") || node.is("GlobalMaxPool");
   Cursor cursor{context, node.output(), {id, source->node}};
   PoolArgs common{};
-  common.channels = shape[1];
+  common.channels = context.extent(input, 1);
   Table after;
   common.input_zero_point = source->zero_point;
   common.multiplier = source->scale;
@@ -151,12 +149,18 @@ Offer offer_pool(ClaimContext& context, NodeId id) {
     after = match_table(cursor);
     pool = kernels.average_pool;
   }
-  const bool image = context.shape(cursor.value).size() > 2;
+  const bool image = context.rank(cursor.value) > 2;
   Claim claim = start_claim(context, cursor, maximum ? "max_pool" : "average_pool");
   claim.inputs = {{source->bytes, Layout::ChannelsLast, true}};
   claim.outputs = {{cursor.value, image ? Layout::ChannelsLast : Layout::Plain, image}};
-  claim.kernel = std::make_unique<Pool>(pool, context, shape[0], std::move(y), std::move(x), common,
-                                        image, after);
+  claim.bind = [&node, input, pool, common, image, after](const ShapeTable& shapes,
+                                                          Target& target) {
+    const PlaneWindow window = window_of(node, shapes[input]);
+    const bool count_padding = node.attributes.integer("count_include_pad", 0) != 0;
+    return std::make_unique<Pool>(pool, target, shapes[input][0],
+                                  pool_axis(window.y, count_padding),
+                                  pool_axis(window.x, count_padding), common, image, after);
+  };
   return claim;
 }
 

@@ -14,11 +14,17 @@ constexpr int64_t kMultiplyAddsPerThread = 1 << 18;
 
 std::string Filter::recipe() const {
   std::string text = fmt::format("{} {}", output_stride, depth_stride);
-  for (const int32_t zero : zero_points) text += fmt::format(",{}", zero);
+  // Most files have one for all the channels.
+  const bool alike =
+      std::ranges::adjacent_find(zero_points, std::not_equal_to()) == zero_points.end();
+  for (const int32_t zero :
+       std::span(zero_points)
+           .first(alike ? std::min<size_t>(zero_points.size(), 1) : zero_points.size()))
+    text += fmt::format(",{}", zero);
   return text;
 }
 
-int useful_threads(const ClaimContext& context, int64_t multiply_adds) {
+int useful_threads(const Target& context, int64_t multiply_adds) {
   return static_cast<int>(
       std::clamp<int64_t>(multiply_adds / kMultiplyAddsPerThread, 1, context.threads()));
 }

@@ -54,7 +54,7 @@ struct FilterSums {
   std::vector<int64_t> magnitude;
 };
 
-std::shared_ptr<const FilterSums> filter_sums(ClaimContext& context, const ProductShape& shape,
+std::shared_ptr<const FilterSums> filter_sums(Target& context, const ProductShape& shape,
                                               const Filter& filter);
 
 struct ProductRun {
@@ -73,14 +73,22 @@ class Product {
   virtual void run(const ProductRun& run) const = 0;
 };
 
+struct DenseWeights;
+
 struct ProductSpec {
-  ClaimContext& context;
+  Target& context;
   const Kernels& kernels;
   const ProductShape& shape;
   const Filter& filter;
   const FilterSums& sums;
   const Epilogue& epilogue;
+  /// From `prepare_pointwise`, or null.
+  const DenseWeights* pointwise = nullptr;
 };
+
+/// Packs the weights of a product that has one tap and no padding, whose layout does not depend on
+/// the sizes, so that binding need not look for them.
+std::shared_ptr<const DenseWeights> prepare_pointwise(const ProductSpec& spec);
 
 /// Takes any shape.
 std::unique_ptr<Product> make_dense_conv(const ProductSpec& spec);
@@ -90,7 +98,7 @@ std::unique_ptr<Product> make_grouped_conv(const ProductSpec& spec);
 std::unique_ptr<Product> make_winograd_conv(const ProductSpec& spec);
 
 /// How many threads a step of so many multiply-adds is worth.
-int useful_threads(const ClaimContext& context, int64_t multiply_adds);
+int useful_threads(const Target& context, int64_t multiply_adds);
 
 /// Calls `task(index, thread)` for each index, on the pool if `parallel`.
 template <typename Task>

@@ -180,16 +180,16 @@ struct Direction {
 
 class Recurrent final : public RecurrentKernel {
  public:
-  Recurrent(ClaimContext& context, const RecurrentGeometry& g, std::vector<Direction> directions)
-      : RecurrentKernel(g),
-        kernels_(kernels_for(context.isa())),
-        directions_(std::move(directions)) {
+  Recurrent(const Target& context, const RecurrentGeometry& g,
+            const std::vector<Direction>& directions)
+      : RecurrentKernel(g), kernels_(kernels_for(context.isa())), directions_(directions) {
     const int threads = useful_threads(context, g.multiply_adds());
     const auto blocks = [&](int64_t rows, int64_t wanted) {
       return std::max(divide_up(rows, kBlockRows), std::min(rows, wanted));
     };
     input_blocks_ = blocks(g.steps * g.batch, threads);
     blocks_ = blocks(g.batch, divide_up(threads, g.directions));
+    needs.thread_scratch = QuantizedRows::scratch_bytes(std::max(g.features, g.hidden));
   }
 
  private:
@@ -240,7 +240,7 @@ class Recurrent final : public RecurrentKernel {
   }
 
   const Kernels& kernels_;
-  std::vector<Direction> directions_;
+  const std::vector<Direction>& directions_;
   int64_t input_blocks_ = 1;
 };
 
@@ -256,8 +256,7 @@ Offer offer_recurrent(ClaimContext& context, NodeId id) {
   if (!node.attributes.has(kQuantizesStates)) {
     return Declined{"the file quantizes only its weights"};
   }
-  const RecurrentGeometry g = recurrent_geometry(node, context.shape(node.input(kRecurrentX)),
-                                                 context.shape(node.input(kRecurrentStateWeights)));
+  const RecurrentGeometry g = cell_geometry(context, node);
   const Tensor* bias = context.constant(node.input(kRecurrentBias));
   if (context.type(node.input(kRecurrentX)) != DataType::Float32) {
     return Declined{"its input is not float32"};
@@ -279,11 +278,10 @@ Offer offer_recurrent(ClaimContext& context, NodeId id) {
   Claim claim = start_claim(context, {context, ValueId::None, {id, w.dequantizer, r.dequantizer}},
                             node.is("LSTM") ? "lstm" : "gru");
   set_recurrent_operands(node, claim);
-  auto kernel = std::make_unique<Recurrent>(context, g, std::move(directions));
-  claim.multiply_adds = g.multiply_adds();
-  claim.shared_scratch = kernel->shared_scratch();
-  claim.thread_scratch = QuantizedRows::scratch_bytes(std::max(g.features, g.hidden));
-  claim.kernel = std::move(kernel);
+  claim.bind = [&node, directions = std::move(directions)](const ShapeTable& shapes,
+                                                           Target& target) {
+    return std::make_unique<Recurrent>(target, recurrent_geometry(node, shapes), directions);
+  };
   return claim;
 }
 

@@ -1,6 +1,6 @@
 // Nearest and bilinear resizing of images.
 
-#include "ops/params/resize.h"
+#include "providers/common/resize.h"
 
 #include "providers/int8/offers.h"
 #include "providers/int8/tables.h"
@@ -65,7 +65,7 @@ class Resize final : public Kernel {
   std::vector<ResizeTaps> ys_;
   std::vector<ResizeTaps> xs_;
   ResizeArgs common_;
-  Table after_;
+  const Table& after_;
 };
 
 }  // namespace
@@ -74,15 +74,17 @@ Offer offer_resize(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const std::optional<Source> source = unsigned_source(context, node.input(0));
   if (!source) return not_quantized(context, node.input(0));
-  const auto constant = [&](size_t i) { return context.graph().constant(node.input(i)); };
-  const ResizeGeometry geometry =
-      resize_geometry(node, context.shape(node.input(0)), constant(1), constant(2), constant(3));
-  if (geometry.axes.size() != 4 || geometry.extrapolates || !geometry.axes[0].identity ||
-      !geometry.axes[1].identity || geometry.axes[2].taps > 2 || geometry.axes[3].taps > 2) {
+  const std::optional<ResizeMode> mode = context.ask([&node](const ShapeTable& shapes) {
+    const ResizeGeometry g = resize_geometry(node, shapes);
+    const bool suits = g.axes.size() == 4 && !g.extrapolates && g.axes[0].identity &&
+                       g.axes[1].identity && g.axes[2].taps <= 2 && g.axes[3].taps <= 2;
+    return suits ? std::optional(g.mode) : std::nullopt;
+  });
+  if (!mode) {
     return Declined{"it is not a nearest or bilinear resize of an image's height and width"};
   }
   Cursor cursor{context, node.output(), {id, source->node}};
-  const bool nearest = geometry.mode == ResizeMode::Nearest;
+  const bool nearest = mode == ResizeMode::Nearest;
   ResizeArgs common{};
   Table after;
   if (nearest) {
@@ -99,7 +101,10 @@ Offer offer_resize(ClaimContext& context, NodeId id) {
   Claim claim = start_claim(context, cursor, nearest ? "resize_nearest" : "resize_linear");
   claim.inputs = {{source->bytes, Layout::ChannelsLast, true}};
   claim.outputs = {{cursor.value, Layout::ChannelsLast, true}};
-  claim.kernel = std::make_unique<Resize>(kernels_for(context.isa()), geometry, common, after);
+  claim.bind = [&node, common, after](const ShapeTable& shapes, Target& target) {
+    return std::make_unique<Resize>(kernels_for(target.isa()), resize_geometry(node, shapes),
+                                    common, after);
+  };
   return claim;
 }
 

@@ -93,8 +93,8 @@ class Region {
         inputs.emplace_back();
       } else if (known_.contains(input) && !bound) {
         inputs.push_back(known_[input]);
-      } else if (context_.shape(input).elements() == 1 && context_.constant(input)) {
-        inputs.push_back(context_.constant(input)->reshaped({}));
+      } else if (const Tensor* number = context_.single_constant(input)) {
+        inputs.push_back(number->reshaped({}));
       } else {
         return false;
       }

@@ -41,7 +41,7 @@ std::vector<int64_t> matrix_indices(const Shape& operand, const Shape& output) {
 struct Factor {
   Source source;
   int late_zero_point = -1;  ///< Its place among the step's inputs.
-  std::vector<int64_t> matrices;
+  std::vector<int64_t> matrices = {};
 
   int32_t zero_point(const KernelArgs& args) const {
     if (late_zero_point < 0) return source.zero_point;
@@ -56,7 +56,7 @@ struct Dimensions {
 
 class VariableMatMul final : public Kernel {
  public:
-  VariableMatMul(const ClaimContext& context, Factor a, Factor b, Dimensions size,
+  VariableMatMul(const Target& context, Factor a, Factor b, Dimensions size,
                  EpilogueOperands operands)
       : kernels_(kernels_for(context.isa())),
         a_(std::move(a)),
@@ -81,11 +81,10 @@ class VariableMatMul final : public Kernel {
     std::vector<DepthPosition> positions(round_up(size.depth, kernels_.gemm.depth));
     std::fill_n(positions.begin(), size.depth, DepthPosition{0});
     ones_ = pack_ones(kernels_, positions);
-  }
-
-  size_t shared_scratch() const { return padded_columns() * sizeof(float); }
-  size_t thread_scratch() const {
-    return spare_offset() + std::max<int64_t>(std::ssize(origins_), kChannelPadding) * size_.depth;
+    needs.shared_scratch = padded_columns() * sizeof(float);
+    needs.thread_scratch =
+        spare_offset() + std::max<int64_t>(std::ssize(origins_), kChannelPadding) * size_.depth;
+    needs.multiply_adds = batches * size.rows * size.depth * size.columns;
   }
 
   void run(const KernelArgs& args) const override {
@@ -221,8 +220,8 @@ class VariableMatMul final : public Kernel {
   std::shared_ptr<std::byte> ones_;
 };
 
-Factor add_factor(const LayerInput& input, const Shape& shape, const Shape& output, Claim& claim) {
-  Factor factor{input.source, -1, matrix_indices(shape, output)};
+Factor add_factor(const LayerInput& input, Claim& claim) {
+  Factor factor{input.source};
   if (input.late_zero_point != ValueId::None) {
     factor.late_zero_point = static_cast<int>(claim.inputs.size());
     claim.inputs.push_back({input.late_zero_point});
@@ -237,16 +236,19 @@ Offer offer_variable_matmul(ClaimContext& context, NodeId id, const LayerInput& 
   auto second = layer_input(context, node, 1);
   if (auto* declined = std::get_if<Declined>(&second)) return std::move(*declined);
   const LayerInput& b = std::get<LayerInput>(second);
-  const Shape& a_shape = context.shape(node.input(0));
-  const Shape& output = context.shape(node.output());
-  if (a_shape.size() < 2) return Declined{"its input is a vector"};
+  const size_t rank = context.rank(node.output());
+  if (context.rank(node.input(0)) < 2) return Declined{"its input is a vector"};
   const bool gemm = node.is("Gemm");
-  const Dimensions size{output[output.size() - 2], a_shape.back(), output.back(),
-                        gemm && node.attributes.integer("transB", 0) != 0};
-  if (size.depth * 255 * 255 > INT32_MAX) return Declined{"its sums could overflow 32 bits"};
+  // What matching decides from the sums' reach must hold for other depths, so it is rounded up.
+  const int64_t deepest = context.ask([x = node.input(0)](const ShapeTable& shapes) {
+    const int64_t depth = shapes[x].back();
+    return depth <= 2048 ? 2048 : depth <= 16384 ? round_up(depth, 2048) : depth;
+  });
+  if (deepest * 255 * 255 > INT32_MAX) return Declined{"its sums could overflow 32 bits"};
 
-  SumMeaning meaning({output.size(), output.size() - 1, size.columns});
-  std::fill(meaning.reach.begin(), meaning.reach.end(), size.depth * 255 * 255);
+  const bool by_column = gemm || varies_by_channel_ahead(Cursor::after(context, id));
+  SumMeaning meaning({rank, rank - 1, by_column ? context.extent(node.output(), rank - 1) : 1});
+  std::fill(meaning.reach.begin(), meaning.reach.end(), deepest * 255 * 255);
   std::fill(meaning.affine.scales.begin(), meaning.affine.scales.end(),
             a.source.scale * b.source.scale * (gemm ? node.attributes.real("alpha", 1) : 1));
   if (gemm && !add_bias(context, node.input(2), node.attributes.real("beta", 1), meaning)) {
@@ -256,20 +258,26 @@ Offer offer_variable_matmul(ClaimContext& context, NodeId id, const LayerInput& 
   if (!takes_integers(node))
     cursor.nodes.insert(cursor.nodes.end(), {a.source.node, b.source.node});
   MatchedEpilogue matched = takes_integers(node)
-                                ? match_integer_epilogue(cursor, std::move(meaning))
+                                ? match_integer_epilogue(context, cursor, std::move(meaning))
                                 : match_epilogue(cursor, std::move(meaning));
 
   Claim claim = start_claim(context, cursor, "variable_gemm");
   claim.inputs = {{a.source.bytes}, {b.source.bytes}};
-  Factor a_factor = add_factor(a, a_shape, output, claim);
-  Factor b_factor = add_factor(b, context.shape(node.input(1)), output, claim);
-  EpilogueOperands operands(cursor, std::move(matched), Matrix(output, Layout::Plain), claim);
-  auto kernel = std::make_unique<VariableMatMul>(context, std::move(a_factor), std::move(b_factor),
-                                                 size, std::move(operands));
-  claim.multiply_adds = output.elements() * size.depth;
-  claim.shared_scratch = kernel->shared_scratch();
-  claim.thread_scratch = kernel->thread_scratch();
-  claim.kernel = std::move(kernel);
+  const Factor first = add_factor(a, claim);
+  const Factor other = add_factor(b, claim);
+  claim.bind = [&node, first, other, transposed = gemm && node.attributes.integer("transB", 0) != 0,
+                operands = EpilogueOperands(context, cursor, std::move(matched), Layout::Plain,
+                                            claim)](const ShapeTable& shapes, Target& target) {
+    const Shape& output = shapes[node.output()];
+    const auto sized = [&](Factor factor, size_t operand) {
+      factor.matrices = matrix_indices(shapes[node.input(operand)], output);
+      return factor;
+    };
+    const Dimensions size{output[output.size() - 2], shapes[node.input(0)].back(), output.back(),
+                          transposed};
+    return std::make_unique<VariableMatMul>(target, sized(first, 0), sized(other, 1), size,
+                                            operands.widened(size.columns));
+  };
   return claim;
 }
 

@@ -28,18 +28,23 @@ bool keeps_batch_and_channels(const Shape& from, const Shape& to) {
   return from.size() > 2 && to.size() > 2 && from[0] == to[0] && from[1] == to[1];
 }
 
-std::optional<Layout> alias_layout(const Node& node, const Shape& from, const Shape& to,
-                                   Layout& input) {
+std::optional<Layout> alias_layout(const ClaimContext& context, const Node& node, ValueId from,
+                                   ValueId to, Layout& input) {
   if (has_trait(node, Trait::View)) {
-    if (!keeps_batch_and_channels(from, to)) input = Layout::Plain;
+    const auto keeps = [=](const ShapeTable& s) {
+      return keeps_batch_and_channels(s[from], s[to]);
+    };
+    if (input == Layout::ChannelsLast && !context.ask(keeps)) input = Layout::Plain;
     return input;
   }
   if (!node.is("Transpose")) return std::nullopt;
-  if (transpose_keeps_bytes(node, from, input, Layout::Plain)) return Layout::Plain;
-  if (to.size() > 2 && transpose_keeps_bytes(node, from, input, Layout::ChannelsLast)) {
-    return Layout::ChannelsLast;
-  }
-  return std::nullopt;
+  return context.ask([&node, from, input](const ShapeTable& shapes) -> std::optional<Layout> {
+    const Shape& shape = shapes[from];
+    if (transpose_keeps_bytes(node, shape, input, Layout::Plain)) return Layout::Plain;
+    if (shape.size() > 2 && transpose_keeps_bytes(node, shape, input, Layout::ChannelsLast))
+      return Layout::ChannelsLast;
+    return std::nullopt;
+  });
 }
 
 }  // namespace
@@ -51,8 +56,7 @@ std::optional<Claim> claim_alias(const ClaimContext& context, NodeId id, ValueId
     return std::nullopt;
   }
   Layout from = context.layout(input);
-  const std::optional<Layout> to =
-      alias_layout(node, context.shape(input), context.shape(output), from);
+  const std::optional<Layout> to = alias_layout(context, node, input, output, from);
   if (!to) return std::nullopt;
   Claim claim;
   claim.nodes = {id};

@@ -48,15 +48,19 @@ class LayoutConversion final : public Kernel {
 
 }  // namespace
 
-Claim claim_layout_conversion(const Graph& graph, ValueId value, Layout layout) {
+Claim claim_layout_conversion(ValueId value, Layout layout) {
   Claim claim;
-  claim.kernel = std::make_unique<LayoutConversion>(graph[value].type, *graph[value].shape, layout);
+  claim.outputs = {{value, layout}};
+  claim.bind = [=](const ShapeTable& shapes, Target& /*target*/) {
+    return std::make_unique<LayoutConversion>(shapes.type(value), shapes[value], layout);
+  };
   claim.kernel_name = layout == Layout::Plain ? "to_channels_first" : "to_channels_last";
   return claim;
 }
 
-Tensor to_channels_last(const Tensor& tensor) {
+Tensor in_layout(const Tensor& tensor, Layout layout) {
   const Shape& shape = tensor.shape();
+  if (layout == Layout::Plain || layouts_coincide(shape)) return tensor;
   Tensor result(tensor.type(), shape);
   ThreadPool alone(1);
   copy_strided(portable_mover(element_size(tensor.type())), alone, shape, tensor.data(),

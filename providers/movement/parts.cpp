@@ -17,8 +17,8 @@ struct PartsCopy {
   size_t axis;
   Layout layout;
   bool joins;
+  const std::vector<Operand>& parts;
   std::vector<int64_t> starts = {0};  ///< Of each part, and then the end.
-  std::vector<Layout> part_layouts = {};
 
   void operator()(const KernelArgs& args) const {
     const Buffer& all = joins ? args.outputs[0] : args.inputs[0];
@@ -29,7 +29,7 @@ struct PartsCopy {
       if (part.data == place) continue;
       Shape shape = whole;
       shape[axis] = starts[i + 1] - starts[i];
-      const Shape strides = strides_of(shape, part_layouts[i], part);
+      const Shape strides = strides_of(shape, parts[i].layout, part);
       if (joins) {
         copy_strided(mover, args.pool, shape, part.data, strides, place, all_strides);
       } else {
@@ -42,21 +42,26 @@ struct PartsCopy {
 Claim claim_parts(ClaimContext& context, const Node& node, const Mover& mover, bool joins,
                   Layout layout) {
   const ValueId whole = joins ? node.output() : node.input(0);
-  const Shape& shape = context.shape(whole);
-  PartsCopy copy{mover, shape, axis_attribute(node, shape.size(), 0), layout, joins};
+  const size_t axis = axis_attribute(node, context.rank(whole), 0);
   Claim claim = start_claim({}, joins ? "concat" : "split");
   (joins ? claim.outputs : claim.inputs).push_back(operand(whole, layout));
+  std::vector<Operand>& parts = joins ? claim.inputs : claim.outputs;
+  int64_t channel = 0;
   for (const ValueId part : joins ? node.inputs : node.outputs) {
     // A copy that must be made anyway can change the layout too.
-    copy.part_layouts.push_back(joins && layout == Layout::Plain ? context.layout(part) : layout);
-    (joins ? claim.inputs : claim.outputs).push_back(operand(part, copy.part_layouts.back()));
-    if (layout == Layout::ChannelsLast && copy.axis == 1) {
-      (joins ? claim.input_channel_starts : claim.output_channel_starts)
-          .push_back(copy.starts.back());
+    parts.push_back(
+        operand(part, joins && layout == Layout::Plain ? context.layout(part) : layout));
+    if (layout == Layout::ChannelsLast && axis == 1) {
+      (joins ? claim.input_channel_starts : claim.output_channel_starts).push_back(channel);
+      channel += context.extent(part, 1);
     }
-    copy.starts.push_back(copy.starts.back() + context.shape(part)[copy.axis]);
   }
-  claim.kernel = make_kernel(std::move(copy));
+  claim.bind = [=, &mover](const ShapeTable& shapes, Target& /*target*/) {
+    PartsCopy copy{mover, shapes[whole], axis, layout, joins, parts};
+    for (const Operand& part : parts)
+      copy.starts.push_back(copy.starts.back() + shapes[part.value][axis]);
+    return make_kernel(std::move(copy));
+  };
   return claim;
 }
 
@@ -107,46 +112,66 @@ struct PaddedCopy {
   }
 };
 
+SliceRanges ranges_of(const Node& node, const ShapeTable& shapes) {
+  const auto list = [&](size_t input) { return shapes.elements(node.input(input)); };
+  SliceRanges ranges =
+      slice_ranges(node, shapes[node.input(0)], list(1), list(2), list(3), list(4));
+  for (size_t axis = 0; axis < ranges.steps.size(); ++axis) {
+    // A step that is never taken may be too large to multiply.
+    if (ranges.output[axis] == 1) ranges.steps[axis] = 1;
+  }
+  return ranges;
+}
+
 Offer offer_slice(ClaimContext& context, const Node& node, const Mover& mover) {
-  if (!has_constant_parameters(context, node)) return Declined{"its ranges are not constant"};
-  const Shape& shape = context.shape(node.input(0));
-  const SliceRanges ranges = constant_slice(context, node);
+  if (!has_known_parameters(context, node)) return Declined{"its ranges are not constant"};
   const Layout layout = context.layout(node.input(0));
   Claim claim = start_claim({}, "slice");
   claim.inputs = {operand(node.input(0), layout)};
   claim.outputs = {operand(node.output(), layout)};
   if (layout == Layout::ChannelsLast) {
-    if (const auto first = first_sliced_channel(shape, ranges))
+    if (const auto first = first_sliced_channel(context, node))
       claim.output_channel_starts = {*first};
   }
-  claim.kernel = make_kernel([&mover, shape, ranges, layout](const KernelArgs& args) {
-    Shape strides = strides_of(shape, layout, args.inputs[0]);
-    void* first = args.inputs[0].data;
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      first = element_at(mover, first, ranges.starts[axis] * strides[axis]);
-      strides[axis] *= ranges.steps[axis];
-    }
-    if (first == args.outputs[0].data) return;
-    copy_strided(mover, args.pool, ranges.output, first, strides, args.outputs[0].data,
-                 strides_of(ranges.output, layout, args.outputs[0]));
-  });
+  claim.bind = [&mover, node, layout](const ShapeTable& shapes, Target& /*target*/) {
+    return make_kernel([&mover, layout, shape = shapes[node.input(0)],
+                        ranges = ranges_of(node, shapes)](const KernelArgs& args) {
+      Shape strides = strides_of(shape, layout, args.inputs[0]);
+      void* first = args.inputs[0].data;
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        first = element_at(mover, first, ranges.starts[axis] * strides[axis]);
+        strides[axis] *= ranges.steps[axis];
+      }
+      if (first == args.outputs[0].data) return;
+      copy_strided(mover, args.pool, ranges.output, first, strides, args.outputs[0].data,
+                   strides_of(ranges.output, layout, args.outputs[0]));
+    });
+  };
   return claim;
 }
 
-Offer offer_pad(ClaimContext& context, const Node& node, const Mover& mover) {
-  const Tensor* fill = context.constant(node.input(2));
-  if (!has_constant_parameters(context, node)) {
-    return Declined{"its amounts or its value are not constant"};
-  }
-  const Shape& shape = context.shape(node.input(0));
-  const Padding padding =
-      padding_of(node, shape, context.constant(node.input(1)), context.constant(node.input(3)));
+Padding margins_of(const Node& node, const ShapeTable& shapes) {
+  return padding_of(node, shapes[node.input(0)], shapes.elements(node.input(1)),
+                    shapes.elements(node.input(3)));
+}
+
+bool only_adds_margins(const Padding& padding, const Shape& shape) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const auto [least, most] = std::minmax({padding.begin[axis], padding.end[axis]});
-    if (least < 0 || padding.mode == PadMode::Wrap ||
-        (padding.mode == PadMode::Reflect && most >= shape[axis])) {
-      return Declined{"it crops, wraps or reflects more than once"};
-    }
+    if (least < 0 || (padding.mode == PadMode::Reflect && most >= shape[axis])) return false;
+  }
+  return padding.mode != PadMode::Wrap;
+}
+
+Offer offer_pad(ClaimContext& context, const Node& node, const Mover& mover) {
+  const Tensor* fill = context.single_constant(node.input(2));
+  if (!has_known_parameters(context, node) || (!fill && node.input(2) != ValueId::None)) {
+    return Declined{"its amounts or its value are not constant"};
+  }
+  if (!context.ask([node](const ShapeTable& s) {
+        return only_adds_margins(margins_of(node, s), s[node.input(0)]);
+      })) {
+    return Declined{"it crops, wraps or reflects more than once"};
   }
   const Layout layout = context.layout(node.input(0));
   Claim claim = start_claim({}, "pad");
@@ -159,18 +184,26 @@ Offer offer_pad(ClaimContext& context, const Node& node, const Mover& mover) {
     const float attribute = node.attributes.real("value", 0);
     std::memcpy(&value, &attribute, sizeof attribute);
   }
-  claim.kernel = make_kernel(PaddedCopy{mover, shape, layout, padding, value});
+  claim.bind = [&mover, node, layout, value](const ShapeTable& shapes, Target& /*target*/) {
+    return make_kernel(
+        PaddedCopy{mover, shapes[node.input(0)], layout, margins_of(node, shapes), value});
+  };
   return claim;
 }
 
 Offer offer_concat(ClaimContext& context, const Node& node, const Mover& mover) {
+  std::vector<Operand> parts;
+  for (const ValueId input : node.inputs) parts.push_back({input, context.layout(input)});
   // The layout that most of the elements are already in.
-  int64_t lead = 0;
-  for (const ValueId input : node.inputs) {
-    const int64_t elements = context.shape(input).elements();
-    lead += context.layout(input) == Layout::ChannelsLast ? elements : -elements;
-  }
-  return claim_parts(context, node, mover, true, lead >= 0 ? Layout::ChannelsLast : Layout::Plain);
+  const auto mostly_channels_last = [parts](const ShapeTable& shapes) {
+    int64_t lead = 0;
+    for (const Operand& part : parts)
+      lead += (part.layout == Layout::Plain ? -1 : 1) * shapes[part.value].elements();
+    return lead >= 0;
+  };
+  const auto is_plain = [](const Operand& part) { return part.layout == Layout::Plain; };
+  const bool plain = std::ranges::all_of(parts, is_plain) || !context.ask(mostly_channels_last);
+  return claim_parts(context, node, mover, true, plain ? Layout::Plain : Layout::ChannelsLast);
 }
 
 Offer offer_split(ClaimContext& context, const Node& node, const Mover& mover) {
@@ -182,28 +215,20 @@ Offer offer_split(ClaimContext& context, const Node& node, const Mover& mover) {
 
 }  // namespace
 
-bool has_constant_parameters(ClaimContext& context, const Node& node) {
-  return std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId value) {
-    return value == ValueId::None || context.constant(value);
+bool has_known_parameters(const ClaimContext& context, const Node& node) {
+  return std::all_of(node.inputs.begin() + 1, node.inputs.end(),
+                     [&](ValueId value) { return context.known_at_bind(value); });
+}
+
+std::optional<int64_t> first_sliced_channel(const ClaimContext& context, const Node& node) {
+  return context.ask([node](const ShapeTable& shapes) {
+    const Shape& input = shapes[node.input(0)];
+    const SliceRanges ranges = ranges_of(node, shapes);
+    Shape all_channels = ranges.output;
+    all_channels[1] = input[1];
+    const bool adjacent = std::ranges::all_of(ranges.steps, [](int64_t step) { return step == 1; });
+    return all_channels == input && adjacent ? std::optional(ranges.starts[1]) : std::nullopt;
   });
-}
-
-SliceRanges constant_slice(ClaimContext& context, const Node& node) {
-  const auto list = [&](size_t input) { return context.constant(node.input(input)); };
-  SliceRanges ranges =
-      slice_ranges(node, context.shape(node.input(0)), list(1), list(2), list(3), list(4));
-  for (size_t axis = 0; axis < ranges.steps.size(); ++axis) {
-    // A step that is never taken may be too large to multiply.
-    if (ranges.output[axis] == 1) ranges.steps[axis] = 1;
-  }
-  return ranges;
-}
-
-std::optional<int64_t> first_sliced_channel(const Shape& input, const SliceRanges& ranges) {
-  Shape all_channels = ranges.output;
-  all_channels[1] = input[1];
-  const bool adjacent = std::ranges::all_of(ranges.steps, [](int64_t step) { return step == 1; });
-  return all_channels == input && adjacent ? std::optional(ranges.starts[1]) : std::nullopt;
 }
 
 Offer offer_copy(ClaimContext& context, const Node& node, const Mover& mover) {

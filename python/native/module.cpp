@@ -65,7 +65,8 @@ nb::list describe_steps(const std::vector<StepInfo>& steps) {
     const auto shape =
         step.output_shape ? std::optional(to_list(*step.output_shape)) : std::nullopt;
     list.append(nb::make_tuple(to_text(step.name), step.provider, step.kernel, step.ops,
-                               to_text(step.reason), shape, step.multiply_adds, step.milliseconds));
+                               to_text(step.reason), shape, step.multiply_adds, step.milliseconds,
+                               step.depth));
   }
   return list;
 }
@@ -125,6 +126,7 @@ void bind_session(nb::module_& module) {
       .def("inputs", [](const Session& self) { return describe_specs(self.inputs()); })
       .def("outputs", [](const Session& self) { return describe_specs(self.outputs()); })
       .def("metadata", &Session::metadata)
+      .def("binding_ms", &Session::binding_milliseconds)
       .def("run", run, nb::arg(), nb::arg().none())
       .def("profile", profile, nb::arg(), nb::arg(), nb::arg().none());
   module.def("model_info", [](nb::handle model, nb::handle given) {

@@ -46,6 +46,8 @@ class Step:
     output_shape: list[int] | None
     multiply_adds: int
     median_ms: float
+    depth: int = 0
+    """How many If, Loop, Scan and `planned_at_run_time` steps it is inside."""
 
 
 class ModelMetadata:
@@ -146,7 +148,7 @@ class InferenceSession:
         return [to_array(results[place]) for place in places]
 
     def steps(self, input_feed: Feed) -> list[Step]:
-        """The plan for inputs of these shapes, without running it."""
+        """The plan for inputs of these shapes. Only a model with steps inside others is run."""
         return self.profile(input_feed, runs=0)
 
     def profile(
@@ -155,6 +157,10 @@ class InferenceSession:
         """The plan with each step timed, which `trace` also saves in Chrome's trace format."""
         steps = self._session.profile(self._tensors(input_feed), runs, trace)
         return [Step(*step) for step in steps]
+
+    def binding_ms(self) -> float:
+        """The time spent so far on planning for shapes that were new to the session."""
+        return self._session.binding_ms()
 
     def end_profiling(self) -> str:
         """Profiles the latest run's inputs again, and returns the trace's file name."""

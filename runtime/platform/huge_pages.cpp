@@ -2,6 +2,9 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
 
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
@@ -19,14 +22,6 @@ constexpr int64_t kSlabBytes = 32 << 20;
 std::byte* align_up(std::byte* address, int64_t alignment) {
   const auto number = reinterpret_cast<intptr_t>(address);
   return address + (round_up(number, alignment) - number);
-}
-
-/// Gives back the whole pages of a block whose slab lives on.
-void release_pages(std::byte* block, int64_t bytes) {
-  const int64_t page = sysconf(_SC_PAGESIZE);
-  std::byte* first = align_up(block, page);
-  const int64_t whole = (block + bytes - first) / page * page;
-  if (whole > 0) madvise(first, whole, MADV_DONTNEED);
 }
 
 std::shared_ptr<std::byte> map_pages(size_t bytes, bool huge) {
@@ -60,6 +55,19 @@ std::shared_ptr<std::byte> take_from_slab(size_t bytes) {
 }
 
 }  // namespace
+
+void release_pages(std::byte* block, int64_t bytes) {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  std::byte* first = align_up(block, page);
+  const int64_t whole = (block + bytes - first) / page * page;
+  if (whole > 0) madvise(first, whole, MADV_DONTNEED);
+}
+
+void release_free_heap() {
+#if defined(__GLIBC__)
+  malloc_trim(0);
+#endif
+}
 
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
   return map_pages(bytes, bytes >= kWorthAHugePage);

@@ -8,6 +8,26 @@
 namespace octet {
 namespace {
 
+struct ArenaBlock {
+  size_t bytes = 0;
+  size_t first_use = 0;
+  size_t last_use = 0;
+  size_t offset = 0;
+};
+
+size_t assign_offsets(std::vector<ArenaBlock>& blocks) {
+  std::vector<Lifetime> lifetimes;
+  std::vector<size_t> bytes;
+  for (const ArenaBlock& block : blocks) {
+    lifetimes.push_back({bytes.size(), block.first_use, block.last_use});
+    bytes.push_back(block.bytes);
+  }
+  std::vector<size_t> offsets(blocks.size());
+  const size_t total = ArenaLayout(lifetimes).place(bytes, offsets);
+  for (size_t i = 0; i < blocks.size(); ++i) blocks[i].offset = offsets[i];
+  return total;
+}
+
 TEST_CASE("blocks that are alive together never overlap") {
   std::mt19937 random(3);
   for (int round = 0; round < 50; ++round) {

@@ -7,7 +7,7 @@
 
 #include "ops/passes/passes.h"
 #include "session/engine.h"
-#include "session/partitioner.h"
+#include "session/matching.h"
 #include "test/support/guarded_buffer.h"
 
 namespace octet::test {
@@ -45,7 +45,7 @@ void check_steps(const std::vector<StepInfo>& steps, const Expect& expect) {
 
 /// Runs a step alone between guard pages. Operands that may have gaps between pixels get them,
 /// and the gaps must stay as they were.
-void run_guarded(const Graph& graph, const Claim& claim, ThreadPool& pool) {
+void run_guarded(const Graph& graph, const Claim& claim, const Kernel& kernel, ThreadPool& pool) {
   constexpr int64_t kGap = 5;
   std::vector<GuardedBuffer> memory;
   std::vector<Buffer> buffers;
@@ -67,12 +67,12 @@ void run_guarded(const Graph& graph, const Claim& claim, ThreadPool& pool) {
     }
     buffers.push_back({memory.back().data(), channels + (operand.strided ? kGap : 0)});
   }
-  const size_t thread_bytes = (claim.thread_scratch + 63) / 64 * 64;
-  const GuardedBuffer shared((claim.shared_scratch + 63) / 64 * 64);
+  const size_t thread_bytes = (kernel.needs.thread_scratch + 63) / 64 * 64;
+  const GuardedBuffer shared((kernel.needs.shared_scratch + 63) / 64 * 64);
   const GuardedBuffer own(thread_bytes * pool.threads());
   const std::span<const Buffer> all(buffers);
-  claim.kernel->run({all.first(claim.inputs.size()), all.subspan(claim.inputs.size()), pool,
-                     shared.data(), own.data(), thread_bytes});
+  kernel.run({all.first(claim.inputs.size()), all.subspan(claim.inputs.size()), pool, shared.data(),
+              own.data(), thread_bytes});
 
   bool gaps_kept = true;
   for (size_t i = claim.inputs.size(); i < operands.size(); ++i) {
@@ -96,8 +96,15 @@ void check_bounds(Graph graph, const std::vector<Tensor>& feeds, const SessionOp
   Environment environment;
   environment.options = options;
   environment.budget = std::make_shared<MemoryBudget>(0);
-  for (const Step& step : partition(specialized, environment, {})) {
-    if (step.claim.kernel) run_guarded(specialized, step.claim, *options.thread_pool);
+  ShapeTable shapes(graph);
+  shapes.update(inputs);
+  Matching matching(shapes, environment, {.fixed_shapes = true});
+  const auto& kernels = matching.bind(shapes);
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    // Layout conversions have no nodes.
+    const Claim& claim = matching.steps[i].claim;
+    if (kernels[i] && !claim.nodes.empty())
+      run_guarded(specialized, claim, *kernels[i], *options.thread_pool);
   }
 }
 
