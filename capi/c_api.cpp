@@ -170,6 +170,10 @@ octet_status octet_options_set_max_loop_iterations(octet_options* options, int64
   return guarded([&] { required(options, "options")->value.limits.max_loop_iterations = count; });
 }
 
+octet_status octet_options_set_skip_padding(octet_options* options, int skip) {
+  return guarded([&] { required(options, "options")->value.skip_padding = skip != 0; });
+}
+
 octet_status octet_session_from_file(const char* path, const octet_options* options,
                                      octet_session** session) {
   return guarded([&] {

@@ -24,9 +24,10 @@ struct CommonOptions {
   std::optional<Isa> isa;
   bool json = false;
   Limits limits;
+  bool skip_padding = false;
 
   SessionOptions session_options() const {
-    return {.threads = threads, .isa = isa, .limits = limits};
+    return {.threads = threads, .isa = isa, .limits = limits, .skip_padding = skip_padding};
   }
 };
 

@@ -67,6 +67,7 @@ Engine::Engine(Graph graph, const SessionOptions& options, std::shared_ptr<Memor
     simplify(graph);
     normalize_quantization(graph);
   }
+  if (options.skip_padding) padding_.reason = "the graph is not proved to ignore its padding";
   environment_->results = std::make_shared<ResultPool>(settled.limits.max_memory / 8);
   const Nesting outermost{.fixed_shapes = has_fixed_input_shapes(graph)};
   executor_ = std::make_unique<Executor>(std::make_shared<const Graph>(std::move(graph)),

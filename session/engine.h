@@ -27,6 +27,7 @@ class Engine {
 
   int threads() const;
   Isa isa() const;
+  const PaddingInfo& padding() const { return padding_; }
   /// How many times a graph has been matched, those inside it included.
   int64_t matchings() const;
   double binding_milliseconds() const;
@@ -46,6 +47,7 @@ class Engine {
 
   std::unique_ptr<Environment> environment_;
   std::unique_ptr<Executor> executor_;
+  PaddingInfo padding_{.reason = "skip_padding is off"};
 };
 
 }  // namespace octet

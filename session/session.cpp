@@ -140,6 +140,7 @@ const std::vector<TensorSpec>& Session::outputs() const { return state_->outputs
 const std::map<std::string, std::string>& Session::metadata() const { return state_->metadata; }
 int Session::threads() const { return state_->engine.threads(); }
 Isa Session::isa() const { return state_->engine.isa(); }
+const PaddingInfo& Session::padding() const { return state_->engine.padding(); }
 
 double Session::binding_milliseconds() const { return state_->engine.binding_milliseconds(); }
 

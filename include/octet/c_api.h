@@ -74,6 +74,9 @@ OCTET_API octet_status octet_options_set_isa(octet_options* options, const char*
 OCTET_API octet_status octet_options_set_max_memory(octet_options* options, size_t bytes);
 OCTET_API octet_status octet_options_set_max_nesting(octet_options* options, int32_t depth);
 OCTET_API octet_status octet_options_set_max_loop_iterations(octet_options* options, int64_t count);
+/* If not 0, an encoder computes only the tokens that its mask keeps, and its outputs are zeros at
+ * the others. A model for which that cannot be proved safe runs as usual. */
+OCTET_API octet_status octet_options_set_skip_padding(octet_options* options, int skip);
 
 OCTET_API octet_status octet_session_from_file(const char* path, const octet_options* options,
                                                octet_session** session);

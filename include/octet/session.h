@@ -37,6 +37,9 @@ struct SessionOptions {
   /// If set, replaces the session's own workers, and `threads` is ignored.
   std::shared_ptr<ThreadPool> thread_pool = nullptr;
   Limits limits = {};
+  /// An encoder computes only the tokens that its mask keeps, and its outputs are zeros at the
+  /// others. `Session::padding` tells whether the model allows that.
+  bool skip_padding = false;
 };
 
 struct RunOptions {
@@ -69,6 +72,13 @@ struct StepInfo {
   int depth = 0;
 };
 
+/// What came of `SessionOptions::skip_padding`.
+struct PaddingInfo {
+  bool skipped = false;
+  std::string mask;    ///< If skipped, the input whose zeros mark the padding.
+  std::string reason;  ///< Otherwise, why the model runs as usual.
+};
+
 /// A loaded ONNX model. Any number of threads may call its const members at once.
 ///
 ///     octet::Session session("model.onnx");
@@ -89,6 +99,7 @@ class OCTET_API Session {
   const std::map<std::string, std::string>& metadata() const;
   int threads() const;
   Isa isa() const;
+  const PaddingInfo& padding() const;
 
   /// Runs the model, reading the inputs in place. Results come in the order of `outputs()`.
   std::vector<Tensor> run(const Feeds& feeds, const RunOptions& options = {}) const;
