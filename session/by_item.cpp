@@ -4,6 +4,7 @@
 
 #include "ops/common/checks.h"
 #include "ops/op.h"
+#include "ops/params/panels.h"
 #include "runtime/graph/subgraphs.h"
 
 namespace octet {
@@ -76,7 +77,7 @@ bool runs_best_by_item(const Graph& graph, const ShapeTable& shapes) {
   for (const Node& node : graph.nodes) {
     if (shapes.share(node.output())) continue;
     if (std::none_of(node.inputs.begin(), node.inputs.end(), is_batched)) {
-      if (!is_any(node, {"DequantizeLinear", "Reshape", "Transpose", "Cast"})) return false;
+      if (!restores_weights(node) && !is_any(node, {"Reshape", "Transpose", "Cast"})) return false;
       continue;
     }
     if (node.output() == ValueId::None || !is_known(node.output()) ||

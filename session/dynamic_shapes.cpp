@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/op.h"
+#include "ops/params/panels.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/graph/uses.h"
 
@@ -54,8 +55,9 @@ std::optional<Graph> extract_heavy_tail(const Graph& graph,
       return;
     }
     imported[index_of(value)] = true;
-    // Dequantization is repeated inside, so that the int8 provider sees what is quantized.
-    if (producer != NodeId::None && graph[producer].is("DequantizeLinear")) {
+    // Dequantization is repeated inside, so that the int8 provider sees what is quantized. So is
+    // unpacking.
+    if (producer != NodeId::None && restores_weights(graph[producer])) {
       for (const ValueId input : graph[producer].inputs) self(self, input);
       tail.nodes.push_back(graph[producer]);
     } else {

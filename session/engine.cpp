@@ -10,6 +10,7 @@
 #include "runtime/platform/huge_pages.h"
 #include "runtime/platform/resources.h"
 #include "session/executor.h"
+#include "session/pack_at_load.h"
 
 namespace octet {
 namespace {
@@ -66,6 +67,7 @@ Engine::Engine(Graph graph, const SessionOptions& options, std::shared_ptr<Memor
   if (options.optimize) {
     simplify(graph);
     normalize_quantization(graph);
+    pack_at_load(graph, *environment_);
   }
   if (options.skip_padding) padding_.reason = "the graph is not proved to ignore its padding";
   environment_->results = std::make_shared<ResultPool>(settled.limits.max_memory / 8);
@@ -81,9 +83,9 @@ Engine::Engine(Graph graph, const SessionOptions& options, std::shared_ptr<Memor
 
 Engine::~Engine() { environment_->budget->set_reclaimer(nullptr); }
 
-int Engine::threads() const { return environment_->options.thread_pool->threads(); }
+int Engine::threads() const { return environment_->threads(); }
 
-Isa Engine::isa() const { return *environment_->options.isa; }
+Isa Engine::isa() const { return environment_->isa(); }
 
 int64_t Engine::matchings() const { return environment_->matchings; }
 

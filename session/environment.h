@@ -13,7 +13,15 @@
 namespace octet {
 
 /// What all the graphs and plans of one session share.
-struct Environment {
+struct Environment final : Target {
+  Isa isa() const override { return *options.isa; }
+  int threads() const override { return options.thread_pool->threads(); }
+  bool model_is_quantized() const override { return quantized; }
+  std::shared_ptr<const void> find_or_pack(const Tensor& source, const std::string& recipe,
+                                           const WeightCache::Make& pack) override {
+    return weights.find_or_make({source}, recipe, pack);
+  }
+
   SessionOptions options;  ///< With `isa` and `thread_pool` filled in.
   std::shared_ptr<MemoryBudget> budget;
   WeightCache weights;

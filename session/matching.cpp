@@ -56,7 +56,7 @@ const std::vector<std::shared_ptr<const Kernel>>& Matching::bind(const ShapeTabl
 std::shared_ptr<const void> Matching::find_or_pack(
     const Tensor& source, const std::string& recipe,
     const std::function<std::shared_ptr<const void>()>& pack) {
-  return *packed_.insert(environment.weights.find_or_make({source}, recipe, pack)).first;
+  return *packed_.insert(environment.find_or_pack(source, recipe, pack)).first;
 }
 
 }  // namespace octet

@@ -30,8 +30,8 @@ class Matching final : public Target {
   Matching(const ShapeTable& shapes, Environment& environment, const Nesting& nesting);
   ~Matching() override;
 
-  Isa isa() const override { return *environment.options.isa; }
-  int threads() const override { return environment.options.thread_pool->threads(); }
+  Isa isa() const override { return environment.isa(); }
+  int threads() const override { return environment.threads(); }
   bool model_is_quantized() const override { return environment.quantized; }
 
   /// Whether matching the table's present inputs would give this again.

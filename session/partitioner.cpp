@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/op.h"
+#include "ops/params/panels.h"
 #include "runtime/fail.h"
 #include "session/dynamic_shapes.h"
 #include "session/executor.h"
@@ -175,7 +176,7 @@ class Partitioner final : public ClaimContext {
     // Anything but dequantized weights and their rearrangements was left unfolded for its size.
     if (shape_sources_[index_of(id)] != ShapeSource::Static ||
         !std::ranges::all_of(node.inputs, known) || has_trait(node, Trait::Random) ||
-        !(is_any(node, {"DequantizeLinear", "Transpose", "Cast"}) ||
+        !(restores_weights(node) || is_any(node, {"Transpose", "Cast"}) ||
           has_trait(node, Trait::View)) ||
         !std::ranges::all_of(node.inputs, fixed)) {
       return false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/params/panels.h"
 #include "runtime/graph/subgraphs.h"
 
 namespace octet {
@@ -30,7 +31,7 @@ bool ConstantFolder::is_foldable(const Node& node, const OpDef& op,
     return input.type == DataType::Undefined || input.data;
   };
   return !op.has(Trait::Random) && std::ranges::all_of(inputs, is_known) &&
-         !node.is("DequantizeLinear") && !has_bodies(node);
+         !restores_weights(node) && !has_bodies(node);
 }
 
 bool ConstantFolder::spend(int64_t elements) {

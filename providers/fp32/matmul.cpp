@@ -6,8 +6,10 @@
 #include "providers/fp32/product.h"
 #include "providers/fp32/strided_view.h"
 #include "providers/movement/loops.h"
+#include "providers/panels.h"
 
-namespace octet::fp32 {
+namespace octet {
+namespace fp32 {
 namespace {
 
 struct MatMulShape {
@@ -63,19 +65,44 @@ void pack_scaled(const Routines& routines, const MatMulShape& shape, const float
   routines.activate({.scale = shape.alpha}, {target}, {1, shape.depth * panel.width}, {target});
 }
 
-std::shared_ptr<const PackedFloats> pack_weights(Target& target, const MatMulShape& shape,
-                                                 const Tensor& b) {
-  return target.packed<PackedFloats>(
-      b, fmt::format("fp32 matrix {} {}", shape.transpose_b, shape.alpha), [&] {
-        const Routines& routines = routines_for(target);
-        const Panels panels(routines, shape.depth, shape.columns);
-        PackedFloats packed(panels.size());
-        for (int64_t i = 0; i < panels.count(); ++i) {
-          pack_scaled(routines, shape, b.values<float>().data(), panels[i],
-                      packed.data() + panels[i].offset);
-        }
-        return packed;
-      });
+/// All that packing needs, from the shape of a matrix B.
+MatMulShape packing_shape(const Node& node, const Shape& b) {
+  const bool gemm = node.is("Gemm");
+  const bool transposed = gemm && node.attributes.integer("transB", 0) != 0;
+  const int64_t columns = b[b.size() - (transposed ? 2 : 1)];
+  return {1,          b.elements() / columns,
+          columns,    false,
+          transposed, gemm ? node.attributes.real("alpha", 1) : 1};
+}
+
+PanelLayout layout_of(const Routines& routines, const MatMulShape& shape) {
+  const int64_t width = Panels(routines, shape.depth, shape.columns)[0].width;
+  return {shape.depth, shape.columns, width, routines.lanes, 1, 0, shape.transpose_b};
+}
+
+PackedFloats pack(const Routines& routines, const MatMulShape& shape, const Tensor& b) {
+  const Panels panels(routines, shape.depth, shape.columns);
+  PackedFloats packed(panels.size());
+  for (int64_t i = 0; i < panels.count(); ++i) {
+    pack_scaled(routines, shape, b.values<float>().data(), panels[i],
+                packed.data() + panels[i].offset);
+  }
+  return packed;
+}
+
+/// Null unless B is one constant matrix.
+std::shared_ptr<const PackedFloats> packed_weights(ClaimContext& context, const Node& node) {
+  const Routines& routines = routines_for(context);
+  if (const auto stored = stored_panels(context, node.input(1))) {
+    const MatMulShape shape = packing_shape(node, context.fixed_shape(node.input(1)));
+    if (stored->layout == layout_of(routines, shape) && shape.alpha == 1)
+      return std::make_shared<const PackedFloats>(stored->elements);
+  }
+  const Tensor* b = context.constant(node.input(1));
+  if (!b || product(b->shape(), 0, b->shape().size() - 2) != 1) return nullptr;
+  const MatMulShape shape = packing_shape(node, b->shape());
+  const std::string recipe = fmt::format("fp32 matrix {} {}", shape.transpose_b, shape.alpha);
+  return context.packed<PackedFloats>(*b, recipe, [&] { return pack(routines, shape, *b); });
 }
 
 class MatMulKernel final : public Kernel {
@@ -202,25 +229,12 @@ Offer offer_matrix_vector(ClaimContext& context, NodeId id) {
 
 Offer offer_matmul(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  const auto shape_of = [&node](const Shape& a, const Shape& b, const Shape& out) {
-    return node.is("Gemm") ? gemm_shape(node, a, out) : matmul_shape(a, b, out);
-  };
   Claim claim = start_claim({id}, "matmul");
   claim.inputs = {{node.input(0)}};
-  const Tensor* b = context.constant(node.input(1));
-  const size_t last = context.rank(node.output()) - 1;
-  std::shared_ptr<const PackedFloats> weights;
-  if (b && product(b->shape(), 0, b->shape().size() - 2) == 1) {
-    const int64_t columns = context.extent(node.output(), last);
-    const int64_t depth = b->shape().elements() / columns;
-    const bool transposes_a = node.attributes.integer("transA", 0) != 0;
-    weights = pack_weights(
-        context,
-        shape_of(transposes_a ? Shape{depth, 1} : Shape{1, depth}, b->shape(), {1, columns}), *b);
-  } else {
-    claim.inputs.push_back({node.input(1)});
-  }
+  const std::shared_ptr<const PackedFloats> weights = packed_weights(context, node);
+  if (!weights) claim.inputs.push_back({node.input(1)});
 
+  const size_t last = context.rank(node.output()) - 1;
   const ValueId c = node.input(2);
   const bool by_column =
       weights || c != ValueId::None || varies_by_channel_ahead(Cursor::after(context, id));
@@ -240,13 +254,28 @@ Offer offer_matmul(ClaimContext& context, NodeId id) {
     }
   }
   Epilogue epilogue(context, claim, Layout::Plain, std::move(bias), !c_stride);
-  claim.bind = [&node, shape_of, weights, c_stride, epilogue = std::move(epilogue)](
-                   const ShapeTable& shapes, Target& target) {
+  claim.bind = [&node, weights, c_stride, epilogue = std::move(epilogue)](const ShapeTable& shapes,
+                                                                          Target& target) {
+    const Shape& a = shapes[node.input(0)];
+    const Shape& out = shapes[node.output()];
     const MatMulShape shape =
-        shape_of(shapes[node.input(0)], shapes[node.input(1)], shapes[node.output()]);
+        node.is("Gemm") ? gemm_shape(node, a, out) : matmul_shape(a, shapes[node.input(1)], out);
     return std::make_unique<MatMulKernel>(target, shape, weights.get(), epilogue, c_stride);
   };
   return claim;
 }
 
-}  // namespace octet::fp32
+}  // namespace fp32
+
+std::optional<StoredPanels> pack_for_fp32(const Target& target, const Node& node,
+                                          const Tensor& matrix) {
+  if (!is_any(node, {"MatMul", "Gemm"}) || matrix.type() != DataType::Float32) return std::nullopt;
+  const fp32::MatMulShape shape = fp32::packing_shape(node, matrix.shape());
+  // Few columns would be mostly padding, and one is read where it lies.
+  if (shape.alpha != 1 || shape.columns < fp32::kMaxPanelWidth) return std::nullopt;
+  const fp32::Routines& routines = fp32::routines_for(target);
+  const PanelLayout layout = fp32::layout_of(routines, shape);
+  return StoredPanels{layout, fp32::pack(routines, shape, matrix).tensor(layout.size())};
+}
+
+}  // namespace octet

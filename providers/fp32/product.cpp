@@ -53,6 +53,28 @@ class DepthBlocks {
   int64_t run_groups_;
 };
 
+/// Computes the first panels of the range, as far as they are whole and of one group. Gives the
+/// next.
+int64_t multiply_few(const Routines& routines, const Product& product, const Panels& panels,
+                     Range range) {
+  const int64_t width = routines.panel_width;
+  for (; range.size() >= kStreamedPanels; range.begin += kStreamedPanels) {
+    const Panel first = panels[range.begin];
+    const Panel last = panels[range.begin + kStreamedPanels - 1];
+    if (last.group != first.group || last.columns != width) break;
+    routines.multiply_few({.rows = product.rows,
+                           .row_offset = first.group * product.group_stride,
+                           .runs = product.runs,
+                           .weights = product.weights + first.offset + product.first_term * width,
+                           .extent = {product.row_count, kStreamedPanels * width},
+                           .start = from(product.start, 0, first.column),
+                           .finish = from(product.finish, 0, first.column),
+                           .out = from(product.out, 0, first.column)},
+                          panels.depth() * width);
+  }
+  return range.begin;
+}
+
 /// Shares the panels out, and cuts the rows further where that would leave threads idle.
 Split split_by_panels(int64_t rows, int64_t least_blocks, int64_t panels, int64_t threads) {
   // Fetching a panel from memory takes as long as computing about this many rows.
@@ -91,6 +113,11 @@ Panel Panels::operator[](int64_t index) const {
 
 PackedFloats::PackedFloats(int64_t count) : bytes_(allocate_weights(count * sizeof(float))) {}
 
+PackedFloats::PackedFloats(const Tensor& floats) {
+  const auto owner = std::make_shared<Tensor>(floats);
+  bytes_ = {owner, static_cast<std::byte*>(owner->data())};
+}
+
 void pack_panel(const Routines& routines, MatrixView matrix, int64_t depth, const Panel& panel,
                 float* target) {
   if (panel.width != panel.columns) std::fill_n(target, depth * panel.width, 0.f);
@@ -117,6 +144,10 @@ Runs whole_row(int64_t length) {
 }
 
 void multiply(const Routines& routines, const Product& product, const Panels& panels, Range range) {
+  if (product.row_count <= kFewRows && product.runs.count == 1) {
+    range.begin = multiply_few(routines, product, panels, range);
+    if (range.size() == 0) return;
+  }
   const DepthBlocks blocks(product.runs);
   const auto weights_of = [&](const Panel& panel, const DepthBlocks::Block& block) {
     return product.weights + panel.offset + (product.first_term + block.first_term) * panel.width;

@@ -42,6 +42,11 @@ class Panels {
 class PackedFloats {
  public:
   explicit PackedFloats(int64_t count);
+  /// Shares the elements of a tensor, and the other way round.
+  explicit PackedFloats(const Tensor& floats);
+  Tensor tensor(int64_t count) const {
+    return Tensor::view(DataType::Float32, {count}, data(), bytes_);
+  }
   float* data() { return reinterpret_cast<float*>(bytes_.get()); }
   const float* data() const { return reinterpret_cast<const float*>(bytes_.get()); }
 

@@ -21,6 +21,8 @@ struct Prefetcher {
   uintptr_t step;
 };
 
+alignas(64) inline constexpr float kZeros[kStreamedPanels * kMaxPanelWidth] = {};
+
 template <int kRows, int kVectors>
 struct Tile {
   Vector sums[kRows][kVectors];
@@ -37,6 +39,26 @@ struct Tile {
     }
   }
 
+  OCTET_INLINE void start(const PanelProduct& job, int64_t row, int64_t column, Lanes last) {
+    const Rows<const float> from = job.start.data ? job.start : Rows<const float>{kZeros, 0};
+    visit(from.data + row * from.stride + column, from.stride, last,
+          [](Vector& sum, const float* first, auto lanes)
+              OCTET_INLINE_LAMBDA { sum = lanes.load(first); });
+  }
+
+  /// Adds the residual, clamps and stores.
+  OCTET_INLINE void finish(const PanelProduct& job, int64_t row, int64_t column, Lanes last) {
+    if (const Rows<const float> residual = job.finish.residual; residual.data) {
+      visit(residual.data + row * residual.stride + column, residual.stride, last,
+            [](Vector& sum, const float* from, auto lanes)
+                OCTET_INLINE_LAMBDA { sum = sum + lanes.load(from); });
+    }
+    const Vector low(job.finish.bounds.low), high(job.finish.bounds.high);
+    visit(job.out.data + row * job.out.stride + column, job.out.stride, last,
+          [&](Vector& sum, float* to, auto lanes)
+              OCTET_INLINE_LAMBDA { lanes.store(to, clamp(sum, low, high)); });
+  }
+
   OCTET_INLINE void add_term(const float* const* rows, int64_t k, const float* weights) {
     Vector factors[kVectors];
     OCTET_UNROLL
@@ -50,19 +72,14 @@ struct Tile {
   }
 };
 
-alignas(64) inline constexpr float kZeros[kMaxPanelWidth] = {};
-
 /// Computes `tiles` tiles, one below the other.
 template <int kRows, int kVectors>
 void multiply_tiles(const PanelProduct& job, int64_t first_row, int64_t tiles,
                     Prefetcher prefetcher) {
   const Lanes last(job.extent.columns - (kVectors - 1) * kLanes);
-  const Rows<const float> start = job.start.data ? job.start : Rows<const float>{kZeros, 0};
   for (; tiles > 0; --tiles, first_row += kRows) {
     Tile<kRows, kVectors> tile;
-    tile.visit(start.data + first_row * start.stride, start.stride, last,
-               [](Vector& sum, const float* from, auto lanes)
-                   OCTET_INLINE_LAMBDA { sum = lanes.load(from); });
+    tile.start(job, first_row, 0, last);
 
     const float* rows[kRows];
     OCTET_UNROLL
@@ -83,15 +100,7 @@ void multiply_tiles(const PanelProduct& job, int64_t first_row, int64_t tiles,
       } while (++k != end);
     } while (++run != job.runs.count);
 
-    if (const Rows<const float> residual = job.finish.residual; residual.data) {
-      tile.visit(residual.data + first_row * residual.stride, residual.stride, last,
-                 [](Vector& sum, const float* from, auto lanes)
-                     OCTET_INLINE_LAMBDA { sum = sum + lanes.load(from); });
-    }
-    const Vector low(job.finish.bounds.low), high(job.finish.bounds.high);
-    tile.visit(job.out.data + first_row * job.out.stride, job.out.stride, last,
-               [&](Vector& sum, float* to, auto lanes)
-                   OCTET_INLINE_LAMBDA { lanes.store(to, clamp(sum, low, high)); });
+    tile.finish(job, first_row, 0, last);
   }
 }
 
@@ -136,6 +145,32 @@ void multiply(const PanelProduct& job) {
     tile += count;
     row += rows;
   }
+}
+
+/// `kStreams` panels at a time, as many as the registers have room for.
+template <int kRows, int kStreams>
+void multiply_streams(const PanelProduct& job, int64_t step) {
+  constexpr int64_t kWidth = kPanelVectors * kLanes;
+  const Lanes whole(kLanes);
+  const float* rows[kRows];
+  OCTET_EACH (r, kRows) rows[r] = job.rows[r] + job.row_offset + job.runs.offsets[0];
+  for (int64_t panel = 0; panel < kStreamedPanels; panel += kStreams) {
+    Tile<kRows, kPanelVectors> tiles[kStreams];
+    OCTET_EACH (s, kStreams) tiles[s].start(job, 0, (panel + s) * kWidth, whole);
+    const float* weights = job.weights + panel * step;
+    for (int64_t k = 0; k < job.runs.length; ++k, weights += kWidth) {
+      OCTET_EACH (s, kStreams) tiles[s].add_term(rows, k, weights + s * step);
+    }
+    OCTET_EACH (s, kStreams) tiles[s].finish(job, 0, (panel + s) * kWidth, whole);
+  }
+}
+
+inline void multiply_few(const PanelProduct& job, int64_t step) {
+  static_assert(kFewRows == 3);
+  (job.extent.rows == 1   ? multiply_streams<1, 4>
+   : job.extent.rows == 2 ? multiply_streams<2, 2>
+                          : multiply_streams<3, 2>)(job, step);
+  finish_stored(job.finish, job.extent, job.out);
 }
 
 }  // namespace

@@ -46,6 +46,9 @@ struct PanelProduct {
   int64_t upcoming_size = 0;
 };
 
+constexpr int64_t kFewRows = 3;
+constexpr int64_t kStreamedPanels = 4;
+
 /// One output row of a depthwise convolution.
 struct DepthwiseRow {
   /// The first filter row that lies inside the image, and pixel 0 of the input row under it.
@@ -165,6 +168,10 @@ struct Routines {
   int64_t tile_rows;
 
   void (*multiply)(const PanelProduct&);
+  /// `multiply` for up to `kFewRows` rows, one run, and `kStreamedPanels` whole panels that start
+  /// `step` floats apart. Such a product waits for memory, which is fastest when several streams
+  /// are read at once.
+  void (*multiply_few)(const PanelProduct&, int64_t step);
   /// The dot product of each row with `vector`.
   void (*dot_rows)(Rows<const float> in, const float* vector, Extent, float* out);
   void (*depthwise)(const DepthwiseRow&);

@@ -25,6 +25,7 @@ constexpr Routines make_routines(const char* isa) {
       .panel_width = kPanelVectors * kLanes,
       .tile_rows = tile_rows(kPanelVectors),
       .multiply = multiply<>,
+      .multiply_few = multiply_few,
       .dot_rows = dot_rows,
       .depthwise = depthwise,
       .winograd_filters = winograd_filters,

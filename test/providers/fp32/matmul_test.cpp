@@ -32,6 +32,23 @@ TEST_CASE("Gemm matches the reference") {
   }
 }
 
+TEST_CASE("a few rows meet a wide matrix as they would among many") {
+  std::mt19937 random(7);
+  for (int round = 0; round < 30; ++round) {
+    CAPTURE(round);
+    const int64_t rows = pick(random, 1, 5);
+    const int64_t depth = pick(random, 1, round % 5 == 0 ? 700 : 90);
+    const int64_t columns = one_of(random, {64, 256, 257, 512, pick(random, 60, 700)});
+    Trial t(random);
+    ValueId y = t.node("MatMul", {t.plain({rows, depth}), t.weights({depth, columns})});
+    if (round % 2 == 0) y = t.node("Add", {y, t.weights({columns})});
+    if (round % 3 == 0) y = t.node("Add", {y, t.plain({rows, columns})});
+    if (round % 4 != 0) y = t.node(round % 4 == 1 ? "Relu" : "Gelu", {y});
+    t.check({y}, "matmul");
+    t.check_batch_independence(y);
+  }
+}
+
 TEST_CASE("MatMul broadcasts its batches") {
   std::mt19937 random(2);
   const std::pair<Shape, Shape> shapes[] = {

@@ -1,0 +1,41 @@
+#include "ops/params/panels.h"
+
+#include <cstring>
+
+#include "ops/common/checks.h"
+#include "ops/common/elements.h"
+
+namespace octet {
+namespace {
+
+void infer_unpack_panels(const InferContext& c) {
+  const PanelLayout layout = PanelLayout::of(c.node);
+  const TensorInfo& panels = shaped_input(c, 0, only(DataType::Float32) | kBytes, {layout.size()});
+  c.set_output(0, panels.type,
+               layout.transposed ? Shape{layout.columns, layout.depth}
+                                 : Shape{layout.depth, layout.columns});
+}
+
+void run_unpack_panels(const OpCall& call) {
+  const PanelLayout layout = PanelLayout::of(call.node);
+  const size_t bytes = element_size(call.inputs[0].type());
+  for (int64_t row = 0; row < layout.depth; ++row) {
+    for (int64_t column = 0; column < layout.columns; ++column) {
+      std::byte* to =
+          address_of(call.outputs[0], layout.transposed ? column * layout.depth + row
+                                                        : row * layout.columns + column);
+      std::memcpy(to, address_of(call.inputs[0], layout.offset(row, column)), bytes);
+      if (bytes == 1) *to ^= static_cast<std::byte>(layout.flip);
+    }
+  }
+}
+
+constexpr OpDef kOps[] = {
+    {"UnpackPanels", 1, infer_unpack_panels, run_unpack_panels, 1, Trait::KeepsType, kOctetDomain},
+};
+
+}  // namespace
+
+std::span<const OpDef> panels_ops() { return kOps; }
+
+}  // namespace octet

@@ -1,0 +1,46 @@
+#include "ops/passes/shape_table.h"
+#include "runtime/memory_budget.h"
+#include "session/engine.h"
+#include "test/session/fixture.h"
+
+namespace octet::test {
+namespace {
+
+constexpr size_t kWeightBytes = 300 * 500 * sizeof(float);
+
+TEST_CASE_FIXTURE(SessionFixture, "a session holds a matrix once") {
+  for (const int64_t transposed : {0, 1}) {
+    const auto budget = std::make_shared<MemoryBudget>(0);
+    const auto build = [&] {
+      const BudgetScope scope(budget);
+      SessionFixture net;
+      const ValueId weights = net.noise(transposed ? Shape{500, 300} : Shape{300, 500});
+      return net.finish(
+          {net.node("Gemm", {net.floats({-1, 300}), weights}, {{"transB", transposed}})});
+    };
+    const Engine engine(build(), {.threads = 1}, budget);
+    for (const int64_t rows : {1, 9}) engine.run(std::vector{random_floats(random, {rows, 300})});
+    CHECK(budget->used() >= kWeightBytes);
+    CHECK(budget->used() < kWeightBytes * 5 / 4);
+  }
+}
+
+TEST_CASE_FIXTURE(SessionFixture, "a step that cannot read the panels gets the matrix back") {
+  for (const Isa isa : supported_isas()) {
+    for (const int64_t transposed : {0, 1}) {
+      SessionFixture net;
+      const ValueId weights = net.noise(transposed ? Shape{203, 100} : Shape{100, 203});
+      // A bias that is a column leaves the node to the reference kernel.
+      const Graph graph = net.finish({net.node(
+          "Gemm", {net.floats({5, 100}), weights, net.noise({5, 1})}, {{"transB", transposed}})});
+      const std::vector inputs{random_floats(random, {5, 100})};
+      const Engine engine(graph, {.threads = 1, .isa = isa});
+      CHECK(engine.steps(inputs).back().provider == "reference");
+      CHECK(identical(engine.run(inputs)[0],
+                      Engine(graph, {.threads = 1, .optimize = false}).run(inputs)[0]));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace octet::test
