@@ -47,7 +47,7 @@ class Engine {
 
   std::unique_ptr<Environment> environment_;
   std::unique_ptr<Executor> executor_;
-  PaddingInfo padding_{.reason = "skip_padding is off"};
+  PaddingInfo padding_{false, "", "skip_padding is off"};
 };
 
 }  // namespace octet
