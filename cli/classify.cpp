@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "classifier.h"
 #include "commands.h"
 #include "console.h"

@@ -1,13 +1,11 @@
-#include "vision/codecs.h"
-
 #include <webp/decode.h>
 
-#include <algorithm>
 #include <climits>
 #include <cstdlib>
 #include <cstring>
 
 #include "runtime/fail.h"
+#include "vision/image_file.h"
 
 namespace {
 

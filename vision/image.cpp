@@ -4,8 +4,7 @@
 #include <climits>
 #include <cstring>
 
-#include "vision/codecs.h"
-#include "vision/image_metadata.h"
+#include "vision/image_file.h"
 #include "vision/parse_file.h"
 
 namespace octet {

@@ -1,10 +1,9 @@
-#include "vision/image_metadata.h"
-
 #include <algorithm>
 #include <bit>
 #include <cstdint>
 
 #include "runtime/fail.h"
+#include "vision/image_file.h"
 
 namespace octet::vision {
 namespace {

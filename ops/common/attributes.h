@@ -21,4 +21,8 @@ int64_t positive_attribute(const Node& node, std::string_view name,
 /// A list with `count` entries from `least` to 2^31, which are all `least` if it is missing.
 Shape bounded_list(const Node& node, std::string_view name, size_t count, int64_t least);
 
+/// For the Reduce operators and global pools: bit `i` is set if axis `i` is reduced. `axes` is the
+/// node's input 1, or null if it has none. Throws if an axis is out of range.
+uint32_t reduced_axes(const Node& node, size_t rank, const Tensor* axes);
+
 }  // namespace octet

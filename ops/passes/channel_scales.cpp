@@ -1,9 +1,8 @@
-#include "ops/passes/channel_scales.h"
-
 #include <algorithm>
 #include <limits>
 
 #include "ops/passes/qdq.h"
+#include "ops/passes/quantization_rules.h"
 #include "runtime/tensor_values.h"
 
 namespace octet {

@@ -7,7 +7,6 @@
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
 #include "ops/passes/quantized_states.h"
-#include "ops/passes/widen_float16.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"

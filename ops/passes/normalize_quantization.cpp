@@ -3,16 +3,11 @@
 #include <map>
 #include <tuple>
 
-#include "ops/passes/channel_scales.h"
 #include "ops/passes/editor.h"
 #include "ops/passes/fold_into_weights.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
-#include "ops/passes/quantized_movement.h"
-#include "ops/passes/quantized_weights.h"
-#include "ops/passes/rescale.h"
-#include "ops/passes/sink_transposes.h"
-#include "ops/passes/transposed_conv.h"
+#include "ops/passes/quantization_rules.h"
 #include "runtime/graph/subgraphs.h"
 
 namespace octet {

@@ -1,10 +1,9 @@
-#include "ops/passes/quantized_movement.h"
-
 #include <algorithm>
 
 #include "ops/op.h"
 #include "ops/passes/fold_into_weights.h"
 #include "ops/passes/qdq.h"
+#include "ops/passes/quantization_rules.h"
 #include "runtime/graph/uses.h"
 #include "runtime/tensor_values.h"
 

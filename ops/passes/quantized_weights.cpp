@@ -1,9 +1,8 @@
-#include "ops/passes/quantized_weights.h"
-
 #include <algorithm>
 
 #include "ops/op.h"
 #include "ops/passes/qdq.h"
+#include "ops/passes/quantization_rules.h"
 
 namespace octet {
 namespace {

@@ -1,7 +1,6 @@
-#include "ops/passes/rescale.h"
-
 #include "ops/op.h"
 #include "ops/passes/qdq.h"
+#include "ops/passes/quantization_rules.h"
 
 namespace octet {
 namespace {

@@ -4,7 +4,7 @@
 #include "ops/passes/fold_into_weights.h"
 #include "ops/passes/folding.h"
 #include "ops/passes/passes.h"
-#include "ops/passes/sink_transposes.h"
+#include "ops/passes/quantization_rules.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/graph/uses.h"

@@ -1,10 +1,9 @@
-#include "ops/passes/sink_transposes.h"
-
 #include <algorithm>
 #include <numeric>
 
 #include "ops/op.h"
 #include "ops/passes/qdq.h"
+#include "ops/passes/quantization_rules.h"
 #include "runtime/tensor_values.h"
 
 namespace octet {

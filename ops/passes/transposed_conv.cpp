@@ -2,13 +2,11 @@
 // `x[q + d] w[phase + pad - s d]`. So each phase is a plain convolution, with zeros for the taps
 // that fall outside the filter.
 
-#include "ops/passes/transposed_conv.h"
-
 #include <algorithm>
 #include <cstring>
 
 #include "ops/passes/qdq.h"
-#include "runtime/tensor_values.h"
+#include "ops/passes/quantization_rules.h"
 
 namespace octet {
 namespace {

@@ -1,8 +1,7 @@
-#include "ops/passes/widen_float16.h"
-
 #include <algorithm>
 
 #include "ops/passes/editor.h"
+#include "ops/passes/expand_operators.h"
 #include "runtime/graph/sort_nodes.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/graph/uses.h"

@@ -1,7 +1,6 @@
 // Operators that place their input on a canvas of zeros: MaxUnpool, Col2Im and CenterCropPad.
 
 #include <algorithm>
-#include <cstring>
 
 #include "ops/common/attributes.h"
 #include "ops/common/checks.h"

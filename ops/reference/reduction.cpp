@@ -1,8 +1,5 @@
 // The Reduce operators and global pools, which fold a set of axes into one value.
 
-#include "ops/params/reduction.h"
-
-#include <algorithm>
 #include <limits>
 
 #include "ops/common/arithmetic.h"

@@ -1,6 +1,5 @@
 // Fourier transforms, their windows, and the mel filter bank.
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <complex>

@@ -2,7 +2,7 @@
 
 #include "providers/fp32/reduction.h"
 
-#include "ops/params/reduction.h"
+#include "ops/common/attributes.h"
 #include "providers/fp32/product.h"
 #include "runtime/tensor_values.h"
 

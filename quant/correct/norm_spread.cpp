@@ -1,8 +1,7 @@
-#include "quant/correct/norm_spread.h"
-
 #include <algorithm>
 #include <cmath>
 
+#include "quant/correct/tuning.h"
 #include "runtime/tensor_values.h"
 
 namespace octet::quant {

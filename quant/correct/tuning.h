@@ -27,4 +27,9 @@ Range quantizer_range(const Graph& graph, const Quantizer& quantizer,
 
 WeightFormat weight_format(const Graph& graph, const Node& node, const Target& target);
 
+/// If a layer normalization makes the value, what to divide each of its `channels` by so that they
+/// are nearer in size, judging by its scale and shift alone. Empty if there is little to gain.
+std::vector<float> norm_spread(const Graph& graph, const Uses& uses, ValueId value,
+                               size_t channels);
+
 }  // namespace octet::quant

@@ -2,9 +2,7 @@
 // the names of their values and nodes.
 
 #include <algorithm>
-#include <cmath>
 
-#include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
 #include "ops/passes/quantized_states.h"
 #include "quant/calibrate/ranges.h"

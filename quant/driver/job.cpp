@@ -7,7 +7,7 @@
 #include "ops/passes/quantized_states.h"
 #include "quant/driver/compare.h"
 #include "quant/emit/prepare.h"
-#include "quant/emit/qoperator.h"
+#include "quant/emit/writers.h"
 #include "quant/place/selection.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"

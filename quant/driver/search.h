@@ -6,7 +6,7 @@
 
 #include "quant/common/record.h"
 #include "quant/driver/judge.h"
-#include "quant/emit/qdq.h"
+#include "quant/emit/writers.h"
 
 namespace octet::quant {
 

@@ -1,12 +1,10 @@
 // Dynamic quantization, in the form that ONNX Runtime writes and every runtime therefore knows.
 
-#include "quant/emit/dynamic.h"
-
 #include "ops/passes/editor.h"
 #include "quant/common/opsets.h"
-#include "quant/correct/norm_spread.h"
 #include "quant/correct/tuning.h"
 #include "quant/emit/stored_weights.h"
+#include "quant/emit/writers.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"
 

@@ -1,7 +1,5 @@
 #include "quant/emit/prepare.h"
 
-#include <algorithm>
-
 #include "ops/passes/passes.h"
 #include "quant/common/layer.h"
 #include "runtime/graph/subgraphs.h"

@@ -1,11 +1,10 @@
-#include "quant/emit/qdq.h"
-
 #include <algorithm>
 #include <cmath>
 
 #include "ops/passes/editor.h"
 #include "quant/common/opsets.h"
 #include "quant/emit/stored_weights.h"
+#include "quant/emit/writers.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"
 

@@ -1,7 +1,5 @@
 // From QDQ to QOperator. Working from the QDQ graph keeps the two formats' numbers the same.
 
-#include "quant/emit/qoperator.h"
-
 #include <algorithm>
 #include <cmath>
 
@@ -9,6 +7,7 @@
 #include "ops/patterns/match_activation.h"
 #include "quant/calibrate/ranges.h"
 #include "quant/common/layer.h"
+#include "quant/emit/writers.h"
 #include "quant/place/fusion_units.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"

@@ -1,16 +1,13 @@
 // Taking quantizers out from around nodes of a QDQ graph.
 
-#include "quant/emit/strip.h"
-
 #include <algorithm>
 
 #include "ops/passes/editor.h"
-#include "ops/passes/passes.h"
 #include "ops/patterns/match_activation.h"
 #include "quant/calibrate/ranges.h"
 #include "quant/common/layer.h"
 #include "quant/common/opsets.h"
-#include "quant/place/fusion_units.h"
+#include "quant/emit/writers.h"
 #include "quant/place/selection.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"

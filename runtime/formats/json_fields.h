@@ -3,12 +3,10 @@
 // Checked reading of JSON. Every fault throws `ErrorCode::InvalidArgument` and names its key.
 
 #include <algorithm>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "runtime/fail.h"
 

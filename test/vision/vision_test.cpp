@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "runtime/tensor_values.h"
-#include "vision/image_metadata.h"
+#include "vision/image_file.h"
 #include "vision/labels.h"
 
 namespace octet {

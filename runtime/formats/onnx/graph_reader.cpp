@@ -1,5 +1,3 @@
-#include "runtime/formats/onnx/graph_reader.h"
-
 #include <octet_onnx.pb.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 #include <unordered_map>
 
 #include "runtime/fail.h"
+#include "runtime/formats/onnx/readers.h"
 #include "runtime/graph/sort_nodes.h"
 #include "runtime/memory_budget.h"
 #include "runtime/tensor_values.h"

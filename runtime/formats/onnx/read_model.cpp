@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "runtime/fail.h"
-#include "runtime/formats/onnx/graph_reader.h"
+#include "runtime/formats/onnx/readers.h"
 #include "runtime/formats/onnx_file.h"
 #include "runtime/memory_budget.h"
 #include "runtime/platform/input_file.h"

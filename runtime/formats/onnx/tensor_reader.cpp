@@ -1,5 +1,3 @@
-#include "runtime/formats/onnx/tensor_reader.h"
-
 #include <octet_onnx.pb.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
+#include "runtime/formats/onnx/readers.h"
 #include "runtime/memory_budget.h"
 
 namespace octet {

@@ -1,5 +1,7 @@
 #pragma once
 
+// From the messages of an ONNX file to tensors and graphs.
+
 #include <octet/tensor.h>
 
 #include <filesystem>
@@ -8,13 +10,15 @@
 #include <set>
 #include <string>
 
+#include "runtime/formats/onnx_file.h"
 #include "runtime/platform/input_file.h"
 
 namespace octet {
 
 namespace proto {
+class ModelProto;
 class TensorProto;
-}
+}  // namespace proto
 
 /// The type with ONNX's number `code`. Throws, naming the type, if octet lacks it.
 DataType data_type_from_onnx(int32_t code);
@@ -44,5 +48,9 @@ class TensorReader {
   std::string open_location_;
   std::unique_ptr<InputFile> open_file_;
 };
+
+/// Fills in `model.graph` and `model.opsets`, taking the weights out of `message`.
+void read_graph(proto::ModelProto& message, TensorReader& tensors, const ReadLimits& limits,
+                Model& model);
 
 }  // namespace octet
