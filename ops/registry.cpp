@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <tuple>
+#include <unordered_map>
 
 #include "ops/op.h"
 #include "runtime/fail.h"
@@ -56,14 +57,18 @@ std::span<const OpDef> all_ops() {
 }
 
 const OpDef* find_op(const Node& node) {
-  const std::span<const OpDef> ops = all_ops();
-  const std::tuple<std::string_view, std::string_view, int> key(node.domain, node.op_type,
-                                                                node.opset);
-  const auto after = std::partition_point(ops.begin(), ops.end(),
-                                          [&](const OpDef& op) { return key_of(op) <= key; });
-  if (after == ops.begin()) return nullptr;
-  const OpDef& op = *(after - 1);
-  return op.domain == node.domain && op.name == node.op_type ? &op : nullptr;
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, std::vector<const OpDef*>> table;
+    for (const OpDef& op : all_ops()) table[op.name].push_back(&op);
+    return table;
+  }();
+  const auto entry = by_name.find(node.op_type);
+  if (entry == by_name.end()) return nullptr;
+  const OpDef* newest = nullptr;
+  for (const OpDef* op : entry->second) {
+    if (op->domain == node.domain && op->first_opset <= node.opset) newest = op;
+  }
+  return newest;
 }
 
 bool has_trait(const Node& node, Trait trait) {
