@@ -24,9 +24,7 @@ Classified classify_image(const Session& session, const Preprocessing& recipe,
   std::vector<Prediction> top = top_classes(scores, job.top);
   const size_t classes = scores.size() / (scores.shape().size() > 1 ? scores.shape()[0] : 1);
   if (job.labels != 0 && job.labels != classes) {
-    throw Error(
-        ErrorCode::InvalidArgument,
-        fmt::format("there are {} labels, but the model has {} classes", job.labels, classes));
+    refuse("there are {} labels, but the model has {} classes", job.labels, classes);
   }
   return {.top = std::move(top), .error = ""};
 }

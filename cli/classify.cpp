@@ -21,7 +21,7 @@ ImageList expand_folders(const std::vector<std::string>& arguments) {
     const bool is_folder = std::filesystem::is_directory(argument, missing);
     const auto files =
         is_folder ? find_images(argument) : std::vector<std::filesystem::path>{argument};
-    if (files.empty()) throw Error(ErrorCode::InvalidArgument, argument + " holds no images");
+    if (files.empty()) refuse("{} holds no images", argument);
     list.files.insert(list.files.end(), files.begin(), files.end());
     list.named.resize(list.files.size(), !is_folder);
   }
@@ -79,8 +79,8 @@ void execute(const ClassifyCommand& command, const CommonOptions& common) {
   const bool any_read = errors.size() + skipped < results.size();
   if (common.json && any_read) list.print();
   if (skipped > 0) warn(fmt::format("skipped {} of {} images", skipped, results.size()));
-  if (!errors.empty()) throw Error(ErrorCode::InvalidArgument, join(errors, "\n"));
-  if (!any_read) throw Error(ErrorCode::InvalidArgument, "no image could be read");
+  if (!errors.empty()) refuse("{}", join(errors, "\n"));
+  if (!any_read) refuse("no image could be read");
 }
 
 }  // namespace octet::cli

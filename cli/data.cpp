@@ -64,10 +64,8 @@ void check_fits(const Preprocessing& recipe, const TensorSpec& input) {
   const Shape shape = preprocess(Tensor(DataType::UInt8, {1, 1, 3}), recipe).shape();
   const auto fits = [](int64_t declared, int64_t dim) { return declared < 0 || declared == dim; };
   if (input.shape && !std::equal(input.shape->begin(), input.shape->end(), shape.begin(), fits)) {
-    throw Error(ErrorCode::InvalidArgument,
-                fmt::format("preprocessing gives {}, but input '{}' is {}; see --crop, --layout "
-                            "and --channels",
-                            to_string(shape), input.name, to_string(*input.shape)));
+    refuse("preprocessing gives {}, but input '{}' is {}; see --crop, --layout and --channels",
+           to_string(shape), input.name, to_string(*input.shape));
   }
 }
 
@@ -93,13 +91,11 @@ SampleFolder open_samples(const std::string& folder, const Session& session,
   std::vector<std::filesystem::path> images = find_images(folder);
   const Samples tensors = npy_samples(folder, session.inputs());
   if (images.empty() && tensors.size() == 0) {
-    throw Error(ErrorCode::InvalidArgument,
-                fmt::format("{} holds no images or .npy files", folder));
+    refuse("{} holds no images or .npy files", folder);
   }
   if (!images.empty() && tensors.size() > 0) {
-    throw Error(ErrorCode::InvalidArgument,
-                fmt::format("{} holds both images ({}) and .npy files ({}); keep one kind", folder,
-                            images.front().string(), tensors.name(0)));
+    refuse("{} holds both images ({}) and .npy files ({}); keep one kind", folder,
+           images.front().string(), tensors.name(0));
   }
 
   const auto skipped = std::make_shared<std::set<std::string>>();

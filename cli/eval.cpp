@@ -58,8 +58,7 @@ void execute(const EvalCommand& command, const CommonOptions& common) {
   const std::vector<Label> labels = load_labels(command.labels);
   const std::vector<LabelledImage> images = find_labelled_images(command.data, labels);
   if (images.empty()) {
-    throw Error(ErrorCode::InvalidArgument,
-                command.data + " has no class folders with images, such as tabby/1.jpg");
+    refuse("{} has no class folders with images, such as tabby/1.jpg", command.data);
   }
   ClassifyJob job = {command.model, {}, 5, labels.size(), command.preprocessing};
   for (const LabelledImage& image : images) job.images.push_back(image.path);
@@ -67,7 +66,7 @@ void execute(const EvalCommand& command, const CommonOptions& common) {
 
   Accuracy accuracy;
   for (size_t i = 0; i < images.size(); ++i) accuracy.add(images[i], results[i]);
-  if (accuracy.images == 0) throw Error(ErrorCode::InvalidArgument, "no image could be read");
+  if (accuracy.images == 0) refuse("no image could be read");
   report(accuracy, common.json);
 }
 

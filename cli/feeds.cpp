@@ -77,9 +77,8 @@ Shape choose_shape(const Session& session, const TensorSpec& input, const Feeds&
   for (size_t axis = 0; axis < example.size(); ++axis) {
     if (example[axis] < 0) example[axis] = axis == 0 ? 1 : example.size() == 4 ? 224 : 128;
   }
-  throw Error(ErrorCode::InvalidArgument,
-              fmt::format("input '{0}' has shape {1}; give its size, as in --shape {0}={2}",
-                          input.name, describe_shape(input), to_string(example)));
+  refuse("input '{0}' has shape {1}; give its size, as in --shape {0}={2}", input.name,
+         describe_shape(input), to_string(example));
 }
 
 }  // namespace

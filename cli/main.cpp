@@ -34,13 +34,6 @@ CLI::Option* add_choice(CLI::App& app, const std::string& flag, auto& target,
   return app.add_option_function(flag, choose, help + ": " + join(names, ", "))->type_name("NAME");
 }
 
-CLI::Option* add_count(CLI::App& app, const std::string& flag, int& target, int least, int most,
-                       const std::string& help) {
-  return app.add_option(flag, target, help)
-      ->type_name("N")
-      ->check(CLI::Range(least, most).description(""));
-}
-
 /// --NAME and --no-NAME. CLI11 2.1 would take an optional for a counter, and set it at once.
 CLI::Option* add_switch(CLI::App& app, const std::string& name, std::optional<bool>& target,
                         const std::string& help) {
@@ -48,25 +41,29 @@ CLI::Option* add_switch(CLI::App& app, const std::string& name, std::optional<bo
       fmt::format("--{0},!--no-{0}", name), [&target](int64_t sum) { target = sum > 0; }, help);
 }
 
-CLI::Option* add_text(CLI::App& app, const std::string& flag, std::string& target,
-                      const std::string& placeholder, const std::string& help) {
+CLI::Option* add_value(CLI::App& app, const std::string& flag, auto& target,
+                       const std::string& placeholder, const std::string& help) {
   return app.add_option(flag, target, help)->type_name(placeholder);
 }
 
+CLI::Option* add_count(CLI::App& app, const std::string& flag, int& target, int least, int most,
+                       const std::string& help) {
+  return add_value(app, flag, target, "N", help)->check(CLI::Range(least, most).description(""));
+}
+
 void add_model(CLI::App& app, std::string& model) {
-  add_text(app, "MODEL", model, "FILE", "An ONNX model")->required();
+  add_value(app, "MODEL", model, "FILE", "An ONNX model")->required();
 }
 
 void add_shapes(CLI::App& app, std::vector<std::string>& shapes) {
-  app.add_option("--shape", shapes, "An input's shape, such as input=1x3x224x224")
-      ->type_name("NAME=DIMS");
+  add_value(app, "--shape", shapes, "NAME=DIMS", "An input's shape, such as input=1x3x224x224");
 }
 
 void add_preprocessing(CLI::App& app, PreprocessingOptions& options) {
   const std::vector<CLI::Option*> flags = {
-      add_text(app, "--preprocessing", options.config, "FILE",
-               "A Hugging Face preprocessor_config.json, timm's config.json or an octet recipe"),
-      add_text(app, "--resize", options.resize, "SIZE", "The short side (256), or HEIGHTxWIDTH"),
+      add_value(app, "--preprocessing", options.config, "FILE",
+                "A Hugging Face preprocessor_config.json, timm's config.json or an octet recipe"),
+      add_value(app, "--resize", options.resize, "SIZE", "The short side (256), or HEIGHTxWIDTH"),
       add_choice<ResizeMode>(app, "--resize-mode", options.resize_mode,
                              {{"cover", ResizeMode::Cover},
                               {"fit", ResizeMode::Fit},
@@ -78,12 +75,11 @@ void add_preprocessing(CLI::App& app, PreprocessingOptions& options) {
                                 {"lanczos", ResizeFilter::Lanczos},
                                 {"nearest", ResizeFilter::Nearest}},
                                "The resampling filter"),
-      add_text(app, "--crop", options.crop, "SIZE", "The centre crop (the input's size, or 224)"),
-      add_text(app, "--fill", options.fill, "R,G,B", "The colour of any padding (0)"),
-      app.add_option("--divisor", options.divisor, "What pixels are first divided by (255)")
-          ->type_name("X"),
-      add_text(app, "--mean", options.mean, "A,B,C", "Then subtracted (0.485,0.456,0.406)"),
-      add_text(app, "--std", options.std, "A,B,C", "Then divided by (0.229,0.224,0.225)"),
+      add_value(app, "--crop", options.crop, "SIZE", "The centre crop (the input's size, or 224)"),
+      add_value(app, "--fill", options.fill, "R,G,B", "The colour of any padding (0)"),
+      add_value(app, "--divisor", options.divisor, "X", "What pixels are first divided by (255)"),
+      add_value(app, "--mean", options.mean, "A,B,C", "Then subtracted (0.485,0.456,0.406)"),
+      add_value(app, "--std", options.std, "A,B,C", "Then divided by (0.229,0.224,0.225)"),
       add_choice<ImageChannels>(
           app, "--channels", options.channels,
           {{"rgb", ImageChannels::Rgb}, {"bgr", ImageChannels::Bgr}, {"gray", ImageChannels::Gray}},
@@ -92,8 +88,7 @@ void add_preprocessing(CLI::App& app, PreprocessingOptions& options) {
                               {{"nchw", ImageLayout::Nchw}, {"nhwc", ImageLayout::Nhwc}},
                               "The input's layout, if its shape does not tell"),
       add_switch(app, "exif", options.exif, "Apply EXIF orientation (on)"),
-      app.add_option("--max-pixels", options.max_pixels, "Refuse larger images (268435456)")
-          ->type_name("N"),
+      add_value(app, "--max-pixels", options.max_pixels, "N", "Refuse larger images (268435456)"),
   };
   for (CLI::Option* flag : flags)
     flag->group("Preprocessing (over any recipe stored in the model)");
@@ -101,34 +96,32 @@ void add_preprocessing(CLI::App& app, PreprocessingOptions& options) {
 
 void add_flags(CLI::App& app, ClassifyCommand& command) {
   add_model(app, command.model);
-  app.add_option("IMAGE", command.images, "Image files, or folders of them")
-      ->type_name("PATH")
-      ->required();
-  add_text(app, "--labels", command.labels, "FILE", "Class names, one a line or as JSON");
+  add_value(app, "IMAGE", command.images, "PATH", "Image files, or folders of them")->required();
+  add_value(app, "--labels", command.labels, "FILE", "Class names, one a line or as JSON");
   add_count(app, "--top", command.top, 1, INT_MAX, "How many classes to show (5)");
   add_preprocessing(app, command.preprocessing);
 }
 
 void add_flags(CLI::App& app, EvalCommand& command) {
   add_model(app, command.model);
-  add_text(app, "--data", command.data, "DIR", "A folder for each class, named by wnid or name")
+  add_value(app, "--data", command.data, "DIR", "A folder for each class, named by wnid or name")
       ->required();
-  add_text(app, "--labels", command.labels, "FILE", "Class names, one a line or as JSON")
+  add_value(app, "--labels", command.labels, "FILE", "Class names, one a line or as JSON")
       ->required();
   add_preprocessing(app, command.preprocessing);
 }
 
 void add_flags(CLI::App& app, PreprocessCommand& command) {
   add_model(app, command.model);
-  add_text(app, "IMAGE", command.image, "FILE", "An image")->required();
-  add_text(app, "-o,--output", command.output, "F.npy", "Where the tensor goes")->required();
+  add_value(app, "IMAGE", command.image, "FILE", "An image")->required();
+  add_value(app, "-o,--output", command.output, "F.npy", "Where the tensor goes")->required();
   add_preprocessing(app, command.preprocessing);
 }
 
 void add_flags(CLI::App& app, RunCommand& command) {
   add_model(app, command.model);
-  app.add_option("--input", command.inputs, "An input's tensor")->type_name("NAME=F.npy");
-  add_text(app, "--output-dir", command.output_dir, "DIR", "Where output_0.npy and the rest go")
+  add_value(app, "--input", command.inputs, "NAME=F.npy", "An input's tensor");
+  add_value(app, "--output-dir", command.output_dir, "DIR", "Where output_0.npy and the rest go")
       ->required();
   app.add_flag("--reference", command.reference, "Run each node as written, on reference kernels");
 }
@@ -137,11 +130,11 @@ void add_flags(CLI::App& app, BenchCommand& command) {
   add_model(app, command.model);
   add_shapes(app, command.shapes);
   app.get_option("--shape")->description("An input's shape, in which sizes may vary: ids=1x5..256");
-  app.add_option("--input", command.inputs, "An input's tensor, in place of made-up values")
-      ->type_name("NAME=F.npy");
+  add_value(app, "--input", command.inputs, "NAME=F.npy",
+            "An input's tensor, in place of made-up values");
   add_count(app, "--runs", command.runs, 1, INT_MAX, "Timed runs (enough for a second)");
   app.add_flag("--profile", command.profile, "Show each step's time and GMAC/s");
-  add_text(app, "--trace", command.trace, "FILE", "Write the profile in Chrome's trace format");
+  add_value(app, "--trace", command.trace, "FILE", "Write the profile in Chrome's trace format");
 }
 
 void add_flags(CLI::App& app, InspectCommand& command) {
@@ -168,29 +161,28 @@ void add_selectors(CLI::App& app, const std::string& flag, std::vector<NodeSelec
 }
 
 void add_calibration(CLI::App& app, std::string& folder, std::vector<std::string>& statistics) {
-  add_text(app, "--calibration", folder, "DIR", "Typical inputs: images, .npy or .npz files");
-  app.add_option("--statistics", statistics, "What `octet calibrate` saved; several are merged")
-      ->type_name("FILE");
+  add_value(app, "--calibration", folder, "DIR", "Typical inputs: images, .npy or .npz files");
+  add_value(app, "--statistics", statistics, "FILE",
+            "What `octet calibrate` saved; several are merged");
 }
 
 void add_flags(CLI::App& app, QuantizeCommand& command) {
   QuantizeOptions& options = command.options;
-  add_text(app, "MODEL", command.model, "FILE", "A float ONNX model");
-  add_text(app, "-o,--output", command.output, "FILE", "Where the int8 model goes");
+  add_value(app, "MODEL", command.model, "FILE", "A float ONNX model");
+  add_value(app, "-o,--output", command.output, "FILE", "Where the int8 model goes");
   add_calibration(app, command.calibration, command.statistics);
   app.add_flag("--dynamic", command.dynamic, "Find the ranges in each run; needs no data");
-  add_text(app, "--config", command.config, "FILE", "Quantize the several models listed there");
+  add_value(app, "--config", command.config, "FILE", "Quantize the several models listed there");
   add_choice(app, "--format", options.format, format_names(), "The file's form (qdq)");
   add_choice(app, "--method", options.method, method_names(), "How ranges are chosen (auto)");
-  app.add_option("--percentile", options.percentile, "What that method keeps (99.999)")
-      ->type_name("X");
+  add_value(app, "--percentile", options.percentile, "X", "What that method keeps (99.999)");
   add_switch(app, "equalize", options.equalize, "Even out the channels' ranges");
   add_switch(app, "error-feedback", options.error_feedback,
              "Round weights so that their errors cancel");
   add_switch(app, "correct-bias", options.correct_bias,
              "Restore each channel's mean, layer by layer");
-  add_text(app, "--profile", options.profile, "NAME",
-           "The target: cpu, onnxruntime, tensorrt or a JSON file (cpu)");
+  add_value(app, "--profile", options.profile, "NAME",
+            "The target: cpu, onnxruntime, tensorrt or a JSON file (cpu)");
   add_selectors(app, "--ignore", options.ignore, "A node to leave in float");
   const std::function<void(const int&)> ignore_first = [&options](int count) {
     options.ignore.push_back({.first_convolutions = static_cast<size_t>(count)});
@@ -198,37 +190,37 @@ void add_flags(CLI::App& app, QuantizeCommand& command) {
   app.add_option_function("--ignore-first-convs", ignore_first, "The same after each input")
       ->type_name("N")
       ->check(CLI::Range(1, INT_MAX).description(""));
-  app.add_option("--max-kl", options.budget.max_kl, "Keep layers in float until KL is this low")
-      ->type_name("X");
-  app.add_option("--min-agreement", options.budget.min_agreement, "Or agreement this high, 0 to 1")
-      ->type_name("X");
-  app.add_option("--max-drop", options.budget.max_drop, "Or top-1 this near, 0 to 1; see --labels")
-      ->type_name("X");
-  add_text(app, "--validation", command.validation, "DIR", "Other samples to measure those on");
-  add_text(app, "--labels", command.labels, "FILE",
-           "Class names, if the samples are in class folders");
+  add_value(app, "--max-kl", options.budget.max_kl, "X",
+            "Keep layers in float until KL is this low");
+  add_value(app, "--min-agreement", options.budget.min_agreement, "X",
+            "Or agreement this high, 0 to 1");
+  add_value(app, "--max-drop", options.budget.max_drop, "X",
+            "Or top-1 this near, 0 to 1; see --labels");
+  add_value(app, "--validation", command.validation, "DIR", "Other samples to measure those on");
+  add_value(app, "--labels", command.labels, "FILE",
+            "Class names, if the samples are in class folders");
   add_preprocessing(app, command.preprocessing);
 }
 
 void add_flags(CLI::App& app, CalibrateCommand& command) {
   add_model(app, command.model);
-  add_text(app, "-o,--output", command.output, "FILE", "Where the statistics go")->required();
+  add_value(app, "-o,--output", command.output, "FILE", "Where the statistics go")->required();
   add_calibration(app, command.calibration, command.statistics);
   add_preprocessing(app, command.preprocessing);
 }
 
 void add_flags(CLI::App& app, UnquantizeCommand& command) {
   add_model(app, command.model);
-  add_text(app, "-o,--output", command.output, "FILE", "Where the new model goes")->required();
+  add_value(app, "-o,--output", command.output, "FILE", "Where the new model goes")->required();
   add_selectors(app, "--node", command.nodes, "A node to return to float");
 }
 
 void add_flags(CLI::App& app, CompareCommand& command) {
-  add_text(app, "FP32", command.reference, "FILE", "The float model")->required();
-  add_text(app, "INT8", command.quantized, "FILE", "The quantized model")->required();
-  add_text(app, "--data", command.data, "DIR", "Images, .npy or .npz files")->required();
-  add_text(app, "--report", command.report, "F.html", "Write a page with every layer's figures");
-  add_text(app, "--labels", command.labels, "FILE", "Class names, for the report");
+  add_value(app, "FP32", command.reference, "FILE", "The float model")->required();
+  add_value(app, "INT8", command.quantized, "FILE", "The quantized model")->required();
+  add_value(app, "--data", command.data, "DIR", "Images, .npy or .npz files")->required();
+  add_value(app, "--report", command.report, "F.html", "Write a page with every layer's figures");
+  add_value(app, "--labels", command.labels, "FILE", "Class names, for the report");
   add_count(app, "--layer-samples", command.layer_samples, 0, INT_MAX,
             "Samples to compare layer by layer (8)");
   add_preprocessing(app, command.preprocessing);
@@ -251,14 +243,13 @@ void add_common_flags(CLI::App& app, CommonOptions& common) {
 
 void add_limits(CLI::App& app, Limits& limits) {
   const std::vector<CLI::Option*> flags = {
-      app.add_option("--max-memory", limits.max_memory, "For weights and values, such as 512MiB")
-          ->type_name("SIZE")
+      add_value(app, "--max-memory", limits.max_memory, "SIZE",
+                "For weights and values, such as 512MiB")
           ->transform(CLI::AsSizeValue(true).description("")),
       add_count(app, "--max-nesting", limits.max_nesting, 0, INT_MAX,
                 fmt::format("Subgraphs inside one another ({})", limits.max_nesting)),
-      app.add_option("--max-loop-iterations", limits.max_loop_iterations,
-                     fmt::format("In one run ({})", limits.max_loop_iterations))
-          ->type_name("N")
+      add_value(app, "--max-loop-iterations", limits.max_loop_iterations, "N",
+                fmt::format("In one run ({})", limits.max_loop_iterations))
           ->check(CLI::Range(int64_t{0}, INT64_MAX).description("")),
   };
   for (CLI::Option* flag : flags) flag->group("Limits");

@@ -2,6 +2,7 @@
 
 // Options that several commands share. main.cpp fills them in from the command line.
 
+#include <fmt/core.h>
 #include <octet/session.h>
 #include <octet/vision.h>
 
@@ -16,6 +17,12 @@ class UsageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
+
+/// Throws an `InvalidArgument` error: the command line is right, but what it names will not do.
+template <typename... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(ErrorCode::InvalidArgument, fmt::vformat(format, fmt::make_format_args(args...)));
+}
 
 /// The flags of every command.
 struct CommonOptions {

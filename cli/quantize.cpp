@@ -47,7 +47,7 @@ void set_labelled_validation(const QuantizeCommand& command, const Session& sess
   }
   for (size_t i = 0; i < all.size(); ++i) {
     if (!classes.contains(all.name(i))) {
-      throw Error(ErrorCode::InvalidArgument, all.name(i) + " is not an image in a class folder");
+      refuse("{} is not an image in a class folder", all.name(i));
     }
     options.labels.push_back(classes[all.name(i)]);
   }

@@ -12,17 +12,13 @@ namespace {
 
 using Object = nlohmann::json::object_t;
 
-[[noreturn]] void refuse(const std::string& message) {
-  throw Error(ErrorCode::InvalidArgument, message);
-}
-
 template <typename Value>
 Value choose(const std::vector<std::pair<const char*, Value>>& choices, const std::string& key,
              const std::string& name) {
   for (const auto& [choice, value] : choices) {
     if (name == choice) return value;
   }
-  refuse(fmt::format("unknown {} '{}'", key, name));
+  refuse("unknown {} '{}'", key, name);
 }
 
 NodeSelector read_selector(const Object& rule) {
@@ -37,7 +33,7 @@ NodeSelector read_selector(const Object& rule) {
       if (!value.is_number_unsigned() || value == 0) refuse("first_convs must be 1 or more");
       selector.first_convolutions = value;
     } else if (key != "op") {
-      refuse(fmt::format("unknown key '{}' in an ignore rule", key));
+      refuse("unknown key '{}' in an ignore rule", key);
     }
   }
   return selector;
@@ -79,11 +75,11 @@ ConfiguredModel read_model(const Object& entry, const QuantizeCommand& flags) {
         command.options.ignore.push_back(read_selector(rule));
       }
     } else {
-      refuse(fmt::format("unknown key '{}'", key));
+      refuse("unknown key '{}'", key);
     }
   }
   if (command.model.empty()) refuse("an entry has no 'model'");
-  if (command.output.empty() && !model.skip) refuse(command.model + " has no 'output'");
+  if (command.output.empty() && !model.skip) refuse("{} has no 'output'", command.model);
   return model;
 }
 
@@ -97,7 +93,7 @@ void require_distinct_outputs(const std::vector<ConfiguredModel>& models) {
     const auto output =
         std::filesystem::weakly_canonical(std::filesystem::absolute(command.output));
     if (!taken.insert(output).second) {
-      refuse(fmt::format("the output {} is also another output or a model", command.output));
+      refuse("the output {} is also another output or a model", command.output);
     }
   }
 }
@@ -144,7 +140,7 @@ std::vector<ConfiguredModel> load_config(const QuantizeCommand& flags) {
     require_distinct_outputs(models);
     return models;
   } catch (const std::exception& error) {
-    refuse(fmt::format("{}: {}", flags.config, error.what()));
+    refuse("{}: {}", flags.config, error.what());
   }
 }
 

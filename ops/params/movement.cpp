@@ -7,13 +7,6 @@
 #include "ops/common/shapes.h"
 
 namespace octet {
-namespace {
-
-PadMode mode_of(const Node& node) {
-  return static_cast<PadMode>(choice(node, "mode", {"constant", "reflect", "edge", "wrap"}));
-}
-
-}  // namespace
 
 Shape transpose_permutation(const Node& node, size_t rank) {
   Shape permutation = node.attributes.integers("perm");
@@ -80,7 +73,8 @@ Padding padding_of(const Node& node, const Shape& input, const Tensor* pads, con
     invalid("{} axes need {} pads, but there are {}", padded.size(), 2 * padded.size(),
             amounts.size());
   }
-  Padding padding{mode_of(node), filled_shape(rank, 0), filled_shape(rank, 0), input};
+  const size_t mode = choice(node, "mode", {"constant", "reflect", "edge", "wrap"});
+  Padding padding{static_cast<PadMode>(mode), filled_shape(rank, 0), filled_shape(rank, 0), input};
   for (size_t i = 0; i < padded.size(); ++i) {
     const size_t axis = checked_axis(padded[i], rank);
     padding.begin[axis] = amounts[i];

@@ -35,23 +35,7 @@ struct Request {
   std::array<AxisRequest, Shape::kMaxRank> axes;
 };
 
-// The optional inputs, null where omitted, empty or not read.
-struct Operands {
-  const Tensor* region = nullptr;
-  const Tensor* scales = nullptr;
-  const Tensor* sizes = nullptr;
-};
-
 bool is_modern(const Node& node) { return node.is("Resize") && node.opset >= 11; }
-
-Operands operands_of(const Node& node, const Tensor* first, const Tensor* second,
-                     const Tensor* third) {
-  const auto read = [&](size_t i, const Tensor* tensor) {
-    return resize_reads(node, i) && tensor && tensor->size() > 0 ? tensor : nullptr;
-  };
-  if (!is_modern(node)) return {.scales = read(1, first)};
-  return {read(1, first), read(2, second), read(3, third)};
-}
 
 int64_t checked_length(double length) {
   if (!(length >= 0 && length <= kMaxTableEntries)) {
@@ -98,7 +82,14 @@ void apply_scale(const Node& node, float scale, AxisRequest& axis, Mapping mappi
   }
 }
 
-Request parse(const Node& node, const Shape& input, const Operands& operands) {
+Request parse(const Node& node, const Shape& input, const Tensor* first, const Tensor* second,
+              const Tensor* third) {
+  const auto read = [&](size_t i, const Tensor* tensor) {
+    return resize_reads(node, i) && tensor && tensor->size() > 0 ? tensor : nullptr;
+  };
+  const Tensor* region = is_modern(node) ? read(1, first) : nullptr;
+  const Tensor* scales = is_modern(node) ? read(2, second) : read(1, first);
+  const Tensor* sizes = read(3, third);
   Request request;
   const size_t mode = choice(node, "mode", {"nearest", "linear", "cubic", "bilinear"});
   request.mode = mode == 3 ? ResizeMode::Linear : static_cast<ResizeMode>(mode);
@@ -118,23 +109,22 @@ Request parse(const Node& node, const Shape& input, const Operands& operands) {
     }
   };
 
-  if (operands.region) {
-    require_count("roi", operands.region->size(), 2);
+  if (region) {
+    require_count("roi", region->size(), 2);
     for (size_t i = 0; i < axes.size(); ++i) {
-      request.axes[axes[i]].start = static_cast<float>(number_at(*operands.region, i));
-      request.axes[axes[i]].end = static_cast<float>(number_at(*operands.region, axes.size() + i));
+      request.axes[axes[i]].start = static_cast<float>(number_at(*region, i));
+      request.axes[axes[i]].end = static_cast<float>(number_at(*region, axes.size() + i));
     }
   }
-  if (operands.sizes) {
-    if (operands.scales) invalid("it has both scales and sizes");
-    require_count("sizes", operands.sizes->size(), 1);
-    apply_sizes(node, *operands.sizes, axes, request);
+  if (sizes) {
+    if (scales) invalid("it has both scales and sizes");
+    require_count("sizes", sizes->size(), 1);
+    apply_sizes(node, *sizes, axes, request);
   } else {
     const auto listed = node.attributes.reals("scales");
-    require_count("scales", operands.scales ? operands.scales->size() : listed.size(), 1);
+    require_count("scales", scales ? scales->size() : listed.size(), 1);
     for (size_t i = 0; i < axes.size(); ++i) {
-      apply_scale(node,
-                  operands.scales ? static_cast<float>(number_at(*operands.scales, i)) : listed[i],
+      apply_scale(node, scales ? static_cast<float>(number_at(*scales, i)) : listed[i],
                   request.axes[axes[i]], request.mapping);
     }
   }
@@ -240,12 +230,12 @@ bool resize_reads(const Node& node, size_t i) {
 
 Shape resized_shape(const Node& node, const Shape& input, const Tensor* first, const Tensor* second,
                     const Tensor* third) {
-  return parse(node, input, operands_of(node, first, second, third)).output;
+  return parse(node, input, first, second, third).output;
 }
 
 ResizeGeometry resize_geometry(const Node& node, const Shape& input, const Tensor* first,
                                const Tensor* second, const Tensor* third) {
-  const Request request = parse(node, input, operands_of(node, first, second, third));
+  const Request request = parse(node, input, first, second, third);
   ResizeGeometry geometry{request.mode, input, request.output, {}};
   geometry.extrapolation_value = node.attributes.real("extrapolation_value", 0.f);
   if (request.output.elements() == 0) return geometry;

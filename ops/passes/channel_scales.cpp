@@ -1,8 +1,9 @@
 #include <algorithm>
-#include <limits>
 
+#include "ops/common/elements.h"
 #include "ops/passes/qdq.h"
 #include "ops/passes/quantization_rules.h"
+#include "ops/patterns/match_activation.h"
 #include "runtime/tensor_values.h"
 
 namespace octet {
@@ -31,22 +32,6 @@ std::optional<ChannelGrids> channel_grids(const Editor& editor, const Node* node
   return ChannelGrids{to_floats(scales), to_floats(zero_points), zero_points.type()};
 }
 
-// The bounds of a Relu, or of a Clip with constant ones.
-std::optional<std::pair<float, float>> clamp_bounds(const Editor& editor, const Node* node) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  if (node && node->is("Relu")) return std::pair(0.0F, kInfinity);
-  if (!node || !node->is("Clip")) return std::nullopt;
-  float bounds[] = {node->attributes.real("min", -kInfinity),
-                    node->attributes.real("max", kInfinity)};
-  for (size_t i = 0; i < 2; ++i) {
-    if (node->input(i + 1) == ValueId::None) continue;
-    const Tensor bound = editor.constant(node->input(i + 1));
-    if (bound.size() != 1) return std::nullopt;
-    bounds[i] = static_cast<float>(number_at(bound));
-  }
-  return std::pair(bounds[0], bounds[1]);
-}
-
 ValueId add_channel_constant(Editor& editor, ValueId after, const std::vector<float>& values,
                              int64_t rank) {
   Shape shape{std::ssize(values)};
@@ -59,11 +44,11 @@ ValueId add_channel_constant(Editor& editor, ValueId after, const std::vector<fl
 ValueId divide_channels(Editor& editor, ValueId value, const ChannelGrids& grids, int64_t rank) {
   const ValueId scales = add_channel_constant(editor, value, grids.scales, rank);
   const Node* clamp = editor.producer(value);
-  const auto bounds = clamp_bounds(editor, clamp);
-  bool commutes = bounds && bounds->first == 0;
+  const auto bounds = clamp ? clamp_bounds(editor.graph(), *clamp) : std::nullopt;
+  bool commutes = bounds && bounds->low == 0;
   const float top = grids.type == DataType::UInt8 ? 255 : 127;
   for (size_t c = 0; commutes && c < grids.scales.size(); ++c) {
-    commutes = bounds->second / grids.scales[c] > top - grids.zero_points[c] - 0.5F;
+    commutes = bounds->high / grids.scales[c] > top - grids.zero_points[c] - 0.5F;
   }
   if (!commutes) return editor.add("Div", {value, scales});
   return editor.add("Relu", {editor.add("Div", {clamp->input(0), scales})});
@@ -79,8 +64,7 @@ ValueId rescale_weights(Editor& editor, const Node& weights, const std::vector<f
   for (size_t c = 0; c < scales.size(); ++c) {
     const size_t old = old_scales.size() == 1 ? 0 : c;
     scales[c] = old_scales.values<float>()[old] * factors[c / (scales.size() / factors.size())];
-    static_cast<char*>(zero_points.data())[c] =
-        static_cast<const char*>(old_zero_points.data())[old];
+    store(zero_points, static_cast<int64_t>(c), number_at(old_zero_points, old));
   }
   const ValueId data = weights.input(0);
   return editor.add("DequantizeLinear",

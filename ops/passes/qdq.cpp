@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/common/elements.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"
@@ -16,9 +17,7 @@ constexpr float kLargestScale = 1e30F;
 
 ValueId add_conversion(Editor& editor, const std::string& op_type, ValueId input, const Grid& grid,
                        ValueId output) {
-  const Tensor zero_point = grid.type == DataType::UInt8
-                                ? make_scalar(static_cast<uint8_t>(grid.zero_point))
-                                : make_scalar(static_cast<int8_t>(grid.zero_point));
+  const Tensor zero_point = make_code(grid.type, grid.zero_point);
   if (output == ValueId::None) output = editor.add_value(input, op_type);
   editor.add_into(op_type,
                   {input, editor.add_constant(input, "scale", make_scalar(grid.scale)),
@@ -53,6 +52,11 @@ std::optional<Grid> grid_of(const Editor& editor, const Node* node) {
 
 std::optional<Grid> dequantized_grid(const Editor& editor, ValueId value) {
   return grid_of(editor, editor.producer(value, "DequantizeLinear"));
+}
+
+Node* sole_quantizer(const Editor& editor, ValueId value) {
+  Node* reader = editor.sole_consumer(value);
+  return reader && reader->is("QuantizeLinear") ? reader : nullptr;
 }
 
 Node* dequantized_constant(const Editor& editor, ValueId value) {
@@ -94,6 +98,12 @@ bool is_quantized(const Graph& graph) {
   return any_graph(graph, [&](const Graph& each) {
     return std::any_of(each.nodes.begin(), each.nodes.end(), works_on_integers);
   });
+}
+
+Tensor make_code(DataType type, int64_t code) {
+  Tensor tensor(type, {});
+  store(tensor, 0, code);
+  return tensor;
 }
 
 }  // namespace octet

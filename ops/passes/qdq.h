@@ -28,6 +28,9 @@ std::optional<Grid> grid_of(const Editor& editor, const Node* node);
 /// The grid of the DQ that makes the value.
 std::optional<Grid> dequantized_grid(const Editor& editor, ValueId value);
 
+/// The Q that is the value's only use, or null.
+Node* sole_quantizer(const Editor& editor, ValueId value);
+
 /// The DQ that makes the value out of a constant, or null.
 Node* dequantized_constant(const Editor& editor, ValueId value);
 
@@ -42,5 +45,8 @@ void require_valid_scale(const Editor& editor, const Node& node);
 
 /// Whether the graph, or one inside it, holds any of the operators that quantizers write.
 bool is_quantized(const Graph& graph);
+
+/// A zero point or another single code, of an integer type.
+Tensor make_code(DataType type, int64_t code);
 
 }  // namespace octet

@@ -98,11 +98,6 @@ std::vector<bool> find_wanted_values(const Graph& graph) {
   return wanted;
 }
 
-bool is_only_quantized(const Editor& editor, ValueId value) {
-  const Node* consumer = editor.sole_consumer(value);
-  return consumer && consumer->is("QuantizeLinear");
-}
-
 // Whether a Q on the node's output is better placed on its inputs too.
 bool is_worth_hoisting(const Editor& editor, const Node& node) {
   if (node.is("Concat")) return true;
@@ -141,8 +136,7 @@ void propagate_dequantize(Graph& graph) {
     const std::optional<Grid> grid = shared_grid(editor, node, "DequantizeLinear");
     for (size_t i = 0; grid && i < node.outputs.size(); ++i) {
       const ValueId output = node.outputs[i];
-      if (output == ValueId::None || !wanted[index_of(output)] ||
-          is_only_quantized(editor, output)) {
+      if (output == ValueId::None || !wanted[index_of(output)] || sole_quantizer(editor, output)) {
         continue;
       }
       editor.set_output(node, i, editor.add_value(output, "real"));

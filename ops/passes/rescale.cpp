@@ -11,10 +11,6 @@ std::optional<Grid> unsigned_twin(const Editor& editor, const Node& node) {
   return Grid{grid->scale, grid->zero_point + 128, DataType::UInt8};
 }
 
-bool is_converted_by(const Editor& editor, const Node* node, const Grid& grid) {
-  return node && is_q_or_dq(*node) && grid_of(editor, node) == grid;
-}
-
 // Whether only `real` is made of these bytes, and their step computes them rather than moves them.
 bool is_computed_for(const Editor& editor, ValueId real) {
   const ValueId bytes = editor.producer(real)->input(0);
@@ -31,7 +27,7 @@ void read_signed_as_unsigned(Editor& editor, Node& node) {
   const auto twin = node.is("DequantizeLinear") ? unsigned_twin(editor, node) : std::nullopt;
   const ValueId real = node.output();
   if (!twin || editor.constant(node.input(0)).defined() || editor.exposed(real) ||
-      is_converted_by(editor, editor.sole_consumer(real), *twin)) {
+      grid_of(editor, editor.sole_consumer(real)) == twin) {
     return;
   }
   editor.set_output(node, 0, editor.add_value(real, "signed"));
@@ -48,9 +44,8 @@ void write_signed_from_unsigned(Editor& editor, Node& node) {
 }
 
 void rescale_before_concat(Editor& editor, Node& node) {
-  Node* quantize = node.is("Concat") ? editor.sole_consumer(node.output()) : nullptr;
-  if (!quantize) return;
-  const auto grid = quantize->is("QuantizeLinear") ? grid_of(editor, quantize) : std::nullopt;
+  Node* quantize = node.is("Concat") ? sole_quantizer(editor, node.output()) : nullptr;
+  const std::optional<Grid> grid = grid_of(editor, quantize);
   for (size_t i = 0; grid && i < node.inputs.size(); ++i) {
     const ValueId input = node.inputs[i];
     const std::optional<Grid> own = dequantized_grid(editor, input);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/common/shapes.h"
 #include "ops/op.h"
 #include "ops/passes/qdq.h"
 #include "ops/passes/quantization_rules.h"
@@ -53,9 +54,8 @@ size_t elementwise_inputs(const Editor& editor, const Node& node) {
 
 // The constant as it broadcasts against a tensor that `perm` has not transposed yet.
 Tensor untransposed(const Tensor& constant, const Permutation& perm) {
-  Shape shape;
-  shape.resize(perm.size() - constant.shape().size(), 1);
-  for (const int64_t dim : constant.shape()) shape.push_back(dim);
+  const Shape shape =
+      joined(filled_shape(perm.size() - constant.shape().size(), 1), constant.shape());
   const Node transpose{
       "Transpose", {ValueId{}}, {ValueId{}}, {{"perm", inverse(perm)}}, kRewriteOpset};
   const Tensor input = constant.reshaped(shape);

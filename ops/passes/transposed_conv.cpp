@@ -3,8 +3,8 @@
 // that fall outside the filter.
 
 #include <algorithm>
-#include <cstring>
 
+#include "ops/common/runs.h"
 #include "ops/passes/qdq.h"
 #include "ops/passes/quantization_rules.h"
 
@@ -87,11 +87,9 @@ Tensor phase_filters(const Tensor& weights, const Tensor& zero_points, const Pha
 
 ValueId add_repeated(Editor& editor, ValueId constant, int64_t times) {
   const Tensor once = editor.constant(constant);
-  Tensor all(once.type(), {static_cast<int64_t>(once.size()) * times});
-  for (int64_t i = 0; i < times; ++i) {
-    std::memcpy(static_cast<std::byte*>(all.data()) + i * once.size_bytes(), once.data(),
-                once.size_bytes());
-  }
+  const int64_t count = once.shape().elements();
+  Tensor all(once.type(), {count * times});
+  copy_view(once, 0, {times, count}, {0, 1}, all);
   return editor.add_constant(constant, "phases", all);
 }
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 
+#include "ops/common/elements.h"
 #include "ops/passes/editor.h"
 #include "ops/passes/expand_operators.h"
 #include "runtime/graph/sort_nodes.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/graph/uses.h"
-#include "runtime/half.h"
 
 namespace octet {
 namespace {
@@ -38,9 +38,7 @@ bool reinterprets_bits(const Graph& graph) {
 
 Tensor widened(const Tensor& tensor) {
   Tensor result(DataType::Float32, tensor.shape());
-  const auto from = tensor.values<Float16>();
-  std::transform(from.begin(), from.end(), result.values<float>().begin(),
-                 [](Float16 value) { return static_cast<float>(value); });
+  convert_elements(tensor, result);
   return result;
 }
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
 
 #include "ops/common/attributes.h"
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/runs.h"
 #include "ops/common/shapes.h"
 
 namespace octet {
@@ -264,9 +264,8 @@ void run_tensor_scatter(const OpCall& call) {
     }
     for (int64_t i = 0; i < length; ++i) {
       const int64_t to = (start % split.length + i) % split.length;
-      std::memcpy(address_of(cache, (o * split.length + to) * split.inner),
-                  address_of(call.inputs[1], (o * length + i) * split.inner),
-                  split.inner * element_size(cache.type()));
+      copy_elements(call.inputs[1], (o * length + i) * split.inner, cache,
+                    (o * split.length + to) * split.inner, split.inner);
     }
   }
 }

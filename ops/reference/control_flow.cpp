@@ -1,10 +1,9 @@
 // If, Loop and Scan. Their outputs' shapes are known only once the bodies have run.
 // The `SubgraphRunner` limits the number of iterations.
 
-#include <cstring>
-
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/runs.h"
 #include "ops/common/shapes.h"
 #include "runtime/tensor_values.h"
 
@@ -40,15 +39,10 @@ void deliver(const OpCall& call, std::span<const Tensor> results) {
 // Entry `index` along `axis`, without that axis.
 Tensor take(const Tensor& tensor, size_t axis, int64_t index) {
   const Shape& from = tensor.shape();
-  Shape shape;
-  for (size_t i = 0; i < from.size(); ++i) {
-    if (i != axis) shape.push_back(from[i]);
-  }
-  Tensor slice(tensor.type(), shape);
-  const size_t run = sub_shape(from, axis + 1).elements() * element_size(tensor.type());
-  for (size_t done = 0; done < slice.size_bytes(); done += run) {
-    std::memcpy(address_of(slice) + done, address_of(tensor) + done * from[axis] + index * run,
-                run);
+  Tensor slice(tensor.type(), joined(sub_shape(from, 0, axis), sub_shape(from, axis + 1)));
+  const int64_t run = sub_shape(from, axis + 1).elements();
+  for (int64_t done = 0; done < count_of(slice); done += run) {
+    copy_elements(tensor, done * from[axis] + index * run, slice, done, run);
   }
   return slice;
 }
@@ -83,13 +77,12 @@ class Stack {
     std::rotate(shape.begin() + axis, shape.end() - 1, shape.end());
     Tensor result(type_ == DataType::Undefined ? DataType::Float32 : type_, shape);
     if (result.size() == 0) return result;
-    const int64_t outer = sub_shape(shape_, 0, axis).elements();
-    const size_t run = sub_shape(shape_, axis).elements() * element_size(type_);
+    const AxisSplit split(shape, axis);
     for (int64_t i = 0; i < count; ++i) {
       const int64_t position = reversed ? count - 1 - i : i;
-      for (int64_t o = 0; o < outer; ++o) {
-        std::memcpy(address_of(result) + (o * count + position) * run,
-                    address_of(slices_[i]) + o * run, run);
+      for (int64_t o = 0; o < split.outer; ++o) {
+        copy_elements(slices_[i], o * split.inner, result, (o * count + position) * split.inner,
+                      split.inner);
       }
     }
     return result;
@@ -146,9 +139,7 @@ void run_loop(const OpCall& call) {
       own > 0 && call.has_input(0) ? call.inputs[0].values<int64_t>()[0] : INT64_MAX;
 
   const auto shaped_as_input = [&](const Tensor& value, size_t input) {
-    Shape ones;
-    ones.resize(body[body.inputs[input]].shape.value_or(Shape()).size(), 1);
-    return value.reshaped(ones);
+    return value.reshaped(filled_shape(body[body.inputs[input]].shape.value_or(Shape()).size(), 1));
   };
   std::vector<Tensor> arguments = {{}, shaped_as_input(make_scalar(true), 1)};
   const auto rest = call.inputs.last(carried + call.node.captures);

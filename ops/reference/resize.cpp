@@ -1,11 +1,11 @@
 #include "ops/params/resize.h"
 
 #include <cmath>
-#include <cstring>
 #include <utility>
 
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/runs.h"
 #include "ops/common/shapes.h"
 
 namespace octet {
@@ -31,13 +31,12 @@ Tensor resize_axis(const Tensor& input, const ResizeGeometry& geometry, size_t i
   Tensor output(input.type(), shape);
   const int64_t inner = sub_shape(shape, index + 1).elements();
   const int64_t rows = sub_shape(shape, 0, index + 1).elements();
-  const size_t bytes = inner * element_size(input.type());
+  const ElementCopier copy(input, output);
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t i = row % shape[index];
     const int64_t first = row / shape[index] * from;
     if (geometry.mode == ResizeMode::Nearest) {
-      std::memcpy(address_of(output) + row * bytes,
-                  address_of(input) + (first + axis.indices[i]) * bytes, bytes);
+      copy((first + axis.indices[i]) * inner, row * inner, inner);
       continue;
     }
     double* to = static_cast<double*>(output.data()) + row * inner;
@@ -52,17 +51,12 @@ Tensor resize_axis(const Tensor& input, const ResizeGeometry& geometry, size_t i
 }
 
 void extrapolate(const ResizeGeometry& geometry, Tensor& output) {
-  Tensor value(output.type(), {});
-  fill_elements(value, geometry.extrapolation_value);
-  const size_t size = value.size_bytes();
-  const Shape& shape = geometry.output;
-  for (size_t index = 0; index < shape.size(); ++index) {
-    const int64_t inner = sub_shape(shape, index + 1).elements();
-    const int64_t outer = sub_shape(shape, 0, index).elements();
-    for (const int64_t i : geometry.axes[index].outside) {
-      for (int64_t j = 0; j < outer * inner; ++j) {
-        const int64_t offset = (j / inner * shape[index] + i) * inner + j % inner;
-        std::memcpy(address_of(output) + offset * size, value.data(), size);
+  for (size_t axis = 0; axis < geometry.axes.size(); ++axis) {
+    const AxisSplit split(geometry.output, axis);
+    for (const int64_t i : geometry.axes[axis].outside) {
+      for (int64_t line = 0; line < split.lines(); ++line) {
+        store<double>(output, split.line_start(line) + i * split.inner,
+                      geometry.extrapolation_value);
       }
     }
   }
@@ -88,14 +82,10 @@ void run_resize(const OpCall& call) {
       }
     }
   }
-  if (moves) {
-    std::memcpy(output.data(), current.data(), output.size_bytes());
-  } else {
-    if (!contains(kFloats, output.type())) {
-      for (double& value : current.values<double>()) value = std::nearbyint(value);
-    }
-    convert_elements(current, output);
+  if (!moves && !contains(kFloats, output.type())) {
+    for (double& value : current.values<double>()) value = std::nearbyint(value);
   }
+  convert_elements(current, output);
   if (geometry.extrapolates) extrapolate(geometry, output);
 }
 

@@ -1,11 +1,11 @@
 // Operators that pick or reorder slices according to the data: Compress, Unique, ReverseSequence.
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/runs.h"
 #include "ops/common/shapes.h"
 #include "runtime/tensor_values.h"
 
@@ -26,8 +26,7 @@ Tensor select(const Tensor& input, size_t axis, const std::vector<int64_t>& pick
   Tensor output(input.type(), shape);
   for (int64_t i = 0; i * split.inner < count_of(output); ++i) {
     const int64_t source = i / shape[axis] * split.length + picks[i % shape[axis]];
-    std::memcpy(address_of(output, i * split.inner), address_of(input, source * split.inner),
-                split.inner * element_size(input.type()));
+    copy_elements(input, source * split.inner, output, i * split.inner, split.inner);
   }
   return output;
 }
@@ -81,9 +80,9 @@ std::vector<std::vector<int64_t>> group_slices(const Tensor& input, const AxisSp
 void run_unique(const OpCall& call) {
   const auto [input, axis] = input_and_axis(call);
   const AxisSplit split(input.shape(), axis);
-  auto groups = contains(kFloats, input.type())    ? group_slices<double>(input, split)
-                : input.type() == DataType::UInt64 ? group_slices<uint64_t>(input, split)
-                                                   : group_slices<int64_t>(input, split);
+  std::vector<std::vector<int64_t>> groups;
+  with_wide_type(input.type(),
+                 [&]<typename Wide>(Wide) { groups = group_slices<Wide>(input, split); });
   if (call.node.attributes.integer("sorted", 1) == 0) std::sort(groups.begin(), groups.end());
   std::vector<int64_t> firsts;
   std::vector<int64_t> inverse(split.length);
@@ -124,9 +123,8 @@ void run_reverse_sequence(const OpCall& call) {
            leading[time]);
     }
     if (source[time] < length) source[time] = length - 1 - source[time];
-    std::memcpy(address_of(call.outputs[0], i * inner),
-                address_of(input, (source[0] * leading[1] + source[1]) * inner),
-                inner * element_size(input.type()));
+    copy_elements(input, (source[0] * leading[1] + source[1]) * inner, call.outputs[0], i * inner,
+                  inner);
   }
 }
 

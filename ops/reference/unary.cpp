@@ -92,36 +92,27 @@ void run_leaky_relu(const OpCall& call) {
   map_elements(call, [=](double x) { return x < 0 ? alpha * x : x; });
 }
 
-void run_thresholded_relu(const OpCall& call) {
-  const double alpha = call.node.attributes.real("alpha", 1.0F);
-  map_elements(call, [=](double x) { return x > alpha ? x : 0; });
-}
+double thresholded_relu(double x, double alpha) { return x > alpha ? x : 0; }
+double elu(double x, double alpha) { return x < 0 ? alpha * std::expm1(x) : x; }
+double celu(double x, double alpha) { return x < 0 ? alpha * std::expm1(x / alpha) : x; }
+double swish(double x, double alpha) { return x * sigmoid(alpha * x); }
 
-void run_elu(const OpCall& call) {
+template <double (*Function)(double, double)>
+void run_with_alpha(const OpCall& call) {
   const double alpha = call.node.attributes.real("alpha", 1.0F);
-  map_elements(call, [=](double x) { return x < 0 ? alpha * std::expm1(x) : x; });
-}
-
-void run_celu(const OpCall& call) {
-  const double alpha = call.node.attributes.real("alpha", 1.0F);
-  map_elements(call, [=](double x) { return x < 0 ? alpha * std::expm1(x / alpha) : x; });
+  map_elements(call, [=](double x) { return Function(x, alpha); });
 }
 
 void run_selu(const OpCall& call) {
   const double alpha = call.node.attributes.real("alpha", 1.67326319F);
   const double gamma = call.node.attributes.real("gamma", 1.05070102F);
-  map_elements(call, [=](double x) { return gamma * (x < 0 ? alpha * std::expm1(x) : x); });
+  map_elements(call, [=](double x) { return gamma * elu(x, alpha); });
 }
 
 void run_hard_sigmoid(const OpCall& call) {
   const double alpha = call.node.attributes.real("alpha", 0.2F);
   const double beta = call.node.attributes.real("beta", 0.5F);
   map_elements(call, [=](double x) { return std::clamp(alpha * x + beta, 0.0, 1.0); });
-}
-
-void run_swish(const OpCall& call) {
-  const double alpha = call.node.attributes.real("alpha", 1.0F);
-  map_elements(call, [=](double x) { return x * sigmoid(alpha * x); });
 }
 
 void run_shrink(const OpCall& call) {
@@ -182,11 +173,11 @@ constexpr OpDef kUnaryOps[] = {
     {"Atanh", 9, kInferFloat, run_real<std::atanh>, 1, Trait::Arithmetic},
     {"BitwiseNot", 18, infer_unary<kIntegers>, run_bitwise_not, 1, Trait::Arithmetic},
     {"Ceil", 6, kInferFloat, run_real<std::ceil>, 1, Trait::Arithmetic},
-    {"Celu", 12, kInferFloat, run_celu, 1, Trait::Arithmetic},
+    {"Celu", 12, kInferFloat, run_with_alpha<celu>, 1, Trait::Arithmetic},
     {"Clip", 6, infer_clip, run_clip, 3, Trait::Arithmetic},
     {"Cos", 7, kInferFloat, run_real<std::cos>, 1, Trait::Arithmetic},
     {"Cosh", 9, kInferFloat, run_real<std::cosh>, 1, Trait::Arithmetic},
-    {"Elu", 6, kInferFloat, run_elu, 1, Trait::Arithmetic},
+    {"Elu", 6, kInferFloat, run_with_alpha<elu>, 1, Trait::Arithmetic},
     {"Erf", 9, kInferNumber, run_real<std::erf>, 1, Trait::Arithmetic},
     {"Exp", 6, kInferFloat, run_real<std::exp>, 1, Trait::Arithmetic},
     {"Floor", 6, kInferFloat, run_real<std::floor>, 1, Trait::Arithmetic},
@@ -212,10 +203,10 @@ constexpr OpDef kUnaryOps[] = {
     {"Softplus", 1, kInferFloat, run_real<softplus>, 1, Trait::Arithmetic},
     {"Softsign", 1, kInferFloat, run_real<softsign>, 1, Trait::Arithmetic},
     {"Sqrt", 6, kInferFloat, run_real<std::sqrt>, 1, Trait::Arithmetic},
-    {"Swish", 24, kInferFloat, run_swish, 1, Trait::Arithmetic},
+    {"Swish", 24, kInferFloat, run_with_alpha<swish>, 1, Trait::Arithmetic},
     {"Tan", 7, kInferFloat, run_real<std::tan>, 1, Trait::Arithmetic},
     {"Tanh", 6, kInferFloat, run_real<std::tanh>, 1, Trait::Arithmetic},
-    {"ThresholdedRelu", 10, kInferFloat, run_thresholded_relu, 1, Trait::Arithmetic},
+    {"ThresholdedRelu", 10, kInferFloat, run_with_alpha<thresholded_relu>, 1, Trait::Arithmetic},
 };
 
 }  // namespace

@@ -17,17 +17,14 @@ std::vector<int64_t> tap_offsets(const Window& window, int64_t pixel) {
   for (size_t axis = origin.size(); axis-- > 0; pixel /= window.output[axis]) {
     origin[axis] = pixel % window.output[axis] * window.strides[axis] - window.pads_begin[axis];
   }
-  std::vector<int64_t> offsets{0};
-  for (size_t axis = 0; axis < origin.size(); ++axis) {
-    std::vector<int64_t> longer;
-    for (const int64_t offset : offsets) {
-      for (int64_t tap = 0; tap < window.kernel[axis]; ++tap) {
-        const int64_t at = origin[axis] + tap * window.dilations[axis];
-        const bool inside = offset >= 0 && at >= 0 && at < window.input[axis];
-        longer.push_back(inside ? offset * window.input[axis] + at : -1);
-      }
+  std::vector<int64_t> offsets(window.kernel.elements());
+  Shape tap = filled_shape(origin.size(), 0);
+  for (int64_t& offset : offsets) {
+    for (size_t axis = 0; offset >= 0 && axis < origin.size(); ++axis) {
+      const int64_t at = origin[axis] + tap[axis] * window.dilations[axis];
+      offset = at >= 0 && at < window.input[axis] ? offset * window.input[axis] + at : -1;
     }
-    offsets = std::move(longer);
+    next_index(tap, window.kernel);
   }
   return offsets;
 }

@@ -128,15 +128,16 @@ Range choose_range(const TensorStatistics& statistics, const RangeMethod& method
   const Side below(histogram, -1, -extremes.low);
   const Side above(histogram, 1, extremes.high);
   switch (method.kind) {
-    case RangeMethod::Kind::MinMax: break;
-    case RangeMethod::Kind::Percentile: {
+    case CalibrationMethod::Auto:
+    case CalibrationMethod::MinMax: break;
+    case CalibrationMethod::Percentile: {
       const double total =
           sum(below.counts) + sum(above.counts) + static_cast<double>(histogram.count(0));
       const double allowed = total * (1 - method.percentile / 100);
       return {-below.limit_clipping(allowed), above.limit_clipping(allowed)};
     }
-    case RangeMethod::Kind::Entropy: return least_divergent_range(below, above, profile);
-    case RangeMethod::Kind::Mse:
+    case CalibrationMethod::Entropy: return least_divergent_range(below, above, profile);
+    case CalibrationMethod::Mse:
       return least_squares_range(below, above, method.clipping_weight, profile);
   }
   return extremes;

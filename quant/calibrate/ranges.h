@@ -2,6 +2,8 @@
 
 // From a tensor's statistics to the range that its quantizer covers, and on to a scale.
 
+#include <octet/quantize.h>
+
 #include <cstdint>
 
 #include "quant/calibrate/statistics.h"
@@ -10,9 +12,7 @@
 namespace octet::quant {
 
 struct RangeMethod {
-  enum class Kind { MinMax, Percentile, Entropy, Mse };
-
-  Kind kind = Kind::MinMax;
+  CalibrationMethod kind = CalibrationMethod::MinMax;  ///< Never `Auto`.
   /// Percentile: the share of the elements, in percent, that each end keeps.
   double percentile = 99.999;
   /// Mse: what clipping costs against rounding. Clipping errs in one direction, and on the very

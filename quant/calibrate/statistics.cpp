@@ -14,13 +14,6 @@ constexpr int kBinBits = 11;
 
 using Floats = float __attribute__((vector_size(16)));
 
-std::vector<float> finite_values(std::span<const float> values) {
-  std::vector<float> finite;
-  std::copy_if(values.begin(), values.end(), std::back_inserter(finite),
-               [](float value) { return std::isfinite(value); });
-  return finite;
-}
-
 }  // namespace
 
 float Range::magnitude() const { return empty() ? 0 : std::max(-low, high); }
@@ -126,7 +119,9 @@ void StatisticsTable::add(const std::string& value, const Tensor& tensor, bool w
   if (!with_histogram) return;
   Histogram& histogram = tensors_[value].histogram;
   if (seen.not_finite > 0) {
-    histogram.add(finite_values(values), seen.range.magnitude());
+    std::vector<float> finite(values.begin(), values.end());
+    std::erase_if(finite, [](float x) { return !std::isfinite(x); });
+    histogram.add(finite, seen.range.magnitude());
   } else {
     histogram.add(values, seen.range.magnitude());
   }

@@ -107,7 +107,7 @@ class LayerNoise {
     for (double& weight : input_weights_) weight *= share;
     // Error feedback removes more than half of the weights' noise.
     constexpr double kNoiseLeft = 0.4;
-    const double codes = (1 << (format.bits - 1)) - 1;
+    const double codes = format.largest_code();
     for (double& variance : variances_) variance *= share * kNoiseLeft / (12 * codes * codes);
   }
 

@@ -4,15 +4,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/common/elements.h"
 #include "quant/calibrate/statistics.h"
 #include "runtime/fail.h"
 
 namespace octet::quant {
 namespace {
-
-float largest_code(const WeightFormat& format) {
-  return static_cast<float>((1 << (format.bits - 1)) - 1);
-}
 
 float nearest_code(float value, float largest) {
   // Adding 1.5 * 2^23 leaves no bits for a fraction, so this rounds to even without a call.
@@ -29,7 +26,7 @@ std::vector<float> choose_scales(const Matrix& weights, const WeightFormat& form
   uint64_t not_finite = 0;
   for (size_t r = 0; r < weights.rows; ++r) {
     const float magnitude = finite_range(weights.row(r), not_finite).magnitude();
-    scales[r] = std::max({scales[r], magnitude / largest_code(format), kLeastScale});
+    scales[r] = std::max({scales[r], magnitude / format.largest_code(), kLeastScale});
   }
   if (not_finite > 0) fail(ErrorCode::InvalidModel, "its weights hold NaN or infinity");
   if (!format.per_channel) scales = {*std::max_element(scales.begin(), scales.end())};
@@ -37,11 +34,8 @@ std::vector<float> choose_scales(const Matrix& weights, const WeightFormat& form
 }
 
 Tensor to_codes(const Matrix& codes, const Shape& shape, int axis) {
-  const Tensor floats = codes.to_tensor(shape, axis);
   Tensor bytes(DataType::Int8, shape);
-  const std::span<const float> values = floats.values<float>();
-  std::transform(values.begin(), values.end(), bytes.values<int8_t>().begin(),
-                 [](float code) { return static_cast<int8_t>(code); });
+  convert_elements(codes.to_tensor(shape, axis), bytes);
   return bytes;
 }
 
@@ -134,7 +128,7 @@ RoundedWeights round_to_nearest(const Tensor& weights, int axis, const WeightFor
                                 std::span<const float> least_scales) {
   Matrix matrix(weights, axis);
   RoundedWeights rounded{{}, choose_scales(matrix, format, least_scales)};
-  const float largest = largest_code(format);
+  const float largest = format.largest_code();
   for (size_t r = 0; r < matrix.rows; ++r) {
     const float scale = rounded.scale(r);
     for (float& weight : matrix.row(r)) weight = nearest_code(weight / scale, largest);
@@ -159,7 +153,7 @@ RoundedWeights round_with_feedback(const Layer& layer, const InputMoments& momen
       const std::span<float> part = matrix.row(r).subspan(block.begin % matrix.columns, block.size);
       const float scale = rounded.scale(r);
       for (float& weight : part) weight /= scale;
-      feedback.round(part.data(), largest_code(format));
+      feedback.round(part.data(), format.largest_code());
     }
   });
   if (has_bias) rounded.bias_shift = mean_errors(layer, matrix, rounded, moments);

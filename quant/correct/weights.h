@@ -12,6 +12,8 @@ namespace octet::quant {
 struct WeightFormat {
   int bits = 8;
   bool per_channel = true;
+
+  float largest_code() const { return static_cast<float>((1 << (bits - 1)) - 1); }
 };
 
 struct RoundedWeights {

@@ -148,10 +148,7 @@ QuantizeResult quantize_dynamic(const std::filesystem::path& model,
     fail(ErrorCode::InvalidArgument, "dynamic quantization takes no accuracy budget");
   }
   Job job(model, output, options);
-  DynamicGraph dynamic = write_dynamic(job.graph(), job.target());
-  job.result().quantized_layers = dynamic.quantized_layers;
-  job.result().float_layers = std::move(dynamic.float_layers);
-  return job.finish(std::move(dynamic.graph), {"dynamic"}, {}, {});
+  return job.finish(write_dynamic(job.graph(), job.target(), job.result()), {"dynamic"}, {}, {});
 }
 
 void remove_quantizers(const std::filesystem::path& model, const std::vector<NodeSelector>& nodes,

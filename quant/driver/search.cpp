@@ -8,7 +8,7 @@
 namespace octet::quant {
 namespace {
 
-using Kind = RangeMethod::Kind;
+using Kind = CalibrationMethod;
 using Moments = std::map<NodeId, InputMoments>;
 
 constexpr RangeMethod kCautiousMse{Kind::Mse, 0, 8};
@@ -231,14 +231,8 @@ Samples to_samples(const Graph& graph, const std::vector<Tensors>& items) {
 }
 
 RangeMethod range_method(const QuantizeOptions& options) {
-  switch (options.method) {
-    case CalibrationMethod::MinMax: return {Kind::MinMax};
-    case CalibrationMethod::Percentile: return {Kind::Percentile, options.percentile};
-    case CalibrationMethod::Entropy: return {Kind::Entropy};
-    case CalibrationMethod::Mse: return {Kind::Mse};
-    case CalibrationMethod::Auto: break;
-  }
-  return kCautiousMse;
+  return options.method == Kind::Auto ? kCautiousMse
+                                      : RangeMethod{options.method, options.percentile};
 }
 
 bool needs_search(const QuantizeOptions& options) {

@@ -14,7 +14,7 @@ namespace {
 class DynamicWriter {
  public:
   /// `copy` starts as a copy of `graph`, and is what changes.
-  DynamicWriter(const Graph& graph, Graph& copy, const Target& target, DynamicGraph& result)
+  DynamicWriter(const Graph& graph, Graph& copy, const Target& target, QuantizeResult& result)
       : graph_(graph),
         target_(target),
         result_(result),
@@ -109,7 +109,7 @@ class DynamicWriter {
 
   const Graph& graph_;
   const Target& target_;
-  DynamicGraph& result_;
+  QuantizeResult& result_;
   const Uses uses_;
   Editor editor_;
   WeightWriter weights_;
@@ -118,10 +118,10 @@ class DynamicWriter {
 
 }  // namespace
 
-DynamicGraph write_dynamic(const Graph& graph, const Target& target) {
-  DynamicGraph result{graph};
-  DynamicWriter(graph, result.graph, target, result).write();
-  return result;
+Graph write_dynamic(const Graph& graph, const Target& target, QuantizeResult& result) {
+  Graph quantized = graph;
+  DynamicWriter(graph, quantized, target, result).write();
+  return quantized;
 }
 
 }  // namespace octet::quant

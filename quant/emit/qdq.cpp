@@ -1,7 +1,8 @@
+#include "ops/passes/qdq.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "ops/passes/editor.h"
 #include "quant/common/opsets.h"
 #include "quant/emit/stored_weights.h"
 #include "quant/emit/writers.h"
@@ -17,15 +18,6 @@ constexpr double kLargestBias = 1 << 30;
 int32_t bias_code(double steps) {
   constexpr double kLimit = 1.5 * kLargestBias;
   return static_cast<int32_t>(std::nearbyint(std::clamp(steps, -kLimit, kLimit)));
-}
-
-Tensor make_zero_point(DataType type, int32_t value) {
-  switch (type) {
-    case DataType::UInt8: return make_scalar(static_cast<uint8_t>(value));
-    case DataType::Int8: return make_scalar(static_cast<int8_t>(value));
-    case DataType::UInt16: return make_scalar(static_cast<uint16_t>(value));
-    default: return make_scalar(static_cast<int16_t>(value));
-  }
 }
 
 class QdqWriter {
@@ -63,7 +55,7 @@ class QdqWriter {
     const Encoding encoding =
         encode_range(quantizer_range(graph_, quantizer, statistics_, tuning_, profile), profile);
     const ValueId base = quantizer.values[0];
-    const Tensor zero_point = make_zero_point(profile.activation_type, encoding.zero_point);
+    const Tensor zero_point = make_code(profile.activation_type, encoding.zero_point);
     const Parameters parameters{encoding.scale,
                                 editor_.add_constant(base, "_scale", make_scalar(encoding.scale)),
                                 editor_.add_constant(base, "_zero_point", zero_point)};

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/passes/editor.h"
+#include "ops/passes/qdq.h"
 #include "ops/patterns/match_activation.h"
 #include "quant/calibrate/ranges.h"
 #include "quant/common/layer.h"
@@ -44,11 +44,6 @@ class Lowering {
     return editor_.producer(value, "DequantizeLinear");
   }
 
-  const Node* quantizer(ValueId value) const {
-    const Node* reader = editor_.sole_consumer(value);
-    return reader && reader->is("QuantizeLinear") ? reader : nullptr;
-  }
-
   void lower_move(const Node& node) {
     const Node* first = dequantizer(node.input(0));
     const auto same_scale = [&](const Node* other) {
@@ -61,8 +56,8 @@ class Lowering {
       moved.inputs[i] = dequantizer(node.inputs[i])->input(0);
     }
     for (ValueId& output : moved.outputs) {
-      if (!same_scale(quantizer(output))) return;
-      output = quantizer(output)->output();
+      if (!same_scale(sole_quantizer(editor_, output))) return;
+      output = sole_quantizer(editor_, output)->output();
     }
     editor_.add(std::move(moved));
   }
@@ -104,7 +99,7 @@ class Lowering {
     if (node.outputs.size() != 1) return;
     const Node* reader = editor_.sole_consumer(node.output());
     const Node* clamp = reader && clamp_bounds(graph_, *reader) ? reader : nullptr;
-    const Node* quantize = quantizer(clamp ? clamp->output() : node.output());
+    const Node* quantize = sole_quantizer(editor_, clamp ? clamp->output() : node.output());
     std::optional<Node> lowered = quantize ? integer_form(node, *quantize) : std::nullopt;
     if (!lowered) return;
 
@@ -129,9 +124,7 @@ class Lowering {
     const auto [low, high] = *clamp_bounds(graph_, clamp);
     if (to_code(low) == codes.low && to_code(high) == codes.high) return {};
     const auto limit = [&](float x, const char* suffix) {
-      const Tensor code = zero_point.type() == DataType::UInt8
-                              ? make_scalar(static_cast<uint8_t>(to_code(x)))
-                              : make_scalar(static_cast<int8_t>(to_code(x)));
+      const Tensor code = make_code(zero_point.type(), static_cast<int64_t>(to_code(x)));
       return editor_.add_constant(quantize.output(), suffix, code);
     };
     return {limit(low, "_min"), limit(high, "_max")};

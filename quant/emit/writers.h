@@ -2,6 +2,8 @@
 
 // Writing a graph in each quantized form: QDQ, QOperator and dynamic.
 
+#include <octet/quantize.h>
+
 #include <set>
 #include <span>
 
@@ -25,13 +27,8 @@ bool strip_quantizers(Graph& graph, const std::set<std::string>& keys);
 /// ONNX or ONNX Runtime defines one. The model must have been through `upgrade_opset`.
 void lower_to_qoperator(Model& model);
 
-struct DynamicGraph {
-  Graph graph;
-  size_t quantized_layers = 0;
-  std::map<std::string, std::string> float_layers = {};  ///< As in `Placement`.
-};
-
 /// Quantizes weights now, and leaves the ranges of activations to be found in each run.
-DynamicGraph write_dynamic(const Graph& graph, const Target& target);
+/// Counts the quantized layers in `result`, and notes the others there.
+Graph write_dynamic(const Graph& graph, const Target& target, QuantizeResult& result);
 
 }  // namespace octet::quant

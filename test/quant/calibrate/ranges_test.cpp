@@ -11,7 +11,7 @@
 namespace octet::quant {
 namespace {
 
-using Kind = RangeMethod::Kind;
+using Kind = CalibrationMethod;
 
 TensorStatistics statistics_of(const std::vector<float>& values) {
   StatisticsTable table;
