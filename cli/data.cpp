@@ -15,7 +15,7 @@ namespace {
 Shape parse_sides(std::string_view flag, const std::string& text) {
   const Shape sides = parse_dimensions(flag, text);
   const auto in_range = [](int64_t side) { return side > 0 && side < SHRT_MAX; };
-  if (sides.size() > 2 || !std::all_of(sides.begin(), sides.end(), in_range)) {
+  if (sides.size() > 2 || !std::ranges::all_of(sides, in_range)) {
     throw UsageError(fmt::format("{} takes a size such as 224 or 240x320, not '{}'", flag, text));
   }
   return sides;

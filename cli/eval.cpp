@@ -27,7 +27,7 @@ struct Accuracy {
     const auto is_right = [&](Prediction guess) { return guess.index == image.index; };
     images += 1;
     top1_hits += is_right(result.top.front());
-    top5_hits += std::any_of(result.top.begin(), result.top.end(), is_right);
+    top5_hits += std::ranges::any_of(result.top, is_right);
     classes.insert(image.index);
   }
 

@@ -121,8 +121,7 @@ void vision::check_recipe(const Preprocessing& recipe) {
   check_size("crop", recipe.crop);
   check_size("resize", recipe.resize);
   const auto is_positive = [](float value) { return std::isfinite(value) && value > 0; };
-  if (!is_positive(recipe.divisor) ||
-      !std::all_of(recipe.std.begin(), recipe.std.end(), is_positive)) {
+  if (!is_positive(recipe.divisor) || !std::ranges::all_of(recipe.std, is_positive)) {
     fail(ErrorCode::InvalidArgument, "the divisor and std must be positive numbers");
   }
   for (const float mean : recipe.mean) {

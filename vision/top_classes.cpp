@@ -23,7 +23,7 @@ std::vector<float> first_row(const Tensor& scores) {
   std::vector<float> row = to_floats(scores);
   row.resize(*std::max_element(item, shape.end()));
   // A class may be masked with minus infinity, so long as another is finite.
-  if (std::any_of(row.begin(), row.end(), [](float score) { return std::isnan(score); }) ||
+  if (std::ranges::any_of(row, [](float score) { return std::isnan(score); }) ||
       std::isinf(*std::max_element(row.begin(), row.end()))) {
     fail(ErrorCode::InvalidArgument, "the model's output holds NaN or infinity");
   }

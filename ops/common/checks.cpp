@@ -43,8 +43,8 @@ void require_rank(const InferContext& context, size_t i, size_t least, size_t mo
 }
 
 bool elements_known(const InferContext& context, std::initializer_list<size_t> inputs) {
-  return std::all_of(inputs.begin(), inputs.end(),
-                     [&](size_t i) { return !context.has_input(i) || context.inputs[i].data; });
+  return std::ranges::all_of(
+      inputs, [&](size_t i) { return !context.has_input(i) || context.inputs[i].data; });
 }
 
 const Tensor* elements_of(const InferContext& context, size_t i) {

@@ -87,13 +87,13 @@ bool has_explicit_pads(const Node& conv, int64_t rank) {
   const auto pads = conv.attributes.integers("pads");
   return conv.attributes.text("auto_pad", "NOTSET") == "NOTSET" &&
          (pads.empty() || std::ssize(pads) == 2 * (rank - 2)) &&
-         std::all_of(pads.begin(), pads.end(), [](int64_t pad) { return pad >= 0; });
+         std::ranges::all_of(pads, [](int64_t pad) { return pad >= 0; });
 }
 
 // Takes the padding away from the Conv and applies it to `value`.
 ValueId pad_ahead(Editor& editor, Node& conv, ValueId value) {
   const auto pads = conv.attributes.integers("pads");
-  if (std::all_of(pads.begin(), pads.end(), [](int64_t pad) { return pad == 0; })) return value;
+  if (std::ranges::all_of(pads, [](int64_t pad) { return pad == 0; })) return value;
   std::vector<int64_t> amounts(pads.begin(), pads.end());
   amounts.insert(amounts.begin() + std::ssize(pads) / 2, 2, 0);
   amounts.insert(amounts.begin(), 2, 0);

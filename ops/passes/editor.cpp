@@ -221,7 +221,7 @@ void Editor::collect_garbage() {
     }
     for (Node* node : std::exchange(maybe_dead_, {})) {
       const auto used = [&](ValueId output) { return is_used(output); };
-      if (std::any_of(node->outputs.begin(), node->outputs.end(), used)) continue;
+      if (std::ranges::any_of(node->outputs, used)) continue;
       for (const ValueId output : std::exchange(node->outputs, {})) {
         if (output != ValueId::None) links(output).producer = nullptr;
       }

@@ -94,7 +94,7 @@ void fold_channel_affine(Editor& editor, Node& node) {
   const ValueId weights = producer->input(1);
   editor.set_input(*producer, 2,
                    editor.add_constant(weights, "bias", make_tensor({layer->channels}, bias)));
-  if (std::any_of(affine.scales.begin(), affine.scales.end(), [](double s) { return s != 1; })) {
+  if (std::ranges::any_of(affine.scales, [](double s) { return s != 1; })) {
     editor.set_input(*producer, 1,
                      editor.add_constant(weights, "scaled", scale_weights(*layer, affine.scales)));
   }

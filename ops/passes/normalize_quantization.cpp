@@ -145,7 +145,7 @@ void merge_conversions(Graph& graph) {
 
 void normalize_quantization(Graph& graph) {
   for (Node& node : graph.nodes) edit_bodies(node, normalize_quantization);
-  if (std::none_of(graph.nodes.begin(), graph.nodes.end(), is_q_or_dq)) return;
+  if (std::ranges::none_of(graph.nodes, is_q_or_dq)) return;
 
   rewrite(graph, [](Editor& editor, Node& node) {
     canonicalize(editor, node);

@@ -95,9 +95,8 @@ bool is_quantized(const Graph& graph) {
     return type.find("uantize") != std::string::npos || type.starts_with("QLinear") ||
            type.find("Integer") != std::string::npos || type == "QGemm";
   };
-  return any_graph(graph, [&](const Graph& each) {
-    return std::any_of(each.nodes.begin(), each.nodes.end(), works_on_integers);
-  });
+  return any_graph(
+      graph, [&](const Graph& each) { return std::ranges::any_of(each.nodes, works_on_integers); });
 }
 
 Tensor make_code(DataType type, int64_t code) {

@@ -89,7 +89,7 @@ std::vector<bool> find_wanted_values(const Graph& graph) {
       wants = node->is("MatMul") || is_dequantized(node->input(1));
     } else if (selects(*node) || is_any(*node, {"Relu", "Clip", "Pad", "Add", "Mul", "AveragePool",
                                                 "GlobalAveragePool", "BatchNormalization"})) {
-      wants = std::any_of(node->outputs.begin(), node->outputs.end(), is_wanted);
+      wants = std::ranges::any_of(node->outputs, is_wanted);
     }
     for (const ValueId input : node->inputs) {
       if (wants && input != ValueId::None) wanted[index_of(input)] = true;

@@ -24,16 +24,15 @@ bool is_half_attribute(const Attributes::Entry& entry) {
 bool mentions_half(const Graph& graph) {
   const auto has_attribute = [](const Node& node) {
     const auto& entries = node.attributes.entries();
-    return std::any_of(entries.begin(), entries.end(), is_half_attribute);
+    return std::ranges::any_of(entries, is_half_attribute);
   };
-  return std::any_of(graph.values.begin(), graph.values.end(),
-                     [](const Value& value) { return value.type == DataType::Float16; }) ||
-         std::any_of(graph.nodes.begin(), graph.nodes.end(), has_attribute);
+  return std::ranges::any_of(graph.values,
+                             [](const Value& value) { return value.type == DataType::Float16; }) ||
+         std::ranges::any_of(graph.nodes, has_attribute);
 }
 
 bool reinterprets_bits(const Graph& graph) {
-  return std::any_of(graph.nodes.begin(), graph.nodes.end(),
-                     [](const Node& node) { return node.is("BitCast"); });
+  return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.is("BitCast"); });
 }
 
 Tensor widened(const Tensor& tensor) {
@@ -44,10 +43,9 @@ Tensor widened(const Tensor& tensor) {
 
 bool only_rounds(const Graph& graph, const Uses& uses, const Node& node) {
   if (!node.is("Cast") || node.output() == ValueId::None) return false;
-  const auto readers = uses.consumers(node.output());
   return !uses.exposed(node.output()) &&
-         std::all_of(readers.begin(), readers.end(),
-                     [&](NodeId id) { return graph[id].is("Cast"); });
+         std::ranges::all_of(uses.consumers(node.output()),
+                             [&](NodeId id) { return graph[id].is("Cast"); });
 }
 
 // Widens everything, the graph's own inputs and outputs included.
@@ -74,7 +72,7 @@ void widen_all(Graph& graph) {
 void widen_float16(Graph& graph) {
   const auto is_untyped = [&](ValueId id) { return graph[id].type == DataType::Undefined; };
   if (!any_graph(graph, mentions_half) || any_graph(graph, reinterprets_bits) ||
-      std::any_of(graph.outputs.begin(), graph.outputs.end(), is_untyped)) {
+      std::ranges::any_of(graph.outputs, is_untyped)) {
     return;
   }
 

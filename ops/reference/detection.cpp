@@ -78,7 +78,7 @@ void run_suppression(const OpCall& call) {
       candidates.pop_back();
       const Box box = box_at(boxes + index * 4, centred);
       const auto hides = [&](const Box& other) { return overlaps(box, other, threshold); };
-      if (std::any_of(kept.begin(), kept.end(), hides)) continue;
+      if (std::ranges::any_of(kept, hides)) continue;
       kept.push_back(box);
       selected.insert(selected.end(), {image, list % shape[1], index});
     }

@@ -22,7 +22,7 @@ using Channels = ChannelClasses::Channels;
 bool scales_each_channel(const Graph& graph, const Node& node) {
   const auto varies = [&](ValueId v) { return graph.constant(v) && graph.constant(v)->size() > 1; };
   return is_layer(node) || is_any(node, {"BatchNormalization", "LayerNormalization"}) ||
-         (node.is("Mul") && std::any_of(node.inputs.begin(), node.inputs.end(), varies));
+         (node.is("Mul") && std::ranges::any_of(node.inputs, varies));
 }
 
 /// Follows channels forward from the nodes that can scale them. A value that any reader cannot
@@ -74,7 +74,7 @@ class ChannelTracer {
       const Node& head = graph_[unit.nodes[0]];
       const std::optional<Layer> layer = as_layer(graph_, uses_, unit.nodes[0]);
       if (layer && InputMoments::supports(head) && target_.settings(graph_, head).ignored.empty() &&
-          std::any_of(unit.nodes.begin(), unit.nodes.end(), bends) &&
+          std::ranges::any_of(unit.nodes, bends) &&
           !scales_each_channel(graph_, graph_[unit.nodes.back()])) {
         ends.emplace(unit.nodes.back(), *layer);
       }
@@ -189,7 +189,7 @@ class ChannelTracer {
     std::vector<float> axes(listed.begin(), listed.end());
     if (const Tensor* given = graph_.constant(reduce.input(1))) axes = to_floats(*given);
     const auto dims = static_cast<float>(rank(reduce.input(0)));
-    return !axes.empty() && std::all_of(axes.begin(), axes.end(), [&](float axis) {
+    return !axes.empty() && std::ranges::all_of(axes, [&](float axis) {
       return (axis < 0 ? axis + dims : axis) >= 2;
     });
   }
@@ -336,7 +336,7 @@ void add_multipliers(Graph& graph, const ChannelGains& gains) {
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
     if (has_gains(node.output()) && !scales_each_channel(graph, node) &&
-        std::none_of(node.inputs.begin(), node.inputs.end(), has_gains)) {
+        std::ranges::none_of(node.inputs, has_gains)) {
       shapes[static_cast<NodeId>(i)] = channel_shape(graph, uses, node.output());
     }
   }

@@ -189,7 +189,7 @@ class Region {
   /// descent also starts with it widened, to within so many steps of the long side.
   std::vector<int> imbalances() const {
     const auto has_both = [](const Site* site) { return site->has_side[0] && site->has_side[1]; };
-    if (std::none_of(sites.begin(), sites.end(), has_both)) return {LimitGrid::kSize};
+    if (std::ranges::none_of(sites, has_both)) return {LimitGrid::kSize};
     return {LimitGrid::kSize, 2 * kStepsPerOctave, 0};
   }
 
@@ -310,10 +310,10 @@ void Equalizer::observe(const std::string& value, const Tensor& tensor) {
 void Equalizer::add_terms(const Watched& watched, const std::vector<double>& layer_weights) {
   Site& site = sites_[watched.site];
   const std::vector<ChannelError> errors = watched.histograms.errors(ceiling(watched.value));
-  const std::span<const NodeId> readers = uses_.consumers(watched.value);
   const bool only_layers = !layer_weights.empty() &&
-                           std::all_of(readers.begin(), readers.end(),
-                                       [&](NodeId reader) { return is_layer(graph_[reader]); });
+                           std::ranges::all_of(uses_.consumers(watched.value), [&](NodeId reader) {
+                             return is_layer(graph_[reader]);
+                           });
   double power = 0;
   for (const ChannelError& error : errors) power += error.power;
   const auto traced = classes_.values.find(watched.value);

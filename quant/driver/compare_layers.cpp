@@ -187,7 +187,7 @@ class LayerMeter {
       Tensors inputs;
       for (const std::string& name : pair.inputs) inputs.push_back(expected_[name]);
       const auto is_float = [](const Tensor& t) { return t.type() == DataType::Float32; };
-      if (!std::all_of(inputs.begin(), inputs.end(), is_float)) continue;
+      if (!std::ranges::all_of(inputs, is_float)) continue;
       pair.own.add(expected_[pair.expected_output], pair.alone->run(inputs)[0]);
       statistics_.add(pair.result.name, inputs.empty() ? Tensor() : expected_[pair.result.input],
                       true);

@@ -21,9 +21,7 @@ Tensor row_of(const Tensor& batch, int64_t row) {
 int64_t batch_size(const Tensors& tensors) {
   const auto first_dim = [](const Tensor& t) { return t.shape().size() < 2 ? 1 : t.shape()[0]; };
   const auto differs = [&](const Tensor& t) { return first_dim(t) != first_dim(tensors[0]); };
-  return tensors.empty() || std::any_of(tensors.begin(), tensors.end(), differs)
-             ? 1
-             : first_dim(tensors[0]);
+  return tensors.empty() || std::ranges::any_of(tensors, differs) ? 1 : first_dim(tensors[0]);
 }
 
 size_t bytes_of(const Tensors& item) {

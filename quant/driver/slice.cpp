@@ -9,7 +9,7 @@ Graph slice(const Graph& graph, const std::set<ValueId>& known, std::vector<Valu
   Graph part{graph.name, graph.values, {}, {}, std::move(wanted)};
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const auto is_needed = [&](ValueId v) { return missing.contains(v) && !known.contains(v); };
-    if (std::none_of(node->outputs.begin(), node->outputs.end(), is_needed)) continue;
+    if (std::ranges::none_of(node->outputs, is_needed)) continue;
     for (const ValueId output : node->outputs) missing.erase(output);
     for (const ValueId input : node->inputs) {
       if (input != ValueId::None && !graph.constant(input)) missing.insert(input);

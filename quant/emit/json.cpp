@@ -48,7 +48,7 @@ std::string write_versioned(Json json) {
 
 void require_operator(const std::string& type) {
   const std::span<const OpDef> ops = all_ops();
-  if (std::none_of(ops.begin(), ops.end(), [&](const OpDef& op) { return op.name == type; })) {
+  if (std::ranges::none_of(ops, [&](const OpDef& op) { return op.name == type; })) {
     fail(ErrorCode::InvalidArgument, "unknown operator '{}'", type);
   }
 }

@@ -127,9 +127,8 @@ class QdqWriter {
 
   void write_weights(const Layer& layer, Node& node) {
     std::vector<float> bias = layer.bias(graph_);
-    const bool integer_bias =
-        target_.profile.integer_bias && layer.bias_node == layer.node &&
-        std::all_of(bias.begin(), bias.end(), [](float b) { return std::isfinite(b); });
+    const bool integer_bias = target_.profile.integer_bias && layer.bias_node == layer.node &&
+                              std::ranges::all_of(bias, [](float b) { return std::isfinite(b); });
     const float input_scale = parameters_.at(graph_[layer.node].input(0)).scale_value;
     std::vector<float> least_scales;
     for (size_t c = 0; integer_bias && c < bias.size(); ++c) {

@@ -24,7 +24,7 @@ bool moves_integers(const Node& node) {
 
 bool is_dilated(const Node& node) {
   const std::span<const int64_t> dilations = node.attributes.integers("dilations");
-  return std::any_of(dilations.begin(), dilations.end(), [](int64_t d) { return d != 1; });
+  return std::ranges::any_of(dilations, [](int64_t d) { return d != 1; });
 }
 
 class Lowering {

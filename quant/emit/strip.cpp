@@ -105,8 +105,7 @@ class Stripper {
         const ValueId result = before_[index_of(dq)].output();
         const std::span<const NodeId> readers = uses_.consumers(result);
         if (!producer(result, "DequantizeLinear") ||
-            std::any_of(readers.begin(), readers.end(),
-                        [&](NodeId n) { return is_quantized(n); })) {
+            std::ranges::any_of(readers, [&](NodeId n) { return is_quantized(n); })) {
           continue;
         }
         const ValueId source = unquantized(before_[index_of(q)], before_[index_of(dq)]);
@@ -119,9 +118,8 @@ class Stripper {
     const Node& node = before_[index_of(id)];
     if (is_layer(node)) return producer(node.input(1), "DequantizeLinear") != nullptr;
     if (node.output() == ValueId::None) return false;
-    const std::span<const NodeId> readers = uses_.consumers(after_clamps(node.output()));
-    return std::any_of(readers.begin(), readers.end(),
-                       [&](NodeId n) { return graph_[n].op_type == "QuantizeLinear"; });
+    return std::ranges::any_of(uses_.consumers(after_clamps(node.output())),
+                               [&](NodeId n) { return graph_[n].op_type == "QuantizeLinear"; });
   }
 
   Graph& graph_;

@@ -59,8 +59,8 @@ bool shrinks(const Graph& graph, const Node& resize) {
   const Tensor* given = graph.constant(resize.input(2));
   if (!given || resize.attributes.text("mode", "nearest") != "nearest") return false;
   const std::vector<float> scales = to_floats(*given);
-  if (std::none_of(scales.begin(), scales.end(), [](float s) { return s < 1; })) return false;
-  if (std::any_of(scales.begin(), scales.end(), [](float s) { return s > 1; })) {
+  if (std::ranges::none_of(scales, [](float s) { return s < 1; })) return false;
+  if (std::ranges::any_of(scales, [](float s) { return s > 1; })) {
     fail(ErrorCode::Unsupported,
          "it both grows and shrinks, which opset 13 rounds otherwise; export at opset 11 or later");
   }
@@ -94,7 +94,7 @@ class Ranks {
     const auto is_old_softmax = [](const Node& node) {
       return is_softmax(node) && node.opset < kQuantizedOpset;
     };
-    if (std::none_of(graph.nodes.begin(), graph.nodes.end(), is_old_softmax)) return;
+    if (std::ranges::none_of(graph.nodes, is_old_softmax)) return;
     std::vector<TensorInfo> inputs;
     for (const ValueId id : graph.inputs) {
       if (!graph[id].shape) return;

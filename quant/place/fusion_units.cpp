@@ -92,7 +92,7 @@ class UnitFinder {
   bool is_function_node(NodeId id, const std::vector<ValueId>& known) const {
     const std::vector<ValueId> inputs = variable_inputs(graph_[id]);
     return !taken_[index_of(id)] && is_elementwise(graph_[id]) &&
-           std::all_of(inputs.begin(), inputs.end(), [&](ValueId v) { return contains(known, v); });
+           std::ranges::all_of(inputs, [&](ValueId v) { return contains(known, v); });
   }
 
   /// The longest run of elementwise nodes, starting at `first`, that depends on `source` alone and
@@ -128,9 +128,9 @@ class UnitFinder {
   bool is_closed(const std::vector<NodeId>& nodes) const {
     return std::all_of(nodes.begin(), nodes.end() - 1, [&](NodeId node) {
       const ValueId value = graph_[node].output();
-      const std::span<const NodeId> readers = uses_.consumers(value);
-      return !uses_.exposed(value) && std::all_of(readers.begin(), readers.end(),
-                                                  [&](NodeId n) { return contains(nodes, n); });
+      return !uses_.exposed(value) && std::ranges::all_of(uses_.consumers(value), [&](NodeId n) {
+        return contains(nodes, n);
+      });
     });
   }
 

@@ -75,13 +75,11 @@ class Placer {
 
   bool measured(ValueId value) const { return statistics_.find(graph_[value].name) != nullptr; }
 
+  bool measured(const std::vector<ValueId>& values) const {
+    return std::ranges::all_of(values, [&](ValueId v) { return measured(v); });
+  }
   const TensorStatistics& seen(ValueId value) const {
     return *statistics_.find(graph_[value].name);
-  }
-
-  template <typename Test>
-  static bool all(const std::vector<ValueId>& values, const Test& test) {
-    return std::all_of(values.begin(), values.end(), test);
   }
 
   /// Why a unit cannot be quantized whatever its neighbours are; empty if it can.
@@ -98,7 +96,7 @@ class Placer {
     if (rule == Rule::Weights) {
       return has_weights_to_store(graph_, node) ? "" : "the profile asks for its weights alone";
     }
-    if (unit.inputs.empty() || !all(unit.inputs, [&](ValueId v) { return measured(v); })) {
+    if (unit.inputs.empty() || !measured(unit.inputs)) {
       return "calibration saw no float32 input to it";
     }
     if (!is_layer(node)) return "";
@@ -120,8 +118,8 @@ class Placer {
     if (rule != Rule::SharedScale) return rule;
     const auto data = std::span(node.inputs).first(data_input_count(node));
     const bool moves_only_floats =
-        all(unit.outputs, [&](ValueId v) { return measured(v); }) &&
-        std::none_of(data.begin(), data.end(), [&](ValueId v) { return graph_.constant(v); });
+        measured(unit.outputs) &&
+        std::ranges::none_of(data, [&](ValueId v) { return graph_.constant(v); });
     return moves_only_floats && !drowns_an_input(unit) ? rule : Rule::Never;
   }
 
@@ -132,13 +130,14 @@ class Placer {
     const auto magnitude = [&](ValueId v) { return seen(v).range.magnitude(); };
     float widest = 0;
     for (const ValueId input : unit.inputs) widest = std::max(widest, magnitude(input));
-    return !all(unit.inputs, [&](ValueId v) {
+    return !std::ranges::all_of(unit.inputs, [&](ValueId v) {
       return magnitude(v) * kWidestRatio >= widest || uses_.sole_consumer(v) != NodeId::None;
     });
   }
 
   bool inputs_available(size_t unit) const {
-    return all(units_[unit].inputs, [&](ValueId v) { return available_[index_of(v)]; });
+    return std::ranges::all_of(units_[unit].inputs,
+                               [&](ValueId v) { return available_[index_of(v)]; });
   }
 
   void find_available() {
@@ -167,7 +166,8 @@ class Placer {
   }
 
   bool leaves(const std::vector<ValueId>& values) const {
-    return !all(values, [&](ValueId v) { return v == ValueId::None || !leaves_[index_of(v)]; });
+    return std::ranges::any_of(
+        values, [&](ValueId v) { return v != ValueId::None && leaves_[index_of(v)]; });
   }
 
   bool follows_layer(ValueId value) const {
@@ -180,15 +180,15 @@ class Placer {
   /// Whether `test` holds for any node that reads an output of the unit.
   template <typename Test>
   bool any_reader(size_t unit, const Test& test) const {
-    return !all(units_[unit].outputs, [&](ValueId output) {
-      const std::span<const NodeId> readers = uses_.consumers(output);
-      return std::none_of(readers.begin(), readers.end(), test);
+    return std::ranges::any_of(units_[unit].outputs, [&](ValueId output) {
+      return std::ranges::any_of(uses_.consumers(output), test);
     });
   }
 
   bool is_quantized(size_t u) const {
     const Unit& unit = units_[u];
-    const bool demanded = !all(unit.outputs, [&](ValueId v) { return !quantized_[index_of(v)]; });
+    const bool demanded =
+        std::ranges::any_of(unit.outputs, [&](ValueId v) { return quantized_[index_of(v)]; });
     const bool hidden = !leaves(unit.outputs);
     switch (rules_[u]) {
       case Rule::Never: return false;
@@ -297,8 +297,7 @@ class Placer {
   }
 
   bool is_computed_with(ValueId value) const {
-    const std::span<const NodeId> readers = uses_.consumers(value);
-    return uses_.exposed(value) || std::any_of(readers.begin(), readers.end(), [&](NodeId n) {
+    return uses_.exposed(value) || std::ranges::any_of(uses_.consumers(value), [&](NodeId n) {
              return !shares_scale(unit_of_[index_of(n)]) ||
                     is_any(graph_[n], {"Resize", "Upsample"});
            });

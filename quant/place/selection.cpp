@@ -137,7 +137,7 @@ std::set<std::string> select_nodes(const Graph& graph, const NodeSelector& selec
           !other_than.contains(node.name) && !other_than.contains(key) &&
           (selector.op_type.empty() || selector.op_type == node.op_type) &&
           (selector.first_convolutions == 0 || first.contains(key)) &&
-          std::all_of(selector.attributes.begin(), selector.attributes.end(), fits) &&
+          std::ranges::all_of(selector.attributes, fits) &&
           std::regex_search(label(part, node).substr(0, kLongestSearched), pattern)) {
         keys.insert(key);
       }

@@ -40,7 +40,7 @@ void require_count(uint64_t found, uint64_t needed, std::string_view unit) {
 
 Shape shape_of(const proto::TensorProto& message) {
   const Shape shape(std::span(message.dims().data(), message.dims().size()));
-  if (std::any_of(shape.begin(), shape.end(), [](int64_t dim) { return dim < 0; })) {
+  if (std::ranges::any_of(shape, [](int64_t dim) { return dim < 0; })) {
     fail(ErrorCode::InvalidModel, "it has a negative dimension");
   }
   return shape;
