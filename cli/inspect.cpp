@@ -23,6 +23,9 @@ void print_json(const Session& session, const std::vector<StepInfo>& steps) {
                 {"outputs", list_to_json(session.outputs())},
                 {"metadata", metadata},
                 {"isa", to_string(session.isa())},
+                {"padding", Json::object({{"skipped", session.padding().skipped},
+                                          {"mask", session.padding().mask},
+                                          {"reason", session.padding().reason}})},
                 {"steps", list_to_json(steps)},
                 {"binding_ms", session.binding_milliseconds()}})
       .print();
@@ -47,6 +50,12 @@ void print_metadata(const Session& session) {
     table.add({key, value.substr(0, shown) + (value.size() > shown ? "..." : "")});
   }
   table.print();
+}
+
+void print_padding(const PaddingInfo& padding) {
+  const std::string text = padding.skipped ? fmt::format("skipped where '{}' is 0", padding.mask)
+                                           : "not skipped: " + padding.reason;
+  fmt::print("Padding is {}\n", printable(text));
 }
 
 void print_steps(const std::vector<StepInfo>& steps, Isa isa) {
@@ -85,6 +94,7 @@ void execute(const InspectCommand& command, const CommonOptions& common) {
   print_specs("Inputs", session.inputs());
   print_specs("Outputs", session.outputs());
   print_metadata(session);
+  if (common.skip_padding) print_padding(session.padding());
   print_steps(session.steps(complete_feeds(session, command.shapes)), session.isa());
   fmt::print("Binding these shapes took {:.3f} ms\n", session.binding_milliseconds());
 }

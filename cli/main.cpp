@@ -263,6 +263,11 @@ void add_command(CLI::App& program, const std::string& name, const std::string& 
   app.footer(fmt::format("Example:\n  octet {} {}", name, example));
   add_flags(app, options->first);
   add_common_flags(app, options->second);
+  if constexpr (std::is_same_v<Command, RunCommand> || std::is_same_v<Command, BenchCommand> ||
+                std::is_same_v<Command, InspectCommand>) {
+    app.add_flag("--skip-padding", options->second.skip_padding,
+                 "Compute only the tokens that an encoder's mask keeps");
+  }
   add_limits(app, options->second.limits);
   app.callback([options] { execute(options->first, options->second); });
 }

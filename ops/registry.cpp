@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "ops/op.h"
+#include "ops/params/packed_tokens.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
 
@@ -32,7 +33,7 @@ void require_no_surplus_input(const Graph& graph, const Node& node, const OpDef&
 
 void collect_unsupported(const Graph& graph, std::set<std::string>& names) {
   for (const Node& node : graph.nodes) {
-    if (const OpDef* op = find_op(node)) {
+    if (const OpDef* op = find_op(node); op && op->domain != kPackedDomain) {
       require_no_surplus_input(graph, node, *op);
     } else {
       names.insert(fmt::format("{}{}{} (opset {})", node.domain, node.domain.empty() ? "" : ".",
@@ -41,25 +42,32 @@ void collect_unsupported(const Graph& graph, std::set<std::string>& names) {
   }
 }
 
+/// Those that only a pass may write, or else those that a file may use.
+std::vector<OpDef> sorted_ops(bool internal) {
+  std::vector<OpDef> all;
+  for (Family* family : kFamilies) {
+    for (const OpDef& op : family()) {
+      if ((op.domain == kPackedDomain) == internal) all.push_back(op);
+    }
+  }
+  std::sort(all.begin(), all.end(),
+            [](const OpDef& a, const OpDef& b) { return key_of(a) < key_of(b); });
+  return all;
+}
+
 }  // namespace
 
 std::span<const OpDef> all_ops() {
-  static const std::vector<OpDef> ops = [] {
-    std::vector<OpDef> all;
-    for (Family* family : kFamilies) {
-      for (const OpDef& op : family()) all.push_back(op);
-    }
-    std::sort(all.begin(), all.end(),
-              [](const OpDef& a, const OpDef& b) { return key_of(a) < key_of(b); });
-    return all;
-  }();
+  static const std::vector<OpDef> ops = sorted_ops(false);
   return ops;
 }
 
 const OpDef* find_op(const Node& node) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, std::vector<const OpDef*>> table;
+    static const std::vector<OpDef> internal = sorted_ops(true);
     for (const OpDef& op : all_ops()) table[op.name].push_back(&op);
+    for (const OpDef& op : internal) table[op.name].push_back(&op);
     return table;
   }();
   const auto entry = by_name.find(node.op_type);

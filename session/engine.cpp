@@ -4,6 +4,7 @@
 
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
+#include "ops/passes/skip_padding.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/platform/float_mode.h"
@@ -69,7 +70,7 @@ Engine::Engine(Graph graph, const SessionOptions& options, std::shared_ptr<Memor
     normalize_quantization(graph);
     pack_at_load(graph, *environment_);
   }
-  if (options.skip_padding) padding_.reason = "the graph is not proved to ignore its padding";
+  if (options.skip_padding) prepare_to_skip_padding(graph);
   environment_->results = std::make_shared<ResultPool>(settled.limits.max_memory / 8);
   const Nesting outermost{.fixed_shapes = has_fixed_input_shapes(graph)};
   executor_ = std::make_unique<Executor>(std::make_shared<const Graph>(std::move(graph)),
@@ -78,7 +79,33 @@ Engine::Engine(Graph graph, const SessionOptions& options, std::shared_ptr<Memor
     environment_->workspaces.reclaim();
     environment_->results->clear();
     executor_->evict(0, thorough);
+    if (packed_) packed_->evict(0, thorough);
   });
+}
+
+void Engine::prepare_to_skip_padding(const Graph& graph) {
+  if (!environment_->options.optimize || environment_->options.observer) {
+    padding_.reason = "the graph is run as written, or is observed";
+    return;
+  }
+  try {
+    PackedEncoder encoder = skip_padding(graph);
+    packed_ = std::make_unique<Executor>(std::make_shared<const Graph>(std::move(encoder.graph)),
+                                         *environment_, Nesting{});
+    padding_ = {true, graph[encoder.mask].name, ""};
+  } catch (const Error& error) {
+    padding_.reason = error.what();
+  }
+}
+
+Executor& Engine::executor_for(std::span<const Tensor> inputs) const {
+  if (!packed_) return *executor_;
+  try {
+    packed_->plan_for(inputs);
+    return *packed_;
+  } catch (const Error&) {
+    return *executor_;  // The proof does not cover these shapes; or they are wrong, as it will say.
+  }
 }
 
 Engine::~Engine() { environment_->budget->set_reclaimer(nullptr); }
@@ -103,10 +130,11 @@ void Engine::run(std::span<const Tensor> inputs, std::vector<Tensor>& results,
   const KernelFloatMode mode;
   const BudgetScope scope(environment_->budget);
   LoopLimit loops(environment_->options.limits.max_loop_iterations);
-  executor_->run({inputs, results, options, loops, log, true});
+  executor_for(inputs).run({inputs, results, options, loops, log, true});
   environment_->results->age();
   if (const std::optional<size_t> outgrown = environment_->workspaces.age()) {
     executor_->evict(*outgrown, false);
+    if (packed_) packed_->evict(*outgrown, false);
     release_free_heap();
   }
 }
@@ -120,7 +148,7 @@ std::vector<Tensor> Engine::run(std::span<const Tensor> inputs) const {
 std::vector<StepInfo> Engine::steps(std::span<const Tensor> inputs, int timed_runs) const {
   const KernelFloatMode mode;
   const BudgetScope scope(environment_->budget);
-  const std::shared_ptr<const Plan> plan = executor_->plan_for(inputs);
+  const std::shared_ptr<const Plan> plan = executor_for(inputs).plan_for(inputs);
   StepLog log;
   log.entries_for(plan);
   std::vector<Tensor> results;

@@ -42,11 +42,14 @@ class Engine {
   std::vector<StepInfo> steps(std::span<const Tensor> inputs, int timed_runs = 0) const;
 
  private:
+  void prepare_to_skip_padding(const Graph& graph);
+  Executor& executor_for(std::span<const Tensor> inputs) const;
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& results, const RunOptions& options,
            StepLog* log) const;
 
   std::unique_ptr<Environment> environment_;
   std::unique_ptr<Executor> executor_;
+  std::unique_ptr<Executor> packed_;  ///< Of the graph that skips padding, if there is one.
   PaddingInfo padding_{false, "", "skip_padding is off"};
 };
 

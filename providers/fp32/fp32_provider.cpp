@@ -11,6 +11,7 @@ constexpr Family kComparisons = {" Equal Less LessOrEqual Greater GreaterOrEqual
 /// Tried in order, so a pattern of several nodes comes before its first node alone.
 constexpr Family kFamilies[] = {
     {"", offer_activation},
+    {"", offer_packed_attention},
     {" Conv ", offer_conv},
     {" ConvTranspose ", offer_conv_transpose},
     {" GRU LSTM RNN ", offer_recurrent},

@@ -16,6 +16,7 @@ Offer offer_conv(ClaimContext& context, NodeId id);
 Offer offer_conv_transpose(ClaimContext& context, NodeId id);
 Offer offer_attention(ClaimContext& context, NodeId id);
 Offer offer_spelled_attention(ClaimContext& context, NodeId id);
+Offer offer_packed_attention(ClaimContext& context, NodeId id);
 Offer offer_matrix_vector(ClaimContext& context, NodeId id);
 Offer offer_matmul(ClaimContext& context, NodeId id);
 Offer offer_recurrent(ClaimContext& context, NodeId id);

@@ -116,6 +116,7 @@ Session open_session(nb::handle model, nb::handle given) {
   options.isa = to_isa(isa);
   read_option(given, "intra_op_num_threads", options.threads);
   read_option(given, "optimize", options.optimize);
+  read_option(given, "skip_padding", options.skip_padding);
   options.limits = to_limits(given.attr("limits"));
   return with_model(model, [&](const auto& source) { return Session(source, options); });
 }
@@ -126,6 +127,11 @@ void bind_session(nb::module_& module) {
       .def("inputs", [](const Session& self) { return describe_specs(self.inputs()); })
       .def("outputs", [](const Session& self) { return describe_specs(self.outputs()); })
       .def("metadata", &Session::metadata)
+      .def("padding",
+           [](const Session& self) {
+             const PaddingInfo& padding = self.padding();
+             return nb::make_tuple(padding.skipped, padding.mask, padding.reason);
+           })
       .def("binding_ms", &Session::binding_milliseconds)
       .def("run", run, nb::arg(), nb::arg().none())
       .def("profile", profile, nb::arg(), nb::arg(), nb::arg().none());

@@ -34,7 +34,7 @@ from octet._quantize import (
     compare,
     quantize,
 )
-from octet._session import InferenceSession, ModelMetadata, NodeArg, Step
+from octet._session import InferenceSession, ModelMetadata, NodeArg, PaddingInfo, Step
 from octet._vision import find_images, load_labels, preprocess, top_classes
 from octet.quantization import (
     CalibrationDataReader,
@@ -64,6 +64,7 @@ __all__ = [
     "Limits",
     "ModelMetadata",
     "NodeArg",
+    "PaddingInfo",
     "QuantFormat",
     "QuantType",
     "QuantizeResult",

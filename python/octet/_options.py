@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from octet._errors import InvalidArgumentError
+
 
 class GraphOptimizationLevel(IntEnum):
     ORT_DISABLE_ALL = 0
@@ -41,6 +43,8 @@ class SessionOptions:
     optimize: bool = True
     """False runs the graph as written, node by node, on the slow reference kernels."""
     limits: Limits = DEFAULT_LIMITS
+    skip_padding: bool = False
+    """An encoder computes only the tokens that its mask keeps; see `InferenceSession.padding`."""
     enable_profiling: bool = False
     """Lets `InferenceSession.end_profiling` write a trace."""
     profile_file_prefix: str = "octet_profile"
@@ -59,7 +63,11 @@ class SessionOptions:
     _config: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Kept for `get_session_config_entry`; no key has an effect."""
+        """`octet.skip_padding`, "0" or "1", sets `skip_padding`. No other key has an effect."""
+        if key == "octet.skip_padding":
+            if value not in ("0", "1"):
+                raise InvalidArgumentError(f'{key} must be "0" or "1", not {value!r}')
+            self.skip_padding = value == "1"
         self._config[key] = value
 
     def get_session_config_entry(self, key: str) -> str:

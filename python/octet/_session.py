@@ -34,6 +34,17 @@ class NodeArg:
 
 
 @dataclass(frozen=True)
+class PaddingInfo:
+    """What came of `SessionOptions.skip_padding`."""
+
+    skipped: bool
+    mask: str
+    """If skipped, the input whose zeros mark the padding."""
+    reason: str
+    """Otherwise, why the model runs as usual."""
+
+
+@dataclass(frozen=True)
 class Step:
     """One step of a plan: a kernel and the ONNX nodes that it stands for."""
 
@@ -157,6 +168,10 @@ class InferenceSession:
         """The plan with each step timed, which `trace` also saves in Chrome's trace format."""
         steps = self._session.profile(self._tensors(input_feed), runs, trace)
         return [Step(*step) for step in steps]
+
+    def padding(self) -> PaddingInfo:
+        """Whether padding is skipped and, if not, why."""
+        return PaddingInfo(*self._session.padding())
 
     def binding_ms(self) -> float:
         """The time spent so far on planning for shapes that were new to the session."""
