@@ -19,6 +19,8 @@ struct StoredPanels {
 /// if it would not take that node, or not with a layout that loses nothing.
 std::optional<StoredPanels> pack_for_fp32(const Target& target, const Node& node,
                                           const Tensor& matrix);
+std::optional<StoredPanels> pack_for_int8(const Target& target, const Node& node,
+                                          const Tensor& matrix);
 
 /// The panels that `matrix` is unpacked from, if it is.
 inline std::optional<StoredPanels> stored_panels(const PatternContext& context, ValueId matrix) {

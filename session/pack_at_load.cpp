@@ -53,6 +53,7 @@ class Packer {
       return found->second.panels;
     }
     std::optional<StoredPanels> panels = pack_for_fp32(target_, node, matrix);
+    if (!panels) panels = pack_for_int8(target_, node, matrix);
     if (panels && depth_ > 0) shared_.insert({matrix.data(), {matrix, node, *panels}});
     return panels;
   }

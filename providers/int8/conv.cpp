@@ -11,7 +11,7 @@ Offer offer_conv(ClaimContext& context, NodeId id) {
   if (auto* declined = std::get_if<Declined>(&input)) return std::move(*declined);
   auto weights = layer_weights(context, node, 0);
   if (auto* declined = std::get_if<Declined>(&weights)) return std::move(*declined);
-  const Shape filter = std::get<LayerWeights>(weights).tensor.shape();
+  const Shape filter = std::get<LayerWeights>(weights).shape;
   if (filter.size() > 4) return Declined{"it has more than two spatial axes"};
 
   const int64_t groups = node.attributes.integer("group", 1);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "providers/int8/byte_matrix.h"
 #include "providers/int8/panels.h"
 #include "providers/int8/staging.h"
 #include "runtime/aligned.h"
@@ -108,6 +109,25 @@ DenseWeights prepare(const ProductSpec& spec, const ProductShape& shape) {
       fmt::format("int8 panels {} {} {} {} {}", shape.groups, dense.staged, dense.runs.size(),
                   positions.size(), spec.filter.recipe()),
       [&] { return pack_panels(kernels, shape, spec.filter, merged, positions); });
+  return dense;
+}
+
+/// The matrix's last step is padded with zeros, so a depth that ends inside it is read from a copy.
+DenseWeights share_matrix(const ProductSpec& spec) {
+  const int64_t depth = spec.shape.depth();
+  DenseWeights dense;
+  dense.staged = depth % 4 != 0;
+  const std::vector<DepthPosition> positions =
+      plan_staged_runs(spec.kernels, staging_for(spec.shape, spec.kernels), depth, dense.runs);
+  dense.depth_steps = std::ssize(positions) / 4;
+  dense.packed = spec.context.packed<PackedPanels>(
+      spec.filter.tensor, "int8 matrix panels " + spec.filter.recipe(), [&] {
+        PackedPanels packed = plan_panels(spec.kernels, spec.shape, 1, std::ssize(positions));
+        const auto owner = std::make_shared<Tensor>(spec.matrix->panels);
+        packed.weights = {owner, static_cast<std::byte*>(owner->data())};
+        if (!spec.filter.zero_points.empty()) packed.ones = pack_ones(spec.kernels, positions);
+        return packed;
+      });
   return dense;
 }
 
@@ -238,7 +258,9 @@ class DenseConv final : public Product {
 }  // namespace
 
 std::shared_ptr<const DenseWeights> prepare_pointwise(const ProductSpec& spec) {
-  return std::make_shared<const DenseWeights>(prepare(spec, spec.shape));
+  if (spec.matrix && spec.kernels.gemm.depth != 4) return nullptr;
+  return std::make_shared<const DenseWeights>(spec.matrix ? share_matrix(spec)
+                                                          : prepare(spec, spec.shape));
 }
 
 std::unique_ptr<Product> make_dense_conv(const ProductSpec& spec) {

@@ -37,6 +37,7 @@ void Destination::finish(const Block& block, Rows<const int32_t> sums,
   } else if (epilogue.residual == Epilogue::Residual::Byte) {
     args.byte_residual = rows_at<const uint8_t>(residual, block);
   }
+  if (factors.data) args.factors = rows_at<const float>(factors, block);
   args.output = output;
   args.output.data = args.type == ResultType::Byte
                          ? static_cast<void*>(rows_at<uint8_t>(output, block).data)

@@ -48,6 +48,7 @@ struct Destination {
   const float* multipliers;
   const int32_t* late_bias = nullptr;
   const int32_t* weight_zero_points = nullptr;
+  Rows<const float> factors = {};
 
   /// For a direct epilogue: where the kernel writes the block that starts here.
   SumOutput bytes_at(int64_t pixel, int64_t channel) const;

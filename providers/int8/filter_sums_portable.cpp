@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "providers/int8/product.h"
+#include "runtime/aligned.h"
 
 namespace octet::int8 {
 namespace {
@@ -52,6 +53,35 @@ void sum_columns(const Filter& filter, int64_t first, int64_t end, FilterSums& s
   }
 }
 
+/// For weights that were packed at load.
+void sum_panels(const Filter& filter, int64_t first, int64_t end, FilterSums& sums) {
+  const PanelLayout& layout = *filter.panels;
+  for (int64_t column = 0; column < layout.columns; column += layout.width) {
+    const int64_t count = 4 * std::min(layout.width, layout.columns - column);
+    const int64_t step = round_up(count, 4 * layout.lanes);
+    int16_t zeros[4 * kChannelPadding];
+    int32_t totals[4 * kChannelPadding] = {};
+    int32_t magnitudes[4 * kChannelPadding] = {};
+    for (int64_t i = 0; i < count; ++i)
+      zeros[i] = static_cast<int16_t>(filter.zero_point(column + i / 4));
+    const auto* weights =
+        static_cast<const int8_t*>(filter.tensor.data()) + layout.offset(first, column);
+    const auto add = [&](int64_t i) {
+      const auto weight = static_cast<int16_t>(weights[i] - zeros[i]);
+      totals[i] += weight;
+      magnitudes[i] += std::max<int16_t>(weight, static_cast<int16_t>(-weight));
+    };
+    for (int64_t k = first; k + 4 <= end; k += 4, weights += step) {
+      for (int64_t i = 0; i < count; ++i) add(i);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      if (i % 4 < end % 4) add(i);
+      sums.total[column + i / 4] += totals[i];
+      sums.magnitude[column + i / 4] += magnitudes[i];
+    }
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const FilterSums> filter_sums(Target& context, const ProductShape& shape,
@@ -61,7 +91,8 @@ std::shared_ptr<const FilterSums> filter_sums(Target& context, const ProductShap
                     std::vector<int64_t>(shape.output_channels)};
     for (int64_t first = 0; first < shape.depth(); first += kDepthBlock) {
       const int64_t end = std::min(first + kDepthBlock, shape.depth());
-      (filter.depth_stride == 1 ? sum_rows : sum_columns)(filter, first, end, sums);
+      const auto sum = filter.depth_stride == 1 ? sum_rows : sum_columns;
+      (filter.panels ? sum_panels : sum)(filter, first, end, sums);
     }
     return sums;
   });

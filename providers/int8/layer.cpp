@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "providers/int8/byte_matrix.h"
 #include "providers/int8/staging.h"
 #include "providers/int8/tables.h"
+#include "providers/panels.h"
 #include "runtime/aligned.h"
 #include "runtime/tensor_values.h"
 
@@ -54,6 +56,19 @@ bool add_integer_bias(ClaimContext& context, ValueId bias, float beta, SumMeanin
   return true;
 }
 
+/// The panels of weights that were packed at load, if they are as the kernels want them.
+std::optional<StoredPanels> packed_at_load(const ClaimContext& context, ValueId weights) {
+  const std::optional<StoredPanels> stored = stored_panels(context, weights);
+  if (!stored) return std::nullopt;
+  const int64_t depth = stored->layout.depth;
+  const int64_t columns = stored->layout.columns;
+  const Kernels& kernels = kernels_for(context.isa());
+  const bool fits = is_large_matrix(depth, columns) &&
+                    stored->layout == byte_layout(kernels, context.type(weights), depth, columns) &&
+                    reinterpret_cast<uintptr_t>(stored->elements.data()) % kAlignment == 0;
+  return fits ? stored : std::nullopt;
+}
+
 /// What matching settles of a layer.
 struct MatchedLayer {
   LayerInput input;
@@ -62,10 +77,12 @@ struct MatchedLayer {
   std::shared_ptr<const FilterSums> sums;
   EpilogueOperands operands;
   std::shared_ptr<const DenseWeights> pointwise = nullptr;
+  std::shared_ptr<const ByteMatrix> matrix = nullptr;
+  std::vector<int32_t> totals = {};  ///< Those of `sums`, padded, if the zero point comes late.
 
   ProductSpec spec(Target& target, const ProductShape& shape) const {
-    return {target, kernels_for(target.isa()), shape,          filter,
-            *sums,  operands.epilogue(),       pointwise.get()};
+    return {target, kernels_for(target.isa()), shape,           filter,
+            *sums,  operands.epilogue(),       pointwise.get(), matrix.get()};
   }
 };
 
@@ -77,7 +94,7 @@ class LayerKernel final : public Kernel {
         source_(layer.input.source),
         late_zero_point_(layer.input.late_zero_point != ValueId::None),
         padded_channels_(round_up(spec.shape.output_channels, kChannelPadding) + kChannelPadding),
-        sums_(layer.sums.get()),
+        totals_(layer.totals),
         operands_(layer.operands),
         product_(choose_product(spec)) {
     needs.shared_scratch =
@@ -96,9 +113,7 @@ class LayerKernel final : public Kernel {
     auto zero_point = static_cast<uint8_t>(source_.zero_point);
     if (late_zero_point_) {
       zero_point = *args.inputs[1].as<const uint8_t>() ^ (source_.is_signed ? 128 : 0);
-      for (size_t c = 0; c < sums_->total.size(); ++c) {
-        late_bias[c] = static_cast<int32_t>(-zero_point * sums_->total[c]);
-      }
+      kernels_.scale_integers(std::ssize(totals_), totals_.data(), -zero_point, late_bias);
       destination.late_bias = late_bias;
     }
     Rows<const uint8_t> input = input_.in(args.inputs[0]);
@@ -113,6 +128,7 @@ class LayerKernel final : public Kernel {
 
  private:
   static std::unique_ptr<Product> choose_product(const ProductSpec& spec) {
+    if (auto product = make_row_product(spec)) return product;
     if (auto product = make_depthwise_conv(spec)) return product;
     if (auto product = make_grouped_conv(spec)) return product;
     if (auto product = make_winograd_conv(spec)) return product;
@@ -124,7 +140,7 @@ class LayerKernel final : public Kernel {
   Source source_;
   bool late_zero_point_;
   int64_t padded_channels_;
-  const FilterSums* sums_;
+  const std::vector<int32_t>& totals_;
   const EpilogueOperands& operands_;
   std::unique_ptr<Product> product_;
 };
@@ -160,11 +176,15 @@ std::variant<LayerWeights, Declined> layer_weights(ClaimContext& context, const 
   const bool integers = takes_integers(node);
   const Node* dequantize = integers ? nullptr : dequantized_constant(context, node.input(1));
   if (!integers && !dequantize) return Declined{"its weights are not quantized constants"};
-  const Tensor* tensor = context.constant(integers ? node.input(1) : dequantize->input(0));
+  const ValueId bytes = integers ? node.input(1) : dequantize->input(0);
+  const auto stored = node.is("MatMulInteger") ? packed_at_load(context, bytes) : std::nullopt;
+  const Tensor* tensor = stored ? &stored->elements : context.constant(bytes);
   if (!is_byte(tensor)) return Declined{"its weights are not 8-bit constants"};
 
-  const auto rank = static_cast<int64_t>(tensor->shape().size());
-  const auto channels = static_cast<size_t>(tensor->shape()[axis]);
+  const Shape shape =
+      stored ? Shape{stored->layout.depth, stored->layout.columns} : tensor->shape();
+  const auto rank = static_cast<int64_t>(shape.size());
+  const auto channels = static_cast<size_t>(shape[axis]);
   const auto scales = integers ? std::vector<float>(channels, 1)
                                : by_channel(context, dequantize->input(1), channels);
   const auto zeros = by_channel(context, integers ? node.input(3) : dequantize->input(2), channels);
@@ -175,7 +195,8 @@ std::variant<LayerWeights, Declined> layer_weights(ClaimContext& context, const 
   if (!scales || !zeros || misplaced) {
     return Declined{"its weights' scales are neither one constant nor one for each output channel"};
   }
-  LayerWeights weights{*tensor, *scales, {}};
+  LayerWeights weights{*tensor, shape, std::nullopt, *scales, {}};
+  if (stored) weights.panels = stored->layout;
   for (const float zero : *zeros) {
     weights.zero_points.push_back(static_cast<int32_t>(zero) -
                                   (tensor->type() == DataType::UInt8 ? 128 : 0));
@@ -209,7 +230,7 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
   }
   const auto channels = static_cast<size_t>(shape.output_channels);
   const Filter filter{layer.weights.tensor, layer.output_stride, layer.depth_stride,
-                      layer.weights.zero_points};
+                      layer.weights.zero_points, layer.weights.panels};
   std::shared_ptr<const FilterSums> sums = filter_sums(context, shape, filter);
 
   const size_t rank = context.rank(node.output());
@@ -252,6 +273,12 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
                        filter,
                        std::move(sums),
                        {context, cursor, std::move(matched), layer.layout, claim}};
+  if (late_zero_point) {
+    settled.totals.assign(settled.sums->total.begin(), settled.sums->total.end());
+    settled.totals.resize(round_up(shape.output_channels, kChannelPadding));
+  }
+  if (layer.layout == Layout::Plain && is_large_matrix(shape.depth(), shape.output_channels))
+    settled.matrix = prepare_byte_matrix(settled.spec(context, shape));
   if (layer.pointwise) settled.pointwise = prepare_pointwise(settled.spec(context, shape));
   claim.bind = [settled = std::move(settled), sized = layer.sized](const ShapeTable& shapes,
                                                                    Target& target) {
@@ -270,6 +297,10 @@ EpilogueOperands::EpilogueOperands(const ClaimContext& context, const Cursor& cu
   if (matched.residual != ValueId::None) {
     residual_ = static_cast<int>(claim.inputs.size());
     claim.inputs.push_back(operand(matched.residual, layout));
+  }
+  if (matched.factors != ValueId::None) {
+    factors_ = static_cast<int>(claim.inputs.size());
+    claim.inputs.push_back(operand(matched.factors, layout));
   }
   if (matched.late_multipliers != ValueId::None) {
     late_multipliers_ = static_cast<int>(claim.inputs.size());
@@ -305,10 +336,14 @@ Destination EpilogueOperands::bind(const Kernels& kernels, const KernelArgs& arg
   if (residual_ >= 0) {
     destination.residual = {args.inputs[residual_].data, output_.stride(args.inputs[residual_])};
   }
+  if (factors_ >= 0) {
+    destination.factors = {args.inputs[factors_].as<float>(),
+                           output_.stride(args.inputs[factors_])};
+  }
   if (late_multipliers_ >= 0) {
     const auto* factors = args.inputs[late_multipliers_].as<const float>();
     if (one_multiplier_) {
-      std::fill_n(multipliers, output_.columns, *factors);
+      kernels.scale_floats(output_.columns, destination.multipliers, *factors, multipliers);
     } else {
       std::copy_n(factors, output_.columns, multipliers);
     }

@@ -24,8 +24,10 @@ bool takes_integers(const Node& node);
 
 struct LayerWeights {
   Tensor tensor;
-  std::vector<float> scales;         ///< By output channel.
-  std::vector<int32_t> zero_points;  ///< As in `Filter`.
+  Shape shape;
+  std::optional<PanelLayout> panels;  ///< As in `Filter`.
+  std::vector<float> scales;          ///< By output channel.
+  std::vector<int32_t> zero_points;   ///< As in `Filter`.
 };
 
 /// Constant 8-bit weights, whose output channels lie along `axis`.
@@ -71,6 +73,7 @@ class EpilogueOperands {
   Epilogue epilogue_;
   Matrix output_;  ///< Its rows are not counted.
   int residual_ = -1;
+  int factors_ = -1;
   int late_multipliers_ = -1;
   bool one_multiplier_ = false;
 };

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "ops/op.h"
 #include "providers/int8/tables.h"
 
 namespace octet::int8 {
@@ -168,6 +169,49 @@ ValueId late_factors(const ClaimContext& context, const Cursor& cursor, size_t a
   return fits ? other : ValueId::None;
 }
 
+/// Where the factors are the input's scale times the weights', moves the weights' into `affine` and
+/// gives the input's, so that their product needs no step.
+ValueId without_constant_scales(const ClaimContext& context, ValueId factors,
+                                ChannelAffine& affine) {
+  const Node* mul = context.look_through(factors, "Mul");
+  for (size_t i = 0; mul && i < 2; ++i) {
+    const auto scales =
+        per_channel_constant(context.graph().constant(mul->input(i)), affine.channels);
+    if (!scales || !context.is_single(mul->input(1 - i))) continue;
+    affine.scales.assign(scales->begin(), scales->end());
+    return mul->input(1 - i);
+  }
+  return factors;
+}
+
+/// Exporters flatten the rows of a linear layer, and restore them before its residual or its
+/// activation. Takes those stages if they treat all channels alike.
+void take_stages_past_reshape(Cursor& cursor, ChannelAffine& affine, MatchedEpilogue& matched) {
+  const Node* reshape = cursor.next();
+  if (matched.residual != ValueId::None || matched.epilogue.scalars.activates || !reshape ||
+      !has_trait(*reshape, Trait::Reshapes)) {
+    return;
+  }
+  Cursor ahead = cursor;
+  ahead.advance();
+  MatchedEpilogue later = take_stages(ahead, affine, EpilogueRules::Affine::None);
+  const bool fuses = later.residual != ValueId::None || later.epilogue.scalars.activates;
+  if (!fuses || !later.epilogue.slopes.empty()) return;
+  matched = std::move(later);
+  cursor.move_to(std::move(ahead));
+}
+
+/// Takes the Mul of a gated linear unit, and gives its other operand.
+ValueId take_factors(Cursor& cursor) {
+  const ValueId other = cursor.next_operand("Mul");
+  if (other == ValueId::None || other == cursor.value ||
+      !cursor.context.same_shape(other, cursor.value)) {
+    return ValueId::None;
+  }
+  cursor.advance();
+  return other;
+}
+
 }  // namespace
 
 std::optional<AddParameters> add_parameters(const Scaling& a, const Scaling& b, bool subtract,
@@ -209,8 +253,12 @@ MatchedEpilogue match_integer_epilogue(const ClaimContext& context, Cursor& curs
   if (factors == ValueId::None) return match_epilogue(cursor, std::move(meaning));
   cursor.advance();
   MatchedEpilogue matched = take_stages(cursor, meaning.affine, EpilogueRules::Affine::OneShift);
-  matched.late_multipliers = factors;
+  const Channels& channels = meaning.affine.channels;
+  const bool is_matrix = channels.axis + 1 == channels.rank;
+  if (is_matrix) take_stages_past_reshape(cursor, meaning.affine, matched);
+  matched.late_multipliers = without_constant_scales(context, factors, meaning.affine);
   end_in_floats(meaning, take_clamps(cursor), matched.epilogue);
+  if (is_matrix) matched.factors = take_factors(cursor);
   return matched;
 }
 

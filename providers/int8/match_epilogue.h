@@ -22,7 +22,8 @@ struct SumMeaning {
 struct MatchedEpilogue {
   Epilogue epilogue;
   ValueId residual = ValueId::None;
-  /// Float factors, one or one a channel, that take the place of `Epilogue::multipliers`.
+  ValueId factors = ValueId::None;  ///< As in `FinishArgs`.
+  /// One float that scales `Epilogue::multipliers`, or one for each channel in their place.
   ValueId late_multipliers = ValueId::None;
 };
 

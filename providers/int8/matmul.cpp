@@ -17,7 +17,7 @@ Offer offer_matmul(ClaimContext& context, NodeId id) {
   const size_t axis = rank - (transposed ? 2 : 1);
   auto weights = layer_weights(context, node, axis);
   const auto* constant = std::get_if<LayerWeights>(&weights);
-  const Shape b = constant ? constant->tensor.shape() : Shape{};
+  const Shape b = constant ? constant->shape : Shape{};
   if (!constant || b.elements() != b[rank - 2] * b.back()) {
     Offer offer = offer_variable_matmul(context, id, std::get<LayerInput>(input));
     const bool explained = std::holds_alternative<Declined>(offer) &&

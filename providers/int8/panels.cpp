@@ -42,22 +42,13 @@ void pack_panel(const Filter& filter, const Panel& panel, int64_t width, int64_t
   }
 }
 
-/// The same for one group whose every position has a weight, by the vector kernel. A filter that
-/// is stored a channel at a time is transposed first.
+/// The same for one group whose every position has a weight, by the vector kernel.
 void pack_full_panel(const Kernels& kernels, const Filter& filter, const Panel& panel,
                      std::span<const int64_t> sources, std::vector<uint8_t>& scratch,
                      std::byte* packed) {
   const auto depth = std::ssize(sources);
   const bool in_order = std::is_sorted(sources.begin(), sources.end());
-  const auto* weights = static_cast<const uint8_t*>(filter.tensor.data());
-  Rows<const uint8_t> matrix{weights + panel.channel, filter.depth_stride};
-  if (filter.depth_stride == 1) {
-    scratch.resize(2 * depth * kChannelPadding);
-    matrix = {scratch.data(), kChannelPadding};
-    portable_mover(1).transpose(
-        {weights + panel.channel * filter.output_stride, filter.output_stride},
-        {panel.columns, depth}, {scratch.data(), kChannelPadding});
-  }
+  Rows<const uint8_t> matrix = columns_of(filter, panel.channel, {depth, panel.columns}, scratch);
   if (!in_order) {
     uint8_t* ordered = scratch.data() + depth * kChannelPadding;
     for (int64_t k = 0; k < depth; ++k) {
@@ -66,17 +57,26 @@ void pack_full_panel(const Kernels& kernels, const Filter& filter, const Panel& 
     }
     matrix.data = ordered;
   }
-  int32_t unused_sums[kChannelPadding];
-  kernels.pack({matrix, filter.flip(), {depth, panel.columns}, packed, unused_sums});
+  kernels.pack({matrix, filter.flip(), {depth, panel.columns}, packed, nullptr});
 }
 
 }  // namespace
 
-PackedPanels pack_panels(const Kernels& kernels, const ProductShape& shape, const Filter& filter,
-                         int64_t merged, std::span<const DepthPosition> positions) {
+Rows<const uint8_t> columns_of(const Filter& filter, int64_t channel, Extent extent,
+                               std::vector<uint8_t>& scratch) {
+  const auto* weights = static_cast<const uint8_t*>(filter.tensor.data());
+  if (filter.depth_stride != 1) return {weights + channel, filter.depth_stride};
+  scratch.resize(2 * extent.rows * kChannelPadding);
+  portable_mover(1).transpose({weights + channel * filter.output_stride, filter.output_stride},
+                              {extent.columns, extent.rows}, {scratch.data(), kChannelPadding});
+  return {scratch.data(), kChannelPadding};
+}
+
+PackedPanels plan_panels(const Kernels& kernels, const ProductShape& shape, int64_t merged,
+                         int64_t positions) {
   const int64_t group_inputs = shape.input_channels / shape.groups;
   const int64_t group_outputs = shape.output_channels / shape.groups;
-  const int64_t bytes_per_column = std::ssize(positions) / kernels.gemm.depth * 4;
+  const int64_t bytes_per_column = positions / kernels.gemm.depth * 4;
   PackedPanels packed;
   for (int64_t group = 0; group < shape.groups; group += merged) {
     const int64_t end = (group + merged) * group_outputs;
@@ -86,7 +86,14 @@ PackedPanels pack_panels(const Kernels& kernels, const ProductShape& shape, cons
       packed.bytes += round_up(columns, kernels.lanes) * bytes_per_column;
     }
   }
+  return packed;
+}
 
+PackedPanels pack_panels(const Kernels& kernels, const ProductShape& shape, const Filter& filter,
+                         int64_t merged, std::span<const DepthPosition> positions) {
+  const int64_t group_inputs = shape.input_channels / shape.groups;
+  const int64_t group_outputs = shape.output_channels / shape.groups;
+  PackedPanels packed = plan_panels(kernels, shape, merged, std::ssize(positions));
   std::vector<std::vector<int64_t>> sources(merged, std::vector<int64_t>(positions.size(), -1));
   for (size_t k = 0; k < positions.size(); ++k) {
     const auto [channel, tap] = positions[k];

@@ -30,9 +30,18 @@ struct PackedPanels {
   std::shared_ptr<std::byte> ones;
 };
 
+/// Where the panels go, with no weights yet.
+PackedPanels plan_panels(const Kernels& kernels, const ProductShape& shape, int64_t merged,
+                         int64_t positions);
+
 /// `merged` adjacent groups act as one, with weights of zero between them, to fill the vectors.
 PackedPanels pack_panels(const Kernels& kernels, const ProductShape& shape, const Filter& filter,
                          int64_t merged, std::span<const DepthPosition> positions);
+
+/// Some of the filter's output channels as columns. A filter that is stored a channel at a time is
+/// transposed into the first half of `scratch`.
+Rows<const uint8_t> columns_of(const Filter& filter, int64_t channel, Extent extent,
+                               std::vector<uint8_t>& scratch);
 
 /// A panel that sums the elements of the depth whose channel is not -1.
 std::shared_ptr<std::byte> pack_ones(const Kernels& kernels,

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/params/panels.h"
 #include "providers/common/plane_window.h"
 #include "providers/int8/epilogue.h"
 
@@ -37,6 +38,9 @@ struct Filter {
   int64_t depth_stride = 1;
   /// By output channel, shifted like the weights; empty if all are 0.
   std::vector<int32_t> zero_points;
+  /// If the tensor was packed at load. It is then signed, and only a `ByteMatrix` can be made of
+  /// it.
+  std::optional<PanelLayout> panels = std::nullopt;
 
   uint8_t flip() const { return tensor.type() == DataType::UInt8 ? 128 : 0; }
   int8_t at(int64_t output, int64_t depth) const {
@@ -73,6 +77,7 @@ class Product {
   virtual void run(const ProductRun& run) const = 0;
 };
 
+struct ByteMatrix;
 struct DenseWeights;
 
 struct ProductSpec {
@@ -84,15 +89,18 @@ struct ProductSpec {
   const Epilogue& epilogue;
   /// From `prepare_pointwise`, or null.
   const DenseWeights* pointwise = nullptr;
+  const ByteMatrix* matrix = nullptr;  ///< If the weights are kept as one.
 };
 
 /// Packs the weights of a product that has one tap and no padding, whose layout does not depend on
-/// the sizes, so that binding need not look for them.
+/// the sizes, so that binding need not look for them. Those of a `ByteMatrix` are shared, and give
+/// null unless they suit the dense kernel.
 std::shared_ptr<const DenseWeights> prepare_pointwise(const ProductSpec& spec);
 
 /// Takes any shape.
 std::unique_ptr<Product> make_dense_conv(const ProductSpec& spec);
 /// Each of these gives null for a shape that it does not take, or on which it would be slower.
+std::unique_ptr<Product> make_row_product(const ProductSpec& spec);
 std::unique_ptr<Product> make_depthwise_conv(const ProductSpec& spec);
 std::unique_ptr<Product> make_grouped_conv(const ProductSpec& spec);
 std::unique_ptr<Product> make_winograd_conv(const ProductSpec& spec);

@@ -200,6 +200,13 @@ void interleave_columns(Extent extent, Rows<const uint8_t> a, Rows<const uint8_t
   zip_rows<V>(extent, a, b, out, same, same);
 }
 
+template <typename V, typename Vector, typename Lane, typename T>
+void scale_values(int64_t count, const T* values, T factor, T* out) {
+  for (int64_t i = 0; i < count; i += V::kLanes) {
+    Ops<V>::store(out + i, Ops<V>::template load<Vector>(values + i) * static_cast<Lane>(factor));
+  }
+}
+
 /// `x / scale`, clamped so that it can be rounded; NaN becomes the lowest value. It divides,
 /// because multiplying by the reciprocal moves results that lie on ties.
 template <typename V>
@@ -210,21 +217,34 @@ OCTET_INLINE typename V::F in_steps(typename V::F x, const LinearParameters& p) 
   return V::min(V::max(x / p.scale, O::splat(low)), O::splat(high));
 }
 
+/// Calls `body(i, size, vectors)` on the floats from each `i`; any past the end are 0.
+template <typename V, typename Body>
+OCTET_INLINE void for_each_four_vectors(int64_t count, const float* in, const Body& body) {
+  using F = typename V::F;
+  F x[4];
+  int64_t i = 0;
+  for (; i + kBytes<V> <= count; i += kBytes<V>) {
+    OCTET_EACH (v, 4) x[v] = Ops<V>::template load<F>(in + i + v * V::kLanes);
+    body(i, kBytes<V>, x);
+  }
+  if (i == count) return;
+  OCTET_EACH (v, 4) {
+    const int64_t at = i + v * V::kLanes;
+    x[v] = Ops<V>::template load_up_to<F>(in + at, (count - at) * 4);
+  }
+  body(i, count - i, x);
+}
+
 template <typename V>
 void quantize(int64_t count, const float* in, uint8_t* out, const LinearParameters& shared) {
   using O = Ops<V>;
   using F = typename V::F;
   const LinearParameters p = shared;
   const Rounder<V> rounder({p.rounding.zero_point});
-  for (int64_t i = 0; i < count; i += kBytes<V>) {
-    F x[4];
-    OCTET_UNROLL
-    for (int v = 0; v < 4; ++v) {
-      const int64_t at = i + v * V::kLanes;
-      x[v] = in_steps<V>(O::template load_up_to<F>(in + at, (count - at) * 4), p);
-    }
-    O::store_up_to(out + i, V::gather_packed(rounder(x)) ^ p.flip, count - i);
-  }
+  for_each_four_vectors<V>(count, in, [&](int64_t i, int64_t size, F(&x)[4]) OCTET_INLINE_LAMBDA {
+    OCTET_EACH (v, 4) x[v] = in_steps<V>(x[v], p);
+    O::store_up_to(out + i, V::gather_packed(rounder(x)) ^ p.flip, size);
+  });
 }
 
 template <typename V>
@@ -268,19 +288,21 @@ void extend_range(int64_t count, const float* in, float* range) {
   using O = Ops<V>;
   using F = typename V::F;
   F low[4] = {}, high[4] = {};
-  for (int64_t i = 0; i < count; i += kBytes<V>) {
-    OCTET_UNROLL
-    for (int v = 0; v < 4; ++v) {
-      const int64_t at = i + v * V::kLanes;
-      const F x = O::template load_up_to<F>(in + at, (count - at) * 4);
-      low[v] = O::min(x, low[v]);
-      high[v] = O::max(x, high[v]);
+  for_each_four_vectors<V>(count, in, [&](int64_t, int64_t, F(&x)[4]) OCTET_INLINE_LAMBDA {
+    OCTET_EACH (v, 4) {
+      low[v] = V::min(x[v], low[v]);
+      high[v] = V::max(x[v], high[v]);
     }
+  });
+  const F lows = V::min(V::min(low[0], low[1]), V::min(low[2], low[3]));
+  const F highs = V::max(V::max(high[0], high[1]), V::max(high[2], high[3]));
+  float lowest = range[0], highest = range[1];
+  OCTET_EACH (lane, V::kLanes) {
+    lowest = O::template min<float>(lows[lane], lowest);
+    highest = O::template max<float>(highs[lane], highest);
   }
-  for (int i = 0; i < kBytes<V>; ++i) {
-    range[0] = O::template min<float>(low[i % 4][i / 4], range[0]);
-    range[1] = O::template max<float>(high[i % 4][i / 4], range[1]);
-  }
+  range[0] = lowest;
+  range[1] = highest;
 }
 
 }  // namespace octet::int8

@@ -59,6 +59,8 @@ class Finisher {
       add_residual(x);
       activate(x);
       OCTET_EACH (i, kSlots) x[i] = V::min(O::splat(args_.high), V::max(O::splat(args_.low), x[i]));
+      if (args_.factors.data != nullptr)
+        OCTET_EACH (i, kSlots) x[i] *= by_result(args_.factors, i);
       if (args_.type == ResultType::Float) {
         store_words(x);
       } else {
@@ -89,6 +91,9 @@ class Finisher {
   OCTET_INLINE int64_t word_bytes(int slot) const {
     return (count_ - slot % kVectors * V::kLanes) * 4;
   }
+  OCTET_INLINE F by_result(Rows<const float> values, int slot) const {
+    return O::template load_up_to<F>(at(values.data, values.stride, slot), word_bytes(slot));
+  }
 
   OCTET_INLINE void load_sums(I (&sums)[kSlots]) const {
     OCTET_EACH (i, kSlots) sums[i] = O::template load<I>(at(args_.sums.data, args_.sums.stride, i));
@@ -103,11 +108,8 @@ class Finisher {
   }
 
   OCTET_INLINE void add_residual(F (&x)[kSlots]) const {
-    if (const Rows<const float> floats = args_.float_residual; floats.data != nullptr) {
-      OCTET_EACH (i, kSlots) {
-        x[i] += O::template load_up_to<F>(at(floats.data, floats.stride, i), word_bytes(i));
-      }
-    }
+    if (args_.float_residual.data != nullptr)
+      OCTET_EACH (i, kSlots) x[i] += by_result(args_.float_residual, i);
     const Rows<const uint8_t> residual = args_.byte_residual;
     if (residual.data == nullptr) return;
     const auto zero_point = static_cast<float>(args_.residual_zero_point);

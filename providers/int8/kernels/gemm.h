@@ -148,16 +148,15 @@ const void* gemm(const GemmArgs& args) {
                                                    prefetch);
 }
 
-template <typename V>
+template <typename V, int kDepth>
 void pack_panel(const PackArgs& args) {
   using O = Ops<V>;
   using I = typename V::I;
   using B = typename V::B;
   using W = typename V::W;
-  constexpr int kDepth = V::kDepth;
   const int64_t vectors = (args.extent.columns + V::kLanes - 1) / V::kLanes;
   const auto part = V::part(0, args.extent.columns);
-  const I ones = I{} + (kDepth == 4 ? 0x01010101 : 0x00010001);
+  [[maybe_unused]] const I ones = I{} + (kDepth == 4 ? 0x01010101 : 0x00010001);
   // Bytes are made signed, and words unsigned until they have been widened.
   const B flip = B{} + static_cast<uint8_t>(kDepth == 4 ? args.flip : args.flip ^ 128);
   I sums[4] = {};
@@ -172,14 +171,15 @@ void pack_panel(const PackArgs& args) {
                     : B{} + (kDepth == 4 ? 0 : 128);
     }
     I packed[4];
-    O::interleave_rows(rows, packed);
+    O::template interleave_rows<kDepth>(rows, packed);
     OCTET_UNROLL
     for (int v = 0; v < V::kTileVectors; ++v) {
       if (kDepth == 2) packed[v] = (I)((W)packed[v] - 128);
-      sums[v] = O::template dot<kDepth>(sums[v], ones, packed[v]);
+      if constexpr (kDepth == V::kDepth) sums[v] = O::template dot<kDepth>(sums[v], ones, packed[v]);
       if (v < vectors) out[v] = packed[v];
     }
   }
+  if (args.column_sums == nullptr) return;
   for (int v = 0; v < V::kTileVectors; ++v) O::store(args.column_sums + v * V::kLanes, sums[v]);
 }
 

@@ -8,6 +8,7 @@
 #include "providers/int8/kernels/pool.h"
 #include "providers/int8/kernels/recurrent.h"
 #include "providers/int8/kernels/resize.h"
+#include "providers/int8/kernels/row_product.h"
 #include "providers/int8/kernels/softmax.h"
 #include "providers/int8/kernels/winograd.h"
 
@@ -25,7 +26,13 @@ constexpr Kernels make_kernels(const char* isa_name) {
       .grouped_gemm = grouped_gemm_or_null<V>(),
       .depthwise = depthwise<V>,
       .finish = finish<V>,
-      .pack = pack_panel<V>,
+      .pack = pack_panel<V, V::kDepth>,
+      .pack_bytes = pack_panel<V, 4>,
+      .classify_blocks = classify_blocks_or_null<V>(),
+      .stage_rows = stage_rows<V>,
+      .multiply_matrix = multiply_matrix<V>,
+      .scale_integers = scale_values<V, typename V::U, uint32_t, int32_t>,
+      .scale_floats = scale_values<V, typename V::F, float, float>,
       .winograd_input = winograd_input<V>,
       .winograd_output = winograd_output<V>,
       .max_pool = max_pool<V>,

@@ -77,6 +77,43 @@ struct GemmKernel {
   const void* (*run)(const GemmArgs&);
 };
 
+/// Signed weights in panels of `GemmKernel::panel` columns, as a kernel of depth 4 reads them.
+struct BytePanels {
+  const void* weights;
+  int64_t steps;  ///< The depth, in fours.
+  int64_t columns;
+};
+
+/// A block is this much of the depth of one panel.
+constexpr int kBlockDepth = 16;
+
+/// What a block's weights allow, for any input, where products are summed in pairs to 16 bits.
+enum class BlockKind : uint8_t {
+  Small,        ///< Also, the magnitudes of the 8 weights that meet in 16 bits sum to under 256.
+  Unsaturated,  ///< No pair of weights sums to more than 128 either way.
+  Any,          ///< They have to be widened.
+};
+
+/// Rows of input, by block and then by row.
+struct StagedRows {
+  int64_t rows;
+  uint8_t* bytes;
+  /// The same as 16-bit words, the even ones of a block first. Null if no block has to be widened.
+  uint8_t* words;
+  int32_t* totals;  ///< Of each row; may be null.
+};
+
+/// `bias + input x matrix`, written for whole panels.
+struct RowProductArgs {
+  StagedRows input;
+  BytePanels matrix;
+  /// From `classify_blocks`, if there is one.
+  const BlockKind* kinds;
+  const int32_t* centers;
+  const int32_t* bias;
+  Rows<int32_t> sums;
+};
+
 /// One block of channels of a depthwise convolution, over some output rows of one image.
 ///
 /// Input rows are interleaved `depth` at a time into scratch, so that one dot product covers
@@ -133,6 +170,7 @@ struct FinishArgs {
   /// GELU is x sigmoid(x p(min(x^2, kGeluReach))), where p has these terms, the constant first.
   float gelu_terms[5] = {};
   float low = 0, high = 0;
+  Rows<const float> factors;  ///< One for each result, as in a gated linear unit.
   float byte_multiplier = 1;
   const float* byte_multipliers = nullptr;  ///< By column, in its place; the products may be huge.
   Rounding rounding;
@@ -278,6 +316,15 @@ struct Kernels {
   void (*depthwise)(const DepthwiseArgs&);
   void (*finish)(const FinishArgs&);
   void (*pack)(const PackArgs&);
+  void (*pack_bytes)(const PackArgs&);  ///< As `BytePanels`; ignores `column_sums`.
+  /// Gives a kind for each block, by panel, and a number for each column. Null where all blocks
+  /// are treated alike.
+  void (*classify_blocks)(const BytePanels&, BlockKind* kinds, int32_t* centers);
+  void (*stage_rows)(Rows<const uint8_t>, const StagedRows&, int64_t depth);
+  void (*multiply_matrix)(const RowProductArgs&);
+  /// `values * factor`, in whole vectors. Integers wrap.
+  void (*scale_integers)(int64_t count, const int32_t* values, int32_t factor, int32_t* out);
+  void (*scale_floats)(int64_t count, const float* values, float factor, float* out);
   void (*winograd_input)(const WinogradInputArgs&);
   void (*winograd_output)(const WinogradOutputArgs&);
   void (*max_pool)(const PoolArgs&);

@@ -4,7 +4,8 @@
 namespace octet::int8 {
 namespace {
 
-/// vpmaddubsw saturates, since 2 * 255 * 127 does not fit 16 bits, so both sides are widened.
+/// vpmaddubsw saturates, since 2 * 255 * 127 does not fit 16 bits, so both sides are widened
+/// unless the weights are known to rule that out.
 struct Avx2 : Vector256<Avx2> {
   static constexpr int kDepth = 2;
 
@@ -16,6 +17,13 @@ struct Avx2 : Vector256<Avx2> {
         : "x"(inputs), "x"(weights));
     return sums;
   }
+  static OCTET_INLINE W pair_sums(I inputs, I weights) {
+    return (W)_mm256_maddubs_epi16((Raw)inputs, (Raw)weights);
+  }
+  static OCTET_INLINE I word_sums(W words) {
+    return (I)_mm256_madd_epi16((Raw)words, _mm256_set1_epi16(1));
+  }
+  static OCTET_INLINE bool any(W mask) { return _mm256_movemask_epi8((Raw)mask) != 0; }
 };
 
 }  // namespace

@@ -10,6 +10,8 @@
 //   kDepth          4 if `dot_bytes` exists, else 2
 //   kTileVectors, kTileRows, kNarrowTileRows   the GEMM tiles that fit the registers
 //   dot_bytes, dot_words   sums + products of four u8 by s8, or two int16, in each lane
+//   pair_sums       optional: the products of two u8 by s8 in each int16, saturated. With it come
+//                   `word_sums`, of the two int16 in each lane, and `any`, of a comparison
 //   min, max        of floats; the second argument if either is NaN
 //   round           float to int32, to nearest even
 //   pack            four int32 vectors plus a zero point, saturated to bytes, in `packed_channel`
@@ -110,12 +112,13 @@ struct Ops {
     }
   }
 
-  /// Interleaves `V::kDepth` rows of bytes into the inputs of `dot`, in `packed_channel` order.
+  /// Interleaves `kDepth` rows of bytes into the inputs of `dot`, in `packed_channel` order.
+  template <int kDepth = V::kDepth>
   static OCTET_INLINE void interleave_rows(const B* rows, I* out) {
-    constexpr bool kWords = V::kDepth == 2;
+    constexpr bool kWords = kDepth == 2;
     const B second = kWords ? B{} : rows[1];
-    const B third = rows[V::kDepth / 2];
-    const B fourth = kWords ? B{} : rows[V::kDepth - 1];
+    const B third = rows[kDepth / 2];
+    const B fourth = kWords ? B{} : rows[kDepth - 1];
     const B low01 = V::template zip8<false>(rows[0], second);
     const B high01 = V::template zip8<true>(rows[0], second);
     const B low23 = V::template zip8<false>(third, fourth);

@@ -1,5 +1,8 @@
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <array>
+
 #include "test/providers/int8/trial.h"
 
 namespace octet::test {
@@ -9,6 +12,39 @@ DataType any_byte_type(Trial& trial) { return trial.one_of({DataType::UInt8, Dat
 
 ValueId maybe_quantized(Trial& trial, ValueId sums) {
   return trial.between(0, 2) == 0 ? sums : trial.quantize(sums, trial.scale(0.25F));
+}
+
+/// A large matrix whose blocks are of every kind, many of them just on either side of a limit.
+Tensor mixed_weights(Trial& trial, DataType type, int64_t depth, int64_t columns) {
+  Tensor weights(type, {depth, columns});
+  auto* bytes = static_cast<uint8_t*>(weights.data());
+  const int flip = type == DataType::UInt8 ? 128 : 0;
+  for (int64_t first = 0; first < depth; first += 16) {
+    const auto [low, high] = trial.one_of<std::pair<int, int>>(
+        {{-9, 9}, {30, 31}, {31, 32}, {-32, -31}, {63, 64}, {-64, -63}, {64, 65}, {-128, 127}});
+    for (int64_t i = first * columns; i < std::min(first + 16, depth) * columns; ++i)
+      bytes[i] = static_cast<uint8_t>(trial.between(low, high) ^ flip);
+  }
+  return weights;
+}
+
+/// Runs of the lowest and the highest byte, which take sums of pairs to their ends.
+Tensor extreme_bytes(Trial& trial, DataType type, const Shape& shape) {
+  Tensor tensor = random_bytes(trial.random, type, shape);
+  auto* bytes = static_cast<uint8_t*>(tensor.data());
+  for (size_t i = 0; i + 40 <= tensor.size(); i += 60)
+    std::fill_n(bytes + i, 40, trial.one_of({0, 255}) ^ (type == DataType::Int8 ? 128 : 0));
+  return tensor;
+}
+
+/// DynamicQuantizeLinear's outputs times random weights, as ONNX Runtime's quantizer spells it.
+ValueId dynamic_product(Trial& trial, const std::vector<ValueId>& parts, const Shape& shape,
+                        const Shape& scales_shape) {
+  const ValueId weights = trial.constant(random_bytes(trial.random, DataType::Int8, shape));
+  const ValueId scales = trial.node(
+      "Mul", {parts[1], trial.constant(random_floats(trial.random, scales_shape, 1e-3F, 2e-3F))});
+  const ValueId sums = trial.node("MatMulInteger", {parts[0], weights, parts[2]});
+  return trial.node("Mul", {trial.node("Cast", {sums}, {{"to", int64_t{1}}}), scales});
 }
 
 }  // namespace
@@ -146,6 +182,81 @@ TEST_CASE("MatMulInteger is exact with constant and run-time zero points") {
       inputs.push_back(operand(bytes, i == 0 || trial.between(0, 1) == 0));
     }
     trial.check({trial.node("MatMulInteger", inputs)}, {"gemm", 0, 1});
+  }
+}
+
+TEST_CASE("MatMulInteger with a large matrix is exact, whatever its weights") {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t rows = std::array{1, 2, 3, 4, 9, 67}[seed % 6];
+    const int64_t depth = seed % 4 == 0 ? 256 : trial.between(64, 500);
+    const int64_t columns = (1 << 16) / depth + trial.between(1, 70);
+    const DataType types[2] = {any_byte_type(trial), any_byte_type(trial)};
+    std::vector<ValueId> inputs = {trial.feed(extreme_bytes(trial, types[0], {rows, depth})),
+                                   trial.constant(mixed_weights(trial, types[1], depth, columns)),
+                                   trial.feed(random_bytes(trial.random, types[0], {}))};
+    if (trial.between(0, 1) == 0) {
+      const Shape shape = trial.one_of<Shape>({{}, {columns}});
+      inputs.push_back(trial.constant(random_bytes(trial.random, types[1], shape)));
+    }
+    trial.check({trial.node("MatMulInteger", inputs)}, {rows <= 8 ? "gemm_rows" : "gemm", 0, 1});
+  }
+}
+
+TEST_CASE("one row meets a matrix too wide for one chunk") {
+  Trial trial(0);
+  const ValueId a = trial.feed(extreme_bytes(trial, DataType::UInt8, {1, 70}));
+  const ValueId b = trial.constant(mixed_weights(trial, DataType::Int8, 70, 13'001));
+  trial.check({trial.node("MatMulInteger", {a, b})}, {"gemm_rows", 0, 1});
+}
+
+TEST_CASE("Gemm with a large matrix is exact, transposed or not") {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t transposed = seed % 2;
+    const int64_t depth = trial.between(64, 130);
+    const int64_t columns = (1 << 16) / depth + trial.between(1, 70);
+    const Shape shape = transposed ? Shape{columns, depth} : Shape{depth, columns};
+    const ValueId a = trial.activation({trial.one_of({1, 5, 13}), depth}, trial.scale(1.0F / 64));
+    const ValueId b = trial.weights(random_bytes(trial.random, any_byte_type(trial), shape),
+                                    {1.0F / 128}, 0, seed % 4 > 1);
+    const ValueId sums = trial.node("Gemm", {a, b}, {{"transB", transposed}});
+    trial.check({maybe_quantized(trial, sums)}, {"gemm", 0, 1});
+  }
+}
+
+TEST_CASE("a dynamic layer takes its scales, and a residual or GELU past a Reshape") {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t columns = seed < 4 ? 21 : 1001;
+    const auto parts = trial.node_with_outputs(
+        3, "DynamicQuantizeLinear", {trial.feed(random_floats(trial.random, {6, 70}, -1, 3))});
+    const ValueId scaled =
+        dynamic_product(trial, parts, {70, columns}, seed % 4 < 2 ? Shape{} : Shape{columns});
+    const ValueId biased =
+        trial.node("Add", {scaled, trial.constant(random_floats(trial.random, {columns}))});
+    const ValueId y = trial.node("Reshape", {biased, trial.integers({2, columns, 3})});
+    if (seed % 2 == 0) {
+      const ValueId residual = trial.feed(random_floats(trial.random, {2, columns, 3}));
+      trial.check({trial.node("Add", {residual, y})}, {"gemm", 0, 2});
+    } else {
+      trial.check({trial.node("Gelu", {y})}, {"gemm", 1e-5, 2});
+    }
+  }
+}
+
+TEST_CASE("a gated linear unit is a step for each product") {
+  for (const int64_t columns : {21, 1001}) {
+    Trial trial(0);
+    const auto parts = trial.node_with_outputs(
+        3, "DynamicQuantizeLinear", {trial.feed(random_floats(trial.random, {1, 5, 70}, -1, 3))});
+    const ValueId gate = dynamic_product(trial, parts, {70, columns}, {});
+    const ValueId up = dynamic_product(trial, parts, {70, columns}, {});
+    const ValueId swish = trial.node("Mul", {gate, trial.node("Sigmoid", {gate})});
+    trial.check({trial.node("Mul", {swish, up})}, {"gemm", 2e-5, 3});
   }
 }
 
