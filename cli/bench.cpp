@@ -119,11 +119,14 @@ void print_profile(const std::vector<StepInfo>& steps) {
 void print_summary(const Session& session, const Feeds& feeds, const Feeds& last,
                    const Timings& timings) {
   std::vector<std::string> inputs;
-  for (const auto& [name, tensor] : feeds) {
+  constexpr size_t kMostShown = 6;
+  for (const auto& [name, tensor] : std::span(feeds).first(std::min(feeds.size(), kMostShown))) {
     const Shape& end = last[inputs.size()].tensor.shape();
     inputs.push_back(name + "=" + to_string(tensor.shape()) +
                      (end == tensor.shape() ? "" : " to " + to_string(end)));
   }
+  if (feeds.size() > kMostShown)
+    inputs.push_back(fmt::format("and {} more", feeds.size() - kMostShown));
   fmt::print("{} runs on {}, {} thread{}, {}\n", timings.runs.size(), to_string(session.isa()),
              session.threads(), session.threads() == 1 ? "" : "s", printable(join(inputs, " ")));
   Table table("<>");

@@ -48,19 +48,27 @@ class ShapeTable {
  private:
   struct NodeState {
     const OpDef* op = nullptr;
-    size_t end_of_reads = 0;  ///< In `reads_`.
-    int64_t growth = 0;       ///< What folding it took from the folder's budget.
+    /// In `links_`: its inputs but for constants, and then its outputs.
+    uint32_t first_input = 0;
+    uint32_t first_output = 0;
+    uint32_t end = 0;
+    /// The last node before it that gives the same outputs for the same inputs. The layers of a
+    /// network repeat, so most nodes can copy their twin's work.
+    NodeId twin = NodeId::None;
+    int64_t growth = 0;        ///< What folding it took from the folder's budget.
+    bool has_weights = false;  ///< Constants whose elements may differ from its twin's.
     bool folded = false;
     bool refused = false;  ///< Too large to fold, perhaps only for what came before it.
   };
 
   static size_t slot(ValueId value) { return index_of(value) + 1; }
+  bool copy_twin(NodeState& state, ConstantFolder& folder);
   void infer(const Node& node, NodeState& state, ConstantFolder& folder);
-  void set(ValueId value, const TensorInfo& info, Tensor elements);
+  void set(ValueId value, const TensorInfo& info, std::shared_ptr<const Tensor> elements);
 
   const Graph& graph_;
   std::vector<NodeState> nodes_;
-  std::vector<ValueId> reads_;  ///< The inputs of node after node, but for constants.
+  std::vector<ValueId> links_;
   std::vector<TensorInfo> infos_;
   std::vector<std::shared_ptr<const Tensor>> values_;
   std::vector<uint64_t> versions_;
