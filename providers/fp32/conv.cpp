@@ -81,14 +81,21 @@ Offer offer_conv(ClaimContext& context, NodeId id) {
   const int64_t groups = node.attributes.integer("group", 1);
   const bool depthwise =
       usual && groups > 1 && weights.shape()[0] == groups && weights.shape()[1] == 1;
-  const auto pays = [&node, weights](const ShapeTable& shapes) {
-    return winograd_pays({node, shapes, weights});
+  const auto pays = [&node, weights, axes](const ShapeTable& shapes) {
+    return (axes == 1 ? signal_winograd_pays : winograd_pays)({node, shapes, weights});
   };
-  const bool winograd = usual && !depthwise && weights.shape().back() == 3 && context.ask(pays);
+  const bool winograd = usual && !depthwise && weights.shape().back() >= 3 && context.ask(pays);
 
   Claim claim = start_claim({id}, depthwise ? "depthwise" : winograd ? "winograd" : "conv");
   std::optional<ConvSource> source;
-  if (depthwise || winograd) {
+  // A vocoder has one before each convolution, whose input the residual keeps alive anyway.
+  const Node* leaky = winograd && axes == 1 ? context.source(node.input(0), "LeakyRelu") : nullptr;
+  float slope = 1;
+  if (leaky && context.readable(leaky->input(0))) {
+    slope = leaky->attributes.real("alpha", 0.01f);
+    claim.nodes.push_back(context.uses().producer(node.input(0)));
+    claim.inputs = {operand(leaky->input(0))};
+  } else if (depthwise || winograd) {
     claim.inputs = {operand(node.input(0))};
   } else {
     source.emplace(context, claim, node.input(0));
@@ -103,12 +110,13 @@ Offer offer_conv(ClaimContext& context, NodeId id) {
   Epilogue epilogue(context, claim, Layout::ChannelsLast,
                     bias.value_or(std::vector<float>(context.extent(node.output(), 1))),
                     bias.has_value());
-  claim.bind = [&node, weights, depthwise, variable, source = std::move(source),
+  claim.bind = [&node, weights, depthwise, axes, slope, variable, source = std::move(source),
                 epilogue = std::move(epilogue)](const ShapeTable& shapes, Target& target) {
     const Conv conv(node, shapes, weights);
     std::unique_ptr<Kernel> kernel =
         source      ? bind_direct_conv(target, conv, *source, variable, epilogue)
         : depthwise ? bind_depthwise_conv(target, conv, epilogue)
+        : axes == 1 ? bind_signal_conv(target, conv, slope, epilogue)
                     : bind_winograd_conv(target, conv, epilogue);
     kernel->needs.multiply_adds = conv.multiply_adds;
     return kernel;

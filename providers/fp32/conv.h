@@ -1,6 +1,6 @@
 #pragma once
 
-// The three ways to compute a convolution. All write `ChannelsLast`.
+// The ways to compute a convolution. All write `ChannelsLast`.
 
 #include "providers/common/plane_window.h"
 #include "providers/fp32/conv_source.h"
@@ -42,6 +42,11 @@ std::unique_ptr<Kernel> bind_depthwise_conv(Target& target, const Conv& conv,
 bool winograd_pays(const Conv& conv);
 std::unique_ptr<Kernel> bind_winograd_conv(Target& target, const Conv& conv,
                                            const Epilogue& epilogue);
+
+/// The same for a convolution along one axis, whose input may pass a LeakyRelu on its way in.
+bool signal_winograd_pays(const Conv& conv);
+std::unique_ptr<Kernel> bind_signal_conv(Target& target, const Conv& conv, float negative_slope,
+                                         const Epilogue& epilogue);
 
 /// How many groups can share a vector of outputs; at least 1.
 int64_t groups_in_vector(const Conv& conv, int64_t lanes);

@@ -16,33 +16,22 @@ namespace {
 constexpr int64_t kBandFloats = 64 << 10;
 constexpr int64_t kLeastBandPixels = 96;
 
-/// For each output position along an axis, the inputs and taps that reach it.
-struct Sources {
-  explicit Sources(const WindowAxis& axis) : starts(axis.output + 1) {
-    const auto for_each = [&](const auto& visit) {
-      for (int64_t input = 0; input < axis.input; ++input) {
-        const Range taps = axis.taps_within(input, 0, axis.output);
-        for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-          visit(axis.start(input) + tap * axis.dilation, input, tap);
-        }
-      }
-    };
-    for_each([&](int64_t output, int64_t, int64_t) { ++starts[output + 1]; });
-    for (int64_t i = 0; i < axis.output; ++i) starts[i + 1] += starts[i];
-    entries.resize(starts.back());
-    std::vector<int64_t> next = starts;
-    for_each([&](int64_t output, int64_t input, int64_t tap) {
-      entries[next[output]++] = {input, tap};
-    });
+/// Calls `visit(input, tap)` for all that reach an output position, in the order of the inputs.
+template <typename Visit>
+void for_each_source(const WindowAxis& axis, int64_t output, const Visit& visit) {
+  const int64_t position = output + axis.pad;
+  if (position < 0) return;
+  const int64_t last = std::min(position / axis.stride, axis.input - 1);
+  for (int64_t input = divide_up(std::max<int64_t>(position - axis.reach() + 1, 0), axis.stride);
+       input <= last; ++input) {
+    const int64_t distance = position - input * axis.stride;
+    if (axis.dilation == 1) {
+      visit(input, distance);
+    } else if (distance % axis.dilation == 0) {
+      visit(input, distance / axis.dilation);
+    }
   }
-
-  struct Entry {
-    int64_t input;
-    int64_t tap;
-  };
-  std::vector<int64_t> starts;  ///< Of each position's entries, and then the end.
-  std::vector<Entry> entries;
-};
+}
 
 class TransposedConv final : public Kernel {
  public:
@@ -60,9 +49,7 @@ class TransposedConv final : public Kernel {
         weights_(context.packed<PackedFloats>(
             weights, fmt::format("fp32 conv_transpose {}", geometry.groups),
             [&] { return pack(weights.values<float>().data()); })),
-        epilogue_(epilogue),
-        rows_(window.y),
-        columns_(window.x) {
+        epilogue_(epilogue) {
     const int64_t pixels =
         context.threads() * std::max(kLeastBandPixels, kBandFloats / panels_.columns());
     const int64_t overlap = (window.y.span(1) - 1) / window.y.stride;
@@ -71,8 +58,11 @@ class TransposedConv final : public Kernel {
     kept_rows_ = std::min(2 * band_rows_, input_rows_);
     split_ = split_product(band_rows_ * window.x.input, groups_ * panels_.depth(), panels_,
                            context.threads());
-    for (const Sources::Entry& entry : columns_.entries) {
-      share_offsets_.push_back(entry.input * panels_.columns() + entry.tap * channels_);
+    for (int64_t column = 0; column < window.x.output; ++column) {
+      for_each_source(window.x, column, [&](int64_t input, int64_t tap) {
+        share_offsets_.push_back(input * panels_.columns() + tap * channels_);
+      });
+      column_starts_.push_back(std::ssize(share_offsets_));
     }
     needs.shared_scratch =
         Shape{kept_rows_, window.x.input, panels_.columns(), sizeof(float)}.elements();
@@ -157,18 +147,17 @@ class TransposedConv final : public Kernel {
   void sum_row(const KernelArgs& args, int64_t row, int thread) const {
     const int64_t first_input = row / window_.y.output * window_.y.input;
     const int64_t y = row % window_.y.output;
-    const auto sources =
-        std::span(rows_.entries).subspan(rows_.starts[y], rows_.starts[y + 1] - rows_.starts[y]);
     auto* shares = scratch_as<const float*>(args.thread_scratch(thread));
     const int64_t width = window_.x.output;
     const Rows<float> out = from(writable_pixels_of(args.outputs[0]), row * width);
     for (int64_t group = 0; group < groups_; ++group) {
-      for (size_t i = 0; i < sources.size(); ++i) {
-        shares[i] = shares_of(args, first_input + sources[i].input).data +
-                    (group * window_.y.kernel + sources[i].tap) * window_.x.kernel * channels_;
-      }
-      routines_.sum_shares({shares, std::ssize(sources), columns_.starts.data(),
-                            share_offsets_.data(), epilogue_.bias() + group * channels_},
+      int64_t count = 0;
+      for_each_source(window_.y, y, [&](int64_t input, int64_t tap) {
+        shares[count++] = shares_of(args, first_input + input).data +
+                          (group * window_.y.kernel + tap) * window_.x.kernel * channels_;
+      });
+      routines_.sum_shares({shares, count, column_starts_.data(), share_offsets_.data(),
+                            epilogue_.bias() + group * channels_},
                            {width, channels_}, from(out, 0, group * channels_));
     }
     apply_finish(routines_, from(epilogue_.finish(args), row * width), {width, groups_ * channels_},
@@ -184,9 +173,10 @@ class TransposedConv final : public Kernel {
   Panels panels_;
   std::shared_ptr<const PackedFloats> weights_;
   const Epilogue& epilogue_;
-  Sources rows_;
-  Sources columns_;
-  std::vector<int64_t> share_offsets_;  ///< For each entry of `columns_`.
+  /// The shares in a row that fall on each output column, column after column, and where each
+  /// starts.
+  std::vector<int64_t> share_offsets_;
+  std::vector<int64_t> column_starts_ = {0};
   int64_t band_rows_ = 0;
   int64_t kept_rows_ = 0;  ///< This band and the one before, which its outputs reach back into.
   Split split_;

@@ -67,7 +67,7 @@ void apply_to_bundles(const Activation& activation, Rows<const float> in, Extent
 
 using Apply = void (*)(const Activation&, Rows<const float>, Extent, Rows<float>);
 
-/// Calls an `apply_to_bundles`. Rows<float> too few to fill a bundle are cut into shorter rows.
+/// Calls an `apply_to_bundles`. Rows too few to fill a bundle are cut into shorter rows.
 __attribute__((noinline)) inline void apply_in_bundles(Apply apply, const Activation& activation,
                                                        Rows<const float> in, Extent extent,
                                                        Rows<float> out) {

@@ -84,6 +84,35 @@ struct WinogradTile {
   Rows<float> out = {};
 };
 
+/// Along one axis, Winograd's method turns 8 positions into 8 independent products, and those into
+/// `step` outputs of a filter with `9 - step` taps.
+constexpr int64_t kSignalPoints = 8;
+
+/// The way there for `tiles` tiles, `step` positions apart.
+struct SignalInput {
+  Rows<const float> in = {};  ///< From position 0. Those outside [0, length) are zeros.
+  int64_t length = 0;
+  int64_t first = 0;  ///< The first tile's first position.
+  int64_t step = 0;
+  int64_t tiles = 0;
+  int64_t channels = 0;
+  float negative_slope = 1;  ///< Of a LeakyRelu that the input passes first.
+  Rows<float> points = {};   ///< A row for each point, with `channels` floats for each tile.
+};
+
+/// The way back, for the tiles that hold `extent.rows` outputs.
+struct SignalOutput {
+  Rows<const float> products =
+      {};  ///< A row for each point, with `tile_stride` floats for each tile.
+  int64_t tile_stride = 0;
+  bool has_last_point = true;  ///< Otherwise its products are zeros, and were not computed.
+  int64_t step = 0;
+  Extent extent = {};
+  const float* bias = nullptr;
+  Finish finish = {};
+  Rows<float> out = {};
+};
+
 enum class Fold { Sum, SumOfSquares, SumOfMagnitudes, Max, Min };
 
 /// Folds a window of pixels into one, channel by channel, for a run of output pixels.
@@ -180,6 +209,9 @@ struct Routines {
   void (*winograd_filters)(Rows<const float> taps, int64_t columns, Rows<float> points);
   void (*winograd_input)(const float* const* pixels, int64_t channels, Rows<float> points);
   void (*winograd_output)(const WinogradTile&);
+
+  void (*signal_input)(const SignalInput&);
+  void (*signal_output)(const SignalOutput&);
 
   // These three may work in place.
   void (*activate)(const Activation&, Rows<const float> in, Extent, Rows<float> out);

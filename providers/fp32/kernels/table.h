@@ -6,6 +6,7 @@
 #include "providers/fp32/kernels/multiply.h"
 #include "providers/fp32/kernels/resample.h"
 #include "providers/fp32/kernels/shares.h"
+#include "providers/fp32/kernels/signal.h"
 #include "providers/fp32/kernels/winograd.h"
 
 namespace octet::fp32 {
@@ -31,6 +32,8 @@ constexpr Routines make_routines(const char* isa) {
       .winograd_filters = winograd_filters,
       .winograd_input = winograd_input,
       .winograd_output = winograd_output,
+      .signal_input = signal_input,
+      .signal_output = signal_output,
       .activate = activate,
       .combine = combine,
       .scale_columns = scale_columns,

@@ -62,6 +62,32 @@ TEST_CASE("convolutions that span several tasks and depth blocks match the refer
   check({300, 4, 2, 2}, 9, 3);
 }
 
+TEST_CASE("long signals go by Winograd's method, with the LeakyRelu before them") {
+  std::mt19937 random(11);
+  for (int round = 0; round < 40; ++round) {
+    CAPTURE(round);
+    const int64_t taps = 3 + round % 10;
+    const int64_t dilation = one_of(random, {1, 1, 2, 3, 7});
+    const int64_t in = one_of(random, {16, 19, 32, round == 7 ? 130 : 17});
+    const int64_t out = one_of(random, {1, 16, 21, round == 7 ? 130 : 70});
+    const int64_t reach = (taps - 1) * dilation;
+    const Ints pads{pick(random, 0, reach + 2), pick(random, 0, reach + 2)};
+    const int64_t outputs =
+        std::max<int64_t>(96, 24 * dilation) + pick(random, 0, round % 8 == 0 ? 700 : 13);
+    const int64_t batch = pick(random, 1, 2);
+    Trial t(random);
+    ValueId x = t.channels_last({batch, in, outputs + reach - pads[0] - pads[1]});
+    if (round % 2 == 0) x = t.node("LeakyRelu", {x}, {{"alpha", 0.1f}});
+    ValueId y = t.node("Conv", {x, t.weights({out, in, taps}, -0.3f, 0.3f), t.weights({out})},
+                       {{"dilations", Ints{dilation}}, {"pads", pads}});
+    if (round % 3 == 0) y = t.node("Add", {y, t.channels_last({batch, out, outputs})});
+    if (round % 4 != 0) y = t.node(round % 4 == 1 ? "Relu" : "Tanh", {y});
+    // Tanh shrinks the outputs that the tolerance goes by.
+    t.check({y}, "winograd", round % 4 < 2 ? 1e-5 : 5e-5);
+    t.check_batch_independence(y);
+  }
+}
+
 TEST_CASE("filter rows that a dilation puts in the padding are skipped rightly") {
   std::mt19937 random(2);
   for (int round = 0; round < 30; ++round) {
