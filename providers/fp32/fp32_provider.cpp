@@ -10,6 +10,7 @@ constexpr Family kComparisons = {" Equal Less LessOrEqual Greater GreaterOrEqual
 
 /// Tried in order, so a pattern of several nodes comes before its first node alone.
 constexpr Family kFamilies[] = {
+    {" LayerNormalization RMSNormalization ReduceMean Pow Mul Add ", offer_layer_norm},
     {"", offer_activation},
     {"", offer_packed_attention},
     {" Conv ", offer_conv},
@@ -26,11 +27,9 @@ constexpr Family kFamilies[] = {
     {" Where ", offer_where},
     {" BatchNormalization ", offer_batch_norm},
     {" MaxPool AveragePool ", offer_pool},
-    {" ReduceMean ", offer_spelled_layer_norm},
     {" GlobalAveragePool GlobalMaxPool ReduceMean ReduceSum ReduceMax ReduceMin ReduceL1 ReduceL2 "
      "ReduceSumSquare ",
      offer_reduction},
-    {" LayerNormalization RMSNormalization ", offer_layer_norm},
     {" InstanceNormalization GroupNormalization ", offer_group_norm},
     {" LRN ", offer_local_response},
     {" Softmax LogSoftmax ", offer_softmax},

@@ -1,9 +1,7 @@
-// Operators that rescale a row by its own statistics: Softmax and the normalizations.
+// Operators that rescale a row by its own statistics: Softmax, group normalization and LRN.
 
 #include "ops/common/checks.h"
-#include "ops/patterns/match_activation.h"
-#include "providers/fp32/epilogue.h"
-#include "providers/fp32/reduction.h"
+#include "providers/fp32/offers.h"
 
 namespace octet::fp32 {
 namespace {
@@ -36,63 +34,6 @@ std::unique_ptr<Kernel> column_softmax(const Routines& routines, int64_t outer, 
       }
     });
   });
-}
-
-/// Normalizes `x` over its axes from `axis` on. The gain and the bias may be `None`.
-Offer claim_layer_norm(ClaimContext& context, Claim claim, ValueId x, size_t axis,
-                       Normalization how, ValueId gain, ValueId bias, ValueId output) {
-  for (const ValueId factor : {gain, bias}) {
-    if (factor == ValueId::None) continue;
-    const auto is_one_row = [x, axis, factor](const ShapeTable& shapes) {
-      const Shape& own = shapes[factor];
-      const size_t leading = own.size() - std::min(own.size(), shapes[x].size() - axis);
-      return product(own, 0, leading) == 1 && own.elements() == product(shapes[x], axis);
-    };
-    if (context.type(factor) != DataType::Float32 || !context.ask(is_one_row))
-      return Declined{"its scale or bias is not one row"};
-  }
-  claim.inputs = {{x}, {gain}, {bias}};
-  claim.outputs = {{output}};
-  claim.bind = [x, axis, how](const ShapeTable& shapes, Target& target) {
-    const Extent all{product(shapes[x], 0, axis), product(shapes[x], axis)};
-    return make_kernel([&routines = routines_for(target), how, all](const KernelArgs& args) {
-      Normalization bound = how;
-      bound.gain = {args.inputs[1].as<float>()};
-      bound.bias = {args.inputs[2].as<float>()};
-      for_row_blocks(args, Layout::Plain, all,
-                     [&](Rows<const float> in, Extent extent, Rows<float> out, int) {
-                       routines.normalize_rows(bound, in, extent, out);
-                     });
-    });
-  };
-  return claim;
-}
-
-/// Whether the node is a ReduceMean over the last axis alone, which it keeps.
-bool is_row_mean(ClaimContext& context, const Node& node) {
-  const size_t rank = context.rank(node.input(0));
-  return rank > 0 && context.rank(node.output()) == rank &&
-         folded_axes(context, node) == 1U << (rank - 1);
-}
-
-/// Takes the Pow, ReduceMean, Add, Sqrt and Div that normalize the cursor's centered values.
-/// Gives the epsilon.
-std::optional<float> take_deviation(ClaimContext& context, Cursor& cursor) {
-  const ValueId centered = cursor.value;
-  const auto uses = context.uses().consumers(centered);
-  if (uses.size() != 2 || context.uses().exposed(centered) || !context.available(uses[0])) {
-    return std::nullopt;
-  }
-  const Node& square = context.graph()[uses[0]];
-  if (!square.is("Pow") || context.scalar(square.input(1)) != 2.f) return std::nullopt;
-  cursor.nodes.push_back(uses[0]);
-  cursor.value = square.output();
-  const Node* variance = cursor.take("ReduceMean");
-  if (!variance || !is_row_mean(context, *variance)) return std::nullopt;
-  const std::optional<float> epsilon = context.scalar(cursor.next_operand("Add"));
-  const Node* divide =
-      epsilon && cursor.take("Add") && cursor.take("Sqrt") ? cursor.take("Div") : nullptr;
-  return divide && divide->input(0) == centered ? epsilon : std::nullopt;
 }
 
 }  // namespace
@@ -128,40 +69,6 @@ Offer offer_softmax(ClaimContext& context, NodeId id) {
     });
   };
   return claim;
-}
-
-Offer offer_layer_norm(ClaimContext& context, NodeId id) {
-  const Node& node = context.graph()[id];
-  if (node.output(1) != ValueId::None || node.output(2) != ValueId::None) {
-    return Declined{"its statistics are outputs"};
-  }
-  const size_t rank = context.rank(node.input(0));
-  const Normalization how{node.attributes.real("epsilon", 1e-5f), node.is("LayerNormalization")};
-  return claim_layer_norm(context, start_claim({id}, "layer_norm"), node.input(0),
-                          checked_axis(node.attributes.integer("axis", -1), rank), how,
-                          node.input(1), node.input(2), node.output());
-}
-
-Offer offer_spelled_layer_norm(ClaimContext& context, NodeId id) {
-  const Node& mean = context.graph()[id];
-  const ValueId x = mean.input(0);
-  Cursor cursor = Cursor::after(context, id);
-  const Node* subtract = is_row_mean(context, mean) ? cursor.take("Sub") : nullptr;
-  const std::optional<float> epsilon =
-      subtract && subtract->input(0) == x ? take_deviation(context, cursor) : std::nullopt;
-  if (!epsilon) return Declined{"it does not start a layer normalization"};
-
-  const auto take_row = [&](std::string_view type) {
-    const ValueId row = cursor.next_operand(type);
-    const auto is_row = [x, row](const ShapeTable& s) { return s[row] == Shape{s[x].back()}; };
-    if (row == ValueId::None || !context.ask(is_row)) return ValueId::None;
-    cursor.advance();
-    return row;
-  };
-  const ValueId gain = take_row("Mul");
-  const ValueId bias = take_row("Add");
-  return claim_layer_norm(context, start_claim(cursor.nodes, "layer_norm"), x, context.rank(x) - 1,
-                          {*epsilon}, gain, bias, cursor.value);
 }
 
 Offer offer_group_norm(ClaimContext& context, NodeId id) {

@@ -32,7 +32,6 @@ Offer offer_pool(ClaimContext& context, NodeId id);
 Offer offer_reduction(ClaimContext& context, NodeId id);
 Offer offer_softmax(ClaimContext& context, NodeId id);
 Offer offer_layer_norm(ClaimContext& context, NodeId id);
-Offer offer_spelled_layer_norm(ClaimContext& context, NodeId id);
 Offer offer_group_norm(ClaimContext& context, NodeId id);
 Offer offer_local_response(ClaimContext& context, NodeId id);
 

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/op.h"
 #include "providers/int8/offers.h"
+#include "providers/output_quantizer.h"
 
-namespace octet::int8 {
+namespace octet {
+namespace int8 {
 namespace {
 
 constexpr int64_t kGrainElements = kGrainBytes / 4;
@@ -39,6 +42,14 @@ bool set_operands(const ClaimContext& context, const Node& node, Claim& claim) {
   return rgb;
 }
 
+/// Into output 0.
+void quantize_all(const Kernels& kernels, const KernelArgs& args, const float* in, int64_t count,
+                  const LinearParameters& parameters) {
+  args.pool.parallel_ranges(count, kGrainElements, [&](int64_t i, int64_t end, int) {
+    kernels.quantize(end - i, in + i, args.outputs[0].as<uint8_t>() + i, parameters);
+  });
+}
+
 /// Quantizes a tensor, and interleaves the planes of an RGB image as it goes.
 class Quantizer {
  public:
@@ -52,11 +63,7 @@ class Quantizer {
   void run(const KernelArgs& args, const LinearParameters& parameters) const {
     const auto* in = args.inputs[0].as<const float>();
     auto* out = args.outputs[0].as<uint8_t>();
-    if (plane_ == 0) {
-      return args.pool.parallel_ranges(elements_, kGrainElements, [&](int64_t i, int64_t end, int) {
-        kernels_.quantize(end - i, in + i, out + i, parameters);
-      });
-    }
+    if (plane_ == 0) return quantize_all(kernels_, args, in, elements_, parameters);
     args.pool.parallel_ranges(elements_ / 3, kGrainElements / 3, [&](int64_t i, int64_t end, int) {
       for (int64_t count = 0; i < end; i += count) {
         count = std::min(end - i, plane_ - i % plane_);
@@ -77,12 +84,16 @@ struct alignas(64) Range {
   float ends[2] = {0, 0};
 };
 
-LinearParameters measure_scaling(const KernelArgs& args, const Kernels& kernels, int64_t elements) {
-  auto* ranges = reinterpret_cast<Range*>(args.shared_scratch);
-  std::fill_n(ranges, args.pool.threads(), Range{});
-  args.pool.parallel_ranges(elements, 2 * kGrainElements, [&](int64_t i, int64_t end, int thread) {
-    kernels.extend_range(end - i, args.inputs[0].as<const float>() + i, ranges[thread].ends);
-  });
+/// One for each thread, at the start of the shared scratch.
+Range* ranges_of(const KernelArgs& args) { return scratch_as<Range>(args.shared_scratch); }
+
+void clear_ranges(const KernelArgs& args) {
+  std::fill_n(ranges_of(args), args.pool.threads(), Range{});
+}
+
+/// Chooses DynamicQuantizeLinear's scale and zero point from the ranges, and puts them out.
+LinearParameters settle_scaling(const KernelArgs& args) {
+  const Range* ranges = ranges_of(args);
   float low = 0;
   float high = 0;
   for (int thread = 0; thread < args.pool.threads(); ++thread) {
@@ -91,8 +102,42 @@ LinearParameters measure_scaling(const KernelArgs& args, const Kernels& kernels,
   }
   const float scale = high == low ? 1 : (high - low) / 255;
   const float zero = std::nearbyint(-low / scale);
-  return {scale, {zero > 0 ? static_cast<int32_t>(std::min(zero, 255.0F)) : 0}};
+  const int32_t zero_point = zero > 0 ? static_cast<int32_t>(std::min(zero, 255.0F)) : 0;
+  *args.outputs[1].as<float>() = scale;
+  *args.outputs[2].as<uint8_t>() = static_cast<uint8_t>(zero_point);
+  return {scale, {zero_point}};
 }
+
+bool has_every_output(const Node& node) {
+  return node.outputs.size() == 3 && std::ranges::count(node.outputs, ValueId::None) == 0;
+}
+
+/// Without parameters it is dynamic.
+class FusedQuantizer final : public OutputQuantizer {
+ public:
+  FusedQuantizer(const Target& target, const std::optional<LinearParameters>& parameters)
+      : kernels_(kernels_for(target.isa())), threads_(target.threads()), parameters_(parameters) {}
+
+  bool is_dynamic() const override { return !parameters_; }
+  size_t shared_scratch() const override { return is_dynamic() ? threads_ * sizeof(Range) : 0; }
+
+  void start(const KernelArgs& args) const override {
+    if (is_dynamic()) clear_ranges(args);
+  }
+  void take(const KernelArgs& args, const float* floats, int64_t first, int64_t count,
+            int thread) const override {
+    if (!parameters_) return kernels_.extend_range(count, floats, ranges_of(args)[thread].ends);
+    kernels_.quantize(count, floats, args.outputs[0].as<uint8_t>() + first, *parameters_);
+  }
+  void finish(const KernelArgs& args, const float* floats, int64_t count) const override {
+    if (is_dynamic()) quantize_all(kernels_, args, floats, count, settle_scaling(args));
+  }
+
+ private:
+  const Kernels& kernels_;
+  int threads_;
+  std::optional<LinearParameters> parameters_;
+};
 
 }  // namespace
 
@@ -111,20 +156,19 @@ Offer offer_quantize(ClaimContext& context, NodeId id) {
 
 Offer offer_dynamic_quantize(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  if (node.output(0) == ValueId::None || node.output(1) == ValueId::None ||
-      node.output(2) == ValueId::None) {
-    return Declined{"it omits an output"};
-  }
+  if (!has_every_output(node)) return Declined{"it omits an output"};
   Claim claim = start_claim(context, Cursor::after(context, id), "dynamic_quantize");
   const bool rgb = set_operands(context, node, claim);
   claim.outputs.insert(claim.outputs.end(), {{node.output(1)}, {node.output(2)}});
   claim.bind = [x = node.input(0), rgb](const ShapeTable& shapes, Target& target) {
     const auto run = [quantizer = Quantizer(target, shapes[x], rgb),
                       &kernels = kernels_for(target.isa())](const KernelArgs& args) {
-      const LinearParameters parameters = measure_scaling(args, kernels, quantizer.elements());
-      *args.outputs[1].as<float>() = parameters.scale;
-      *args.outputs[2].as<uint8_t>() = static_cast<uint8_t>(parameters.rounding.zero_point);
-      quantizer.run(args, parameters);
+      const auto measure = [&](int64_t i, int64_t end, int thread) {
+        kernels.extend_range(end - i, args.inputs[0].as<float>() + i, ranges_of(args)[thread].ends);
+      };
+      clear_ranges(args);
+      args.pool.parallel_ranges(quantizer.elements(), 2 * kGrainElements, measure);
+      quantizer.run(args, settle_scaling(args));
     };
     return make_kernel(run, {target.threads() * sizeof(Range)});
   };
@@ -154,4 +198,24 @@ Offer offer_dequantize(ClaimContext& context, NodeId id) {
   return claim;
 }
 
-}  // namespace octet::int8
+}  // namespace int8
+
+std::shared_ptr<const OutputQuantizer> take_output_quantizer(ClaimContext& context, ValueId value,
+                                                             Claim& claim) {
+  for (const NodeId reader : context.uses().consumers(value)) {
+    if (!context.available(reader) || context.graph()[reader].input(0) != value) continue;
+    Cursor cursor = Cursor::after(context, reader);
+    const auto last = [&]() -> const Node& { return context.graph()[cursor.nodes.back()]; };
+    while (has_trait(last(), Trait::Reshapes) && cursor.next()) cursor.advance();
+    const Node& node = last();
+    const auto scaling = node.is("QuantizeLinear") ? int8::scaling_of(context, node) : std::nullopt;
+    if (!scaling && !(node.is("DynamicQuantizeLinear") && int8::has_every_output(node))) continue;
+    claim.nodes.insert(claim.nodes.end(), cursor.nodes.begin(), cursor.nodes.end());
+    for (const ValueId output : node.outputs) claim.outputs.push_back({output});
+    return std::make_shared<int8::FusedQuantizer>(
+        context, scaling ? std::optional(int8::parameters_for(*scaling)) : std::nullopt);
+  }
+  return nullptr;
+}
+
+}  // namespace octet

@@ -177,10 +177,52 @@ inline void softmax_short_rows(Rows<const float> in, Extent extent, bool take_lo
   }
 }
 
+inline constexpr int64_t kBufferedRow = 128;
+
+/// For rows of at least a vector and up to `kBufferedRow`. Their exponentials wait in a buffer of
+/// whole vectors, so the output is written once, and never through a mask, which would take as long
+/// as all the rest.
+inline void softmax_buffered_rows(Rows<const float> in, Extent extent, Rows<float> out) {
+  constexpr int64_t kRows = 8;
+  const int64_t length = extent.columns;
+  const int64_t last = length - kLanes;
+  alignas(64) float exponentials[kRows][kBufferedRow];
+  for (int64_t first = 0; first < extent.rows; first += kRows) {
+    const int64_t count = lesser(kRows, extent.rows - first);
+    Vector peaks[kRows], sums[kRows];
+    for (int64_t row = 0; row < count; ++row) {
+      const float* from = in.data + (first + row) * in.stride;
+      Vector peak = at_least(Vector(-kInfinity), load(from + last));
+      for (int64_t i = 0; i < last; i += kLanes) peak = at_least(peak, load(from + i));
+      peaks[row] = fold_lanes(peak, [](Vector a, Vector b) { return at_least(a, b); });
+    }
+    for (int64_t row = 0; row < count; ++row) {
+      const float* from = in.data + (first + row) * in.stride;
+      const Vector peak = peaks[row];
+      for_each_vector(length, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
+        exponential_of_negative(lanes.load(from + i) - peak).store_aligned(exponentials[row] + i);
+      });
+    }
+    for (int64_t row = 0; row < count; ++row) {
+      sums[row] = fold_row<Folder<Fold::Sum>>(
+          length, [&](int64_t i, auto /*lanes*/) { return load(exponentials[row] + i); });
+    }
+    for (int64_t row = 0; row < count; ++row) {
+      float* to = out.data + (first + row) * out.stride;
+      const Vector factor = divide(Vector(1.f), sums[row]);
+      for (int64_t i = 0; i < last; i += kLanes)
+        (load(exponentials[row] + i) * factor).store_unaligned(to + i);
+      (load(exponentials[row] + last) * factor).store_unaligned(to + last);
+    }
+  }
+}
+
 inline void softmax_rows(Rows<const float> in, Extent extent, bool take_logarithm,
                          Rows<float> out) {
   const int64_t length = extent.columns;
   if (length <= kShortRow) return softmax_short_rows(in, extent, take_logarithm, out);
+  if (!take_logarithm && length >= kLanes && length <= kBufferedRow)
+    return softmax_buffered_rows(in, extent, out);
   // Each pass goes over several rows, which keeps one row's folds from holding up the next.
   constexpr int64_t kRows = 8;
   for (int64_t first = 0; first < extent.rows; first += kRows) {
@@ -220,21 +262,35 @@ inline void normalize_rows(const Normalization& how, Rows<const float> in, Exten
   constexpr float kZero = 0;
   const Broadcast gain = how.gain.data ? how.gain : Broadcast{&kOne, 0, true};
   const Broadcast bias = how.bias.data ? how.bias : Broadcast{&kZero, 0, true};
-  const Vector count(static_cast<float>(extent.columns));
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    const float* from = in.data + row * in.stride;
-    float* to = out.data + row * out.stride;
-    const Vector mean = how.centered
-                            ? divide(fold_row<Folder<Fold::Sum>>(from, extent.columns), count)
-                            : Vector(0.f);
-    const auto centered = [&](int64_t i, auto lanes) { return lanes.load(from + i) - mean; };
-    const Vector variance =
-        divide(fold_row<Folder<Fold::SumOfSquares>>(extent.columns, centered), count);
-    const Vector factor = divide(Vector(1.f), square_root(variance + Vector(how.epsilon)));
-    for_each_vector(extent.columns, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
-      const Vector normalized = centered(i, lanes) * factor;
-      lanes.store(to + i, fma(normalized, read(gain, row, i, lanes), read(bias, row, i, lanes)));
-    });
+  const int64_t length = extent.columns;
+  const Vector count(static_cast<float>(length));
+  // Each pass goes over several rows, which keeps one row's folds from holding up the next.
+  constexpr int64_t kRows = 4;
+  for (int64_t first = 0; first < extent.rows; first += kRows) {
+    const int64_t rows = lesser(kRows, extent.rows - first);
+    const auto source = [&](int64_t row) { return in.data + (first + row) * in.stride; };
+    Vector means[kRows], factors[kRows];
+    for (int64_t row = 0; row < rows; ++row) {
+      means[row] = how.centered ? divide(fold_row<Folder<Fold::Sum>>(source(row), length), count)
+                                : Vector(0.f);
+    }
+    const auto centered = [&](int64_t row) {
+      return [from = source(row), mean = means[row]](int64_t i, auto lanes)
+                 OCTET_INLINE_LAMBDA { return lanes.load(from + i) - mean; };
+    };
+    for (int64_t row = 0; row < rows; ++row) {
+      const Vector squares = fold_row<Folder<Fold::SumOfSquares>>(length, centered(row));
+      factors[row] = divide(Vector(1.f), square_root(divide(squares, count) + Vector(how.epsilon)));
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      const auto deviation = centered(row);
+      const Vector factor = factors[row];
+      float* to = out.data + (first + row) * out.stride;
+      for_each_vector(length, [&](int64_t i, auto lanes) OCTET_INLINE_LAMBDA {
+        lanes.store(to + i, fma(deviation(i, lanes) * factor, read(gain, first + row, i, lanes),
+                                read(bias, first + row, i, lanes)));
+      });
+    }
   }
 }
 

@@ -229,6 +229,7 @@ struct Routines {
   /// May work in place, unless it takes the logarithm.
   void (*softmax_rows)(Rows<const float> in, Extent, bool logarithm, Rows<float> out);
   void (*softmax_columns)(Rows<const float> in, Extent, bool logarithm, Rows<float> out);
+  /// May work in place.
   void (*normalize_rows)(const Normalization&, Rows<const float> in, Extent, Rows<float> out);
   /// `scratch` holds `columns + size` floats.
   void (*local_response)(const LocalResponse&, Rows<const float> in, Extent, float* scratch,
