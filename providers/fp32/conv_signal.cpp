@@ -36,37 +36,35 @@ struct Pieces {
   int64_t points;  ///< Infinity has a weight only where a piece has all its taps.
 };
 
-/// A piece of a filter at a point, over the product of that point's distances to the others.
-float evaluate(std::span<const float> taps, int64_t point, int64_t longest) {
+/// What a tap of a piece adds to a point's weight: the point to that power, over the product of its
+/// distances to the other points.
+float share_of(int64_t tap, int64_t point, const Pieces& pieces) {
   constexpr double kPoints[] = {0, 1, -1, 2, -2, 0.5, -0.5};
-  if (point == std::ssize(kPoints)) return std::ssize(taps) == longest ? taps.back() : 0;
-  double value = 0;
-  for (size_t i = taps.size(); i-- > 0;) value = value * kPoints[point] + taps[i];
-  double distances = 1;
-  for (const double other : kPoints)
-    distances *= other == kPoints[point] ? 1 : kPoints[point] - other;
-  return static_cast<float>(value / distances);
+  if (point == std::ssize(kPoints)) return tap == kSignalPoints - pieces.step ? 1 : 0;
+  double share = 1;
+  for (int64_t i = 0; i < tap; ++i) share *= kPoints[point];
+  for (const double other : kPoints) share /= other == kPoints[point] ? 1 : kPoints[point] - other;
+  return static_cast<float>(share);
 }
 
 /// Each panel holds a matrix for each point, with a row for each piece and input channel.
-PackedFloats transform_filters(const Conv& conv, const Pieces& pieces, const Panels& panels) {
+PackedFloats transform_filters(const Routines& routines, const Conv& conv, const Pieces& pieces,
+                               const Panels& panels) {
+  const FilterMatrices filters(routines, conv);
+  AlignedVector<float> by_tap(filters.scratch_size());
+  AlignedVector<float> scratch(filters.scratch_size());
   PackedFloats packed(panels.size());
-  const int64_t taps = conv.taps();
   for (int64_t index = 0; index < panels.count(); ++index) {
     const Panel panel = panels[index];
-    for (int64_t input = 0; input < conv.input_channels; ++input) {
-      for (int64_t column = 0; column < panel.columns; ++column) {
-        const auto filter = conv.weights.values<float>().subspan(
-            ((panel.column + column) * conv.input_channels + input) * taps, taps);
-        for (int64_t piece = 0; piece < pieces.count; ++piece) {
-          const auto own = filter.subspan(
-              piece * pieces.step, piece + 1 < pieces.count ? pieces.step : std::dynamic_extent);
-          for (int64_t point = 0; point < pieces.points; ++point) {
-            const int64_t row = (point * pieces.count + piece) * conv.input_channels + input;
-            packed.data()[panel.offset + row * panel.width + column] =
-                evaluate(own, point, kSignalPoints + 1 - pieces.step);
-          }
-        }
+    filters.pack(conv.weights.values<float>().data(), panel, scratch.data(), by_tap.data());
+    const int64_t size = conv.input_channels * panel.width;
+    for (int64_t tap = 0; tap < conv.taps(); ++tap) {
+      const int64_t piece = std::min(tap / pieces.step, pieces.count - 1);
+      for (int64_t point = 0; point < pieces.points; ++point) {
+        float* sums = packed.data() + panel.offset + (point * pieces.count + piece) * size;
+        routines.activate({.scale = share_of(tap - piece * pieces.step, point, pieces)},
+                          {&by_tap[tap * size]}, {1, size}, {scratch.data()});
+        routines.combine(Arithmetic::Add, {sums}, {scratch.data()}, {1, size}, {sums});
       }
     }
   }
@@ -84,13 +82,13 @@ class SignalConv final : public Kernel {
         epilogue_(epilogue),
         pieces_(axis_.kernel),
         panels_(routines_, pieces_.points * pieces_.count * channels_, conv.output_channels),
-        weights_(
-            target.packed<PackedFloats>(conv.weights, "fp32 signal",
-                                        [&] { return transform_filters(conv, pieces_, panels_); })),
+        weights_(target.packed<PackedFloats>(
+            conv.weights, "fp32 signal",
+            [&] { return transform_filters(routines_, conv, pieces_, panels_); })),
         tiles_(divide_up(divide_up(axis_.output, axis_.dilation), pieces_.step)),
         phase_blocks_(divide_up(axis_.dilation, kMostPhases)) {
     const int64_t phases = divide_up(axis_.dilation, phase_blocks_);
-    const bool small = panels_.size() <= kSmallWeights;
+    const bool small = has_small_weights();
     blocks_ = divide_up(tiles_, (small ? kTilesForSmallWeights : kTilesForLargeWeights) / phases);
     const int64_t tasks = batch_ * phase_blocks_ * blocks_;
     if (tasks < target.threads() && !small) {
@@ -117,6 +115,20 @@ class SignalConv final : public Kernel {
   }
 
  private:
+  bool has_small_weights() const { return panels_.size() <= kSmallWeights; }
+
+  /// This task's share of the input that the next tiles read.
+  std::span<const float> next_input(const KernelArgs& args, int64_t item, Range phases,
+                                    Range tiles) const {
+    const Rows<const float> in = from(pixels_of(args.inputs[0]), item * axis_.input);
+    const int64_t phase_length = tiles.size() * pieces_.step;
+    const int64_t first = axis_.start(tiles.end * pieces_.step * axis_.dilation) + axis_.reach();
+    const auto at = [&](int64_t phase) {
+      return from(in, std::clamp<int64_t>(first + phase * phase_length, 0, axis_.input - 1)).data;
+    };
+    return {at(phases.begin), at(phases.end)};
+  }
+
   void run_task(const KernelArgs& args, int64_t item, Range phases, Range tiles, Range panels,
                 float* inputs) const {
     const int64_t dilation = axis_.dilation;
@@ -141,19 +153,23 @@ class SignalConv final : public Kernel {
         rows[i * tiles.size() + tile] = own + tile * channels_;
     }
     float* products = inputs + kSignalPoints * input_stride_;
+    const std::span<const float> next = next_input(args, item, phases, tiles);
     for (int64_t p = panels.begin; p < panels.end; ++p) {
       const Panel panel = panels_[p];
       const int64_t depth = pieces_.count * channels_;
       PanelProduct job{.rows = rows,
                        .runs = whole_row(depth),
                        .extent = {phases.size() * tiles.size(), panel.columns}};
-      job.upcoming = weights_->data() + panel.offset;
-      job.upcoming_size = depth * panel.width;
       for (int64_t point = 0; point < pieces_.points; ++point) {
         job.row_offset = point * input_stride_;
         job.out = {products + point * product_stride_, panel.width};
-        job.weights = job.upcoming;
-        job.upcoming += job.upcoming_size;
+        job.weights = weights_->data() + panel.offset + point * depth * panel.width;
+        // Small weights are cached already, and then it is the input that would be waited for.
+        const Range ahead = piece(std::ssize(next), panels.size() * pieces_.points,
+                                  (p - panels.begin) * pieces_.points + point);
+        job.upcoming =
+            has_small_weights() ? next.data() + ahead.begin : job.weights + depth * panel.width;
+        job.upcoming_size = has_small_weights() ? ahead.size() : depth * panel.width;
         routines_.multiply(job);
       }
       for (int64_t i = 0; i < phases.size(); ++i) {
