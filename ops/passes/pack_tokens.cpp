@@ -37,7 +37,7 @@ class Packer {
 
   Graph pack() && {
     for (const Node& node : old_.nodes) {
-      if (flow_[node.output()].kind == Flow::Kind::Untouched) {
+      if (std::ranges::all_of(node.outputs, [&](ValueId v) { return flow_[v].is_untouched(); })) {
         narrow(node);
       } else if (runs_packed(node)) {
         add_packed(node);
@@ -124,7 +124,7 @@ class Packer {
 
   /// A Transpose or DequantizeLinear is repeated on unpacked tokens, where a product may absorb it.
   ValueId unpacked(ValueId value, int repeats = 4) {
-    if (flow_[value].kind == Flow::Kind::Untouched) return value;
+    if (flow_[value].is_untouched()) return value;
     if (const auto found = unpacked_.find(value); found != unpacked_.end()) return found->second;
     const Node& node = *producer(value);
     if (repeats == 0 || flow_[value].zero_at_padding ||
@@ -255,16 +255,30 @@ class Packer {
     return true;
   }
 
+  /// What a value of rank 4 is a Transpose of, if anything, and by which permutation. PyTorch's
+  /// newer exporter transposes the keys with the batch and the heads as one axis.
+  std::pair<ValueId, Shape> transposed_from(ValueId value) const {
+    const Node& last = *producer(value);
+    if (last.is("Transpose")) return {last.input(0), transpose_permutation(last, 4)};
+    const Node* swap = last.is("Reshape") ? producer(last.input(0)) : nullptr;
+    const Node* first = swap && swap->is("Transpose") ? producer(swap->input(0)) : nullptr;
+    const Shape& s = shapes_[value];
+    const bool swaps = first && first->is("Reshape") &&
+                       shapes_[first->input(0)] == Shape{s[0], s[1], s[3], s[2]} &&
+                       shapes_[swap->input(0)] == Shape{s[0] * s[1], s[3], s[2]} &&
+                       transpose_permutation(*swap, 3) == Shape{0, 2, 1};
+    return {swaps ? first->input(0) : ValueId::None, {0, 1, 3, 2}};
+  }
+
   /// The packed value in that order of axes. Transposes before it are looked through, and so are
   /// factors if there is a `scale` to take them.
   ValueId attention_operand(ValueId value, Shape order, ValueId* scale) {
     for (;;) {
       if (scale && take_scale(value, *scale)) continue;
-      const Node& node = *producer(value);
-      if (!node.is("Transpose") || !can_pack(node.input(0))) break;
-      const Shape earlier = transpose_permutation(node, order.size());
+      const auto [source, earlier] = transposed_from(value);
+      if (!can_pack(source)) break;
       for (int64_t& axis : order) axis = earlier[axis];
-      value = node.input(0);
+      value = source;
     }
     if (std::is_sorted(order.begin(), order.end())) return packed(value);
     return add("Transpose", {packed(value)}, value,

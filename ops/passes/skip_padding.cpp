@@ -1,11 +1,15 @@
 #include "ops/passes/skip_padding.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "ops/common/elements.h"
 #include "ops/params/packed_tokens.h"
+#include "ops/passes/editor.h"
 #include "ops/passes/pack_tokens.h"
 #include "runtime/fail.h"
+#include "runtime/tensor_values.h"
 
 namespace octet {
 namespace {
@@ -90,8 +94,48 @@ void try_mask(const Graph& graph, const std::vector<Tensor>& inputs, ValueId mas
   }
 }
 
-Graph skip_padding_by(const Graph& graph, ValueId mask) {
-  const std::vector<Tensor> inputs = trial_inputs(graph, mask);
+/// Whether the node is an Attention that only masks, on [batch, heads, tokens, size].
+bool is_plain_attention(const Node& node, const ShapeTable& shapes) {
+  if (!node.is("Attention") || node.inputs.size() != 4 || node.outputs.size() != 1) return false;
+  const Shape& q = shapes[node.input(0)];
+  const TensorInfo& mask = shapes.info(node.input(3));
+  return q.size() == 4 && shapes[node.input(1)] == q &&
+         shapes.type(node.input(0)) == DataType::Float32 &&
+         shapes.type(node.input(2)) == DataType::Float32 &&
+         (mask.type == DataType::Bool || mask.type == DataType::Float32) &&
+         mask.shape.back() == q[2] && node.attributes.integer("is_causal", 0) == 0 &&
+         node.attributes.real("softcap", 0) == 0;
+}
+
+/// The graph with such nodes spelled out, so that the proof has one form to follow.
+Graph with_attention_spelled_out(const Graph& graph, const ShapeTable& shapes) {
+  Graph spelled = graph;
+  rewrite(spelled, [&](Editor& editor, Node& node) {
+    if (!is_plain_attention(node, shapes)) return;
+    const auto number = [&](float x) {
+      return editor.add_constant(node.output(), "", make_scalar(x));
+    };
+    const auto size = static_cast<float>(shapes[node.input(0)].back());
+    const ValueId mask = node.input(3);
+    const ValueId keys =
+        editor.add("Transpose", {node.input(1)}, {{"perm", std::vector<int64_t>{0, 1, 3, 2}}});
+    ValueId scores = editor.add("MatMul", {node.input(0), keys});
+    scores =
+        editor.add("Mul", {scores, number(node.attributes.real("scale", 1 / std::sqrt(size)))});
+    scores =
+        shapes.type(mask) == DataType::Bool
+            ? editor.add("Where", {mask, scores, number(-std::numeric_limits<float>::infinity())})
+            : editor.add("Add", {scores, mask});
+    ValueId weights = editor.add("Softmax", {scores});
+    weights = editor.add("Where", {editor.add("IsNaN", {weights}), number(0), weights});
+    editor.add_into("MatMul", {weights, node.input(2)}, {node.output()});
+  });
+  return spelled;
+}
+
+Graph skip_padding_by(const Graph& source, ValueId mask) {
+  const std::vector<Tensor> inputs = trial_inputs(source, mask);
+  const Graph graph = with_attention_spelled_out(source, shapes_for(source, inputs));
   const ShapeTable shapes = shapes_for(graph, inputs);
   const TokenFlow flow = trace_tokens(graph, shapes, mask);
   if (flow.softmaxes.empty()) fail(ErrorCode::Unsupported, "it has no attention over tokens");

@@ -65,9 +65,10 @@ class Tracer {
   Flow flow_of(const Node& node) {
     if (has_trait(node, Trait::ShapeOnly) && shapes_.has_shape(node.input(0))) return {};
     if (count_with_tokens(node) == 0) {
-      if (const std::optional<TokenAxes> axes = first_tokens(node)) return {Kind::Tokens, *axes};
-      const auto is_pooled = [&](ValueId value) { return flow_[value].kind == Kind::Pooled; };
-      return {std::ranges::any_of(node.inputs, is_pooled) ? Kind::Pooled : Kind::Untouched};
+      const auto is_untouched = [&](ValueId value) { return flow_[value].is_untouched(); };
+      if (!std::ranges::all_of(node.inputs, is_untouched)) return {Kind::Pooled};
+      const std::optional<TokenAxes> axes = first_tokens(node);
+      return axes ? Flow{Kind::Tokens, *axes} : Flow{};
     }
     if (!shapes_.has_shape(node.output())) refuse(node, "has a shape that depends on the data");
     if (has_trait(node, Trait::Elementwise)) return elementwise(node);
@@ -79,8 +80,8 @@ class Tracer {
   }
 
   bool is_look_up(const Node& node) const {
-    return node.is("Gather") && flow_[node.input(0)].kind == Kind::Untouched &&
-           rank(node.input(0)) == 2 && node.attributes.integer("axis", 0) == 0;
+    return node.is("Gather") && flow_[node.input(0)].is_untouched() && rank(node.input(0)) == 2 &&
+           node.attributes.integer("axis", 0) == 0;
   }
 
   bool is_layer(const Node& node) const {
@@ -153,7 +154,7 @@ class Tracer {
     const auto has_tokens = [&](ValueId value) { return flow_[value].has_tokens(); };
     const ValueId scores = *std::ranges::find_if(node.inputs, has_tokens);
     const auto is_other = [&](ValueId value) {
-      return value == scores || flow_[value].kind == Kind::Untouched;
+      return value == scores || flow_[value].is_untouched();
     };
     const bool simple = count_with_tokens(node) == 1 && std::ranges::all_of(node.inputs, is_other);
     const bool first = node.input(0) == scores;

@@ -29,6 +29,7 @@ struct Flow {
   /// For scores: the nodes that have masked them. On scores of 0, they give the attention's bias.
   std::vector<const Node*> masking = {};
 
+  bool is_untouched() const { return kind == Kind::Untouched; }
   bool has_tokens() const { return kind == Kind::Tokens; }
 };
 

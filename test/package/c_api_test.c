@@ -72,6 +72,7 @@ int main(void) {
   SUCCEEDS(octet_session_from_file("int8.onnx", options, &session));
   SUCCEEDS(octet_options_set_max_nesting(options, 0));
   SUCCEEDS(octet_options_set_max_loop_iterations(options, 0));
+  SUCCEEDS(octet_options_set_skip_padding(options, 1));
   SUCCEEDS(octet_options_set_max_memory(options, 10));
   FAILS(octet_session_from_file("int8.onnx", options, &session), OCTET_LIMIT_EXCEEDED, "limit");
   octet_options_free(options);

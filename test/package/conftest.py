@@ -7,6 +7,8 @@ import subprocess
 import pytest
 from image_models import ASSETS, COLOURS, PHOTOGRAPH, colour_classifier, pretrained
 from PIL import Image
+from text_models import WORDS, encoder
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from bench.paths import BUILD
 
@@ -57,3 +59,12 @@ def workspace(tmp_path, monkeypatch):
         shutil.copytree(tmp_path / "validation", tmp_path / copy)
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def text_files(workspace):
+    """Adds encoder.onnx and its tokenizer.json."""
+    encoder(workspace / "encoder.onnx")
+    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(workspace / "tokenizer.json"))

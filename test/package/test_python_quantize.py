@@ -204,6 +204,7 @@ def test_preprocess_takes_any_form_of_image():
         octet.preprocess(image, size=224)
 
 
+@pytest.mark.usefixtures("text_files")
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_the_samples_in_the_manual_run(page):
     Path("preprocessor_config.json").write_text('{"image_processor_type": "ViTImageProcessor"}')
