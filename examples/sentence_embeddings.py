@@ -10,14 +10,14 @@ import argparse
 import numpy as np
 import octet
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Padding, Tokenizer
 
 
 def embed(
-    session: octet.InferenceSession, tokenizer: Tokenizer, sentences: list[str]
+    session: octet.InferenceSession, tokenizer: CompiledTokenizer, sentences: list[str]
 ) -> NDArray[np.float32]:
     """A vector of length 1 for each sentence."""
-    batch = tokenizer.encode_batch(sentences)
+    batch = tokenizer.encode_batch(sentences, padding=Padding())
     tokens = {
         "input_ids": np.array([sentence.ids for sentence in batch]),
         "attention_mask": np.array([sentence.attention_mask for sentence in batch]),
@@ -35,8 +35,7 @@ if __name__ == "__main__":
     parser.add_argument("sentences", nargs="+")
     arguments = parser.parse_args()
 
-    tokenizer = Tokenizer.from_file(arguments.tokenizer)
-    tokenizer.enable_padding()
+    tokenizer = Tokenizer.from_file(arguments.tokenizer).compile()
     session = octet.InferenceSession(arguments.model, octet.SessionOptions(skip_padding=True))
     vectors = embed(session, tokenizer, arguments.sentences)
     for sentence, cosine in zip(arguments.sentences, vectors @ vectors[0], strict=True):
