@@ -151,6 +151,7 @@ void normalize_quantization(Graph& graph) {
     canonicalize(editor, node);
     fold_quantized_constant(editor, node);
     fold_through_dequantize(editor, node);
+    gather_before_dequantize(editor, node);
     sink_transpose(editor, node);
   });
   rewrite(graph, [](Editor& editor, Node& node) {

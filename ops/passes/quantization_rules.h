@@ -12,6 +12,10 @@ void fold_quantized_constant(Editor& editor, Node& node);
 /// Turns a Transpose or reshape of a dequantized constant into a DQ of the rearranged constant.
 void fold_through_dequantize(Editor& editor, Node& node);
 
+/// Turns a Gather of rows of a large dequantized table into a Gather of its bytes, so that the
+/// table is never dequantized whole.
+void gather_before_dequantize(Editor& editor, Node& node);
+
 /// Moves a Transpose from before an elementwise operator to after it, and merges two in a row.
 /// Files converted from channels-last frameworks wrap each Conv in a pair, which this cancels, so
 /// that the Conv meets its activation and its Q.

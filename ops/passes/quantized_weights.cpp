@@ -3,6 +3,7 @@
 #include "ops/op.h"
 #include "ops/passes/qdq.h"
 #include "ops/passes/quantization_rules.h"
+#include "runtime/tensor_values.h"
 
 namespace octet {
 namespace {
@@ -69,6 +70,46 @@ void fold_through_dequantize(Editor& editor, Node& node) {
   folded.inputs[0] = editor.add_constant(source->input(0), node.op_type, after);
   folded.outputs = node.outputs;
   editor.add(std::move(folded));
+}
+
+void gather_before_dequantize(Editor& editor, Node& node) {
+  // A smaller table costs little as floats, and then needs no step but the Gather.
+  constexpr size_t kLeastElements = 16 << 10;
+  if (!node.is("Gather") || node.attributes.integer("axis", 0) != 0) return;
+  const Node* source = dequantized_constant(editor, node.input(0));
+  if (!source || source->attributes.has("block_size") || source->attributes.has("output_dtype"))
+    return;
+  const Tensor table = editor.constant(source->input(0));
+  const Tensor scales = editor.constant(source->input(1));
+  const Tensor zero_points = editor.constant(source->input(2));
+  if (!is_8_bit(table.type()) || table.shape().size() != 2 || table.size() < kLeastElements ||
+      scales.type() != DataType::Float32 || zero_points.type() != table.type() ||
+      zero_points.shape() != scales.shape() || editor.constant(node.input(1)).defined()) {
+    return;
+  }
+  const int64_t axis = source->attributes.integer("axis", 1);
+  const bool by_row = axis == 0 && scales.shape() == Shape{table.shape()[0]};
+  const bool by_column = axis == 1 && scales.shape() == Shape{table.shape()[1]};
+  if (!by_row && !by_column && !scales.shape().empty()) return;
+
+  const auto rows_of = [&](ValueId value) { return editor.add("Gather", {value, node.input(1)}); };
+  const ValueId bytes = rows_of(source->input(0));
+  if (scales.shape().empty()) {
+    editor.add_into("DequantizeLinear", {bytes, source->input(1), source->input(2)}, node.outputs);
+    return;
+  }
+  const auto parameter = [&](ValueId value) {
+    if (by_column) return value;
+    return rows_of(editor.add_constant(value, "column",
+                                       editor.constant(value).reshaped({table.shape()[0], 1})));
+  };
+  const auto as_floats = [&](ValueId integers) {
+    const ValueId one = editor.add_constant(integers, "scale", make_scalar(1.0F));
+    return editor.add("DequantizeLinear", {integers, one});
+  };
+  const ValueId steps =
+      editor.add("Sub", {as_floats(bytes), as_floats(parameter(source->input(2)))});
+  editor.add_into("Mul", {steps, parameter(source->input(1))}, node.outputs);
 }
 
 }  // namespace octet

@@ -155,7 +155,7 @@ class DenseConv final : public Product {
     for (int64_t band = 0; staged_ && band < bands_; ++band) {
       bytes = std::max(bytes, staging_.bytes_for(first_row(band), first_row(band + 1)));
     }
-    return kFinishBytes + bytes;
+    return copy_offset() + bytes;
   }
 
   void run(const ProductRun& run) const override {
@@ -166,7 +166,7 @@ class DenseConv final : public Product {
       const int64_t slice = index - band * slices_;
       const bool cold = streams_weights_ || staged.is_first(thread);
       std::byte* scratch = run.args.thread_scratch(thread);
-      auto* copy = reinterpret_cast<uint8_t*>(scratch + kFinishBytes);
+      auto* copy = reinterpret_cast<uint8_t*>(scratch + copy_offset());
       if (staged.advance(thread, band) && staged_) {
         staging_.copy(run, first_row(band), first_row(band + 1), copy);
       }
@@ -178,6 +178,12 @@ class DenseConv final : public Product {
  private:
   int64_t rows() const { return shape_.batch * shape_.y.output; }
   int64_t first_row(int64_t band) const { return rows() * band / bands_; }
+
+  /// Scratch holds the epilogue's sums, the band's sums of inputs if they count, and its copy.
+  int64_t copy_offset() const {
+    const int64_t pixels = weights_->ones ? divide_up(rows(), bands_) * shape_.x.output : 0;
+    return kFinishBytes + round_up(pixels * kernels_.lanes * 4, kAlignment);
+  }
 
   /// Cuts the output into bands of rows and slices of panels.
   void plan_tasks(const Target& context) {
@@ -223,8 +229,12 @@ class DenseConv final : public Product {
     const Panel* first = weights_->panels.data() + panels * slice / slices_;
     const Panel* end = weights_->panels.data() + panels * (slice + 1) / slices_;
     const int64_t tiles = divide_up(gemm.rows, kernels_.gemm.tile_rows);
+    auto* input_sums =
+        weights_->ones ? reinterpret_cast<int32_t*>(scratch + kFinishBytes) : nullptr;
     for (const Panel* panel = first; panel != end; ++panel) {
       gemm.input = input + panel->input_channel * (staging_.widen ? 2 : 1);
+      if (input_sums && (panel == first || panel->input_channel != panel[-1].input_channel))
+        sum_inputs(kernels_, gemm, weights_->ones.get(), input_sums);
       gemm.weights = weights_->weights.get() + panel->offset;
       gemm.bias = run.destination.epilogue.bias.data() + panel->channel;
       gemm.columns = panel->columns;
@@ -234,8 +244,7 @@ class DenseConv final : public Product {
             static_cast<const std::byte*>(gemm.weights) + step_bytes * dense_.depth_steps,
             std::min<int64_t>(divide_up(step_bytes, tiles), kAlignment)};
       }
-      multiply_and_finish(gemm, run.destination, pixel, panel->channel, weights_->ones.get(),
-                          scratch);
+      multiply_and_finish(gemm, run.destination, pixel, panel->channel, input_sums, scratch);
     }
     const int64_t columns = end[-1].channel + end[-1].columns - first->channel;
     run.destination.finish_bytes({pixel, first->channel, {gemm.rows, columns}});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "providers/common/kernel_support.h"
 #include "providers/movement/strided_copy.h"
 #include "runtime/aligned.h"
 #include "runtime/platform/huge_pages.h"
@@ -143,7 +144,7 @@ void sum_inputs(const Kernels& kernels, GemmArgs gemm, const void* ones, int32_t
 }
 
 void multiply_and_finish(GemmArgs gemm, const Destination& destination, int64_t pixel,
-                         int64_t channel, const void* ones, std::byte* scratch) {
+                         int64_t channel, const int32_t* input_sums, std::byte* scratch) {
   const Kernels& kernels = destination.kernels;
   if (destination.epilogue.direct) {
     gemm.output = destination.bytes_at(pixel, channel);
@@ -157,11 +158,9 @@ void multiply_and_finish(GemmArgs gemm, const Destination& destination, int64_t 
     // The last two calls share their rows, so that neither is left with a short tile.
     const int64_t left = rows - done;
     gemm.rows = left <= kFinishRows ? left : left < 2 * kFinishRows ? left / 2 : kFinishRows;
-    int32_t* row_sums = ones ? sums + kFinishRows * kChannelPadding : nullptr;
-    if (ones) sum_inputs(kernels, gemm, ones, row_sums);
     gemm.prefetch.start = kernels.gemm.run(gemm);
     destination.finish({pixel + done, channel, {gemm.rows, gemm.columns}}, {sums, kChannelPadding},
-                       {row_sums, kernels.lanes});
+                       from(Rows<const int32_t>{input_sums, kernels.lanes}, done));
     gemm.origins += gemm.rows;
     if (gemm.row_bias) gemm.row_bias += gemm.rows * kernels.lanes;
   }

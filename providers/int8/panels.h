@@ -50,14 +50,15 @@ std::shared_ptr<std::byte> pack_ones(const Kernels& kernels,
 /// Rows for each call of `multiply_and_finish`'s kernel: their sums stay in the L1 cache.
 constexpr int64_t kFinishRows = 48;
 /// The scratch that `multiply_and_finish` needs.
-constexpr int64_t kFinishBytes = kFinishRows * (kChannelPadding + 16) * sizeof(int32_t);
+constexpr int64_t kFinishBytes = kFinishRows * kChannelPadding * sizeof(int32_t);
 
 /// Writes the sum of each row's inputs at the start of a vector of its own.
 void sum_inputs(const Kernels& kernels, GemmArgs gemm, const void* ones, int32_t* sums);
 
 /// Runs the product for the panel that starts at `channel`, and the epilogue up to its byte
-/// stages. `gemm.output` is ignored. `ones` is from `pack_ones` if the weights have zero points.
+/// stages. `gemm.output` is ignored. `input_sums` are from `sum_inputs` if the weights have zero
+/// points, else null.
 void multiply_and_finish(GemmArgs gemm, const Destination& destination, int64_t pixel,
-                         int64_t channel, const void* ones, std::byte* scratch);
+                         int64_t channel, const int32_t* input_sums, std::byte* scratch);
 
 }  // namespace octet::int8

@@ -89,7 +89,8 @@ constexpr int kBlockDepth = 16;
 
 /// What a block's weights allow, for any input, where products are summed in pairs to 16 bits.
 enum class BlockKind : uint8_t {
-  Small,        ///< Also, the magnitudes of the 8 weights that meet in 16 bits sum to under 256.
+  Tiny,         ///< Of the 8 weights that meet in 16 bits, those of each sign sum to 128 at most.
+  Small,        ///< Their magnitudes sum to under 256, and they are `Unsaturated` too.
   Unsaturated,  ///< No pair of weights sums to more than 128 either way.
   Any,          ///< They have to be widened.
 };

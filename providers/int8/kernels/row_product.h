@@ -9,7 +9,9 @@
 namespace octet::int8 {
 
 template <typename V>
-constexpr bool kHasPairSums = requires(typename V::I x) { V::pair_sums(x, x); };
+constexpr bool kHasPairSums = requires(typename V::I x) {
+  V::pair_sums(x, x);
+};
 
 template <typename V>
 struct Blocks {
@@ -70,15 +72,17 @@ struct Blocks {
     } while ((in += kBlockDepth) != end);
   }
 
-  /// Sums the whole block in 16 bits. That may wrap on the way, but it ends within range because
-  /// the sum starts at -128 times the weights, as if the inputs were centered.
+  /// Sums the whole block in 16 bits. With `kCenters` that may wrap on the way, but it ends within
+  /// range because the sum starts at -128 times the weights, as if the inputs were centered.
+  template <bool kCenters>
   static OCTET_INLINE void add_small(const I* block, const uint8_t* in, const uint8_t* end,
                                      Rows<int32_t> out) {
     I weights[kSize];
     Wrapping starts[kVectors] = {};
     OCTET_EACH (i, kSize) {
       weights[i] = block[i];
-      starts[i % kVectors] -= (Wrapping)V::pair_sums((I)(typename V::B{} + 128), weights[i]);
+      if (kCenters)
+        starts[i % kVectors] -= (Wrapping)V::pair_sums((I)(typename V::B{} + 128), weights[i]);
     }
     do {
       Wrapping sums[kVectors];
@@ -135,6 +139,11 @@ struct Blocks {
       magnitudes[i % kVectors] += magnitude(even) + magnitude(odd);
       largest_magnitude = O::max(largest_magnitude, magnitudes[i % kVectors]);
     }
+    // A sum of magnitudes plus the magnitude of the sum is twice the larger sign's share.
+    W largest_share{};
+    OCTET_EACH (v, kVectors)
+      largest_share = O::max(largest_share, magnitudes[v] + magnitude(totals[v]));
+    if (!V::any(largest_share > 256)) return BlockKind::Tiny;
     if (V::any(largest_pair > 128)) return BlockKind::Any;
     if (V::any(largest_magnitude > 255)) return BlockKind::Unsaturated;
     OCTET_EACH (v, kVectors) centers[v] = add_pairs(centers[v], totals[v] * 128);
@@ -226,8 +235,10 @@ __attribute__((noinline)) void multiply_blocks(const RowProductArgs& shared) {
           Block::add_bytes(block, in, end, sums);
         } else if constexpr (kHasPairSums<V>) {
           const BlockKind kind = args.kinds[panel * blocks + index];
-          if (kManyRows && kind == BlockKind::Small) {
-            Block::add_small(block, in, end, sums);
+          if (kManyRows && kind == BlockKind::Tiny) {
+            Block::template add_small<false>(block, in, end, sums);
+          } else if (kManyRows && kind == BlockKind::Small) {
+            Block::template add_small<true>(block, in, end, sums);
           } else if (kind != BlockKind::Any) {
             Block::add_bytes(block, in, end, sums);
           } else {

@@ -1,5 +1,6 @@
 // Most of these rewrites are lossless, so most tests ask for identical results.
 
+#include <algorithm>
 #include <cmath>
 
 #include "test/ops/passes/fixture.h"
@@ -70,6 +71,25 @@ TEST_CASE_FIXTURE(Normalize, "float weights are quantized once, through a Transp
   w = node("Transpose", {w}, {{"perm", Ints{3, 2, 0, 1}}});
   CHECK(normalized({node("Conv", {qdq(image()), w})}) == "Q DQ W Conv");
   CHECK(graph.nodes[2].attributes.integer("axis") == 0);
+}
+
+TEST_CASE_FIXTURE(Normalize, "rows of a large table are gathered before they are dequantized") {
+  for (const int64_t axis : {-1, 0, 1}) {
+    CAPTURE(axis);
+    const Shape shape{200, 100};
+    const Shape each = axis < 0 ? Shape{} : Shape{shape[axis]};
+    const ValueId table =
+        node("DequantizeLinear",
+             {constant(random_bytes(random, DataType::Int8, shape)), noise(each, 0.01F, 0.02F),
+              constant(random_bytes(random, DataType::Int8, each))},
+             {{"axis", axis}});
+    const ValueId places = node("Mul", {floats({2, 7}), scalar(90.0F)});
+    const ValueId indices = node("Cast", {places}, {{"to", int64_t{7}}});
+    normalized({node("Gather", {table, indices})});
+    const Node& gather = *std::ranges::find(graph.nodes, "Gather", &Node::op_type);
+    REQUIRE(graph.constant(gather.input(0)));
+    CHECK(graph.constant(gather.input(0))->type() == DataType::Int8);
+  }
 }
 
 TEST_CASE_FIXTURE(Normalize, "a Reshape folds through a DQ only if it keeps the axis whole") {

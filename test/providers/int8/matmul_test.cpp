@@ -20,8 +20,17 @@ Tensor mixed_weights(Trial& trial, DataType type, int64_t depth, int64_t columns
   auto* bytes = static_cast<uint8_t*>(weights.data());
   const int flip = type == DataType::UInt8 ? 128 : 0;
   for (int64_t first = 0; first < depth; first += 16) {
-    const auto [low, high] = trial.one_of<std::pair<int, int>>(
-        {{-9, 9}, {30, 31}, {31, 32}, {-32, -31}, {63, 64}, {-64, -63}, {64, 65}, {-128, 127}});
+    const auto [low, high] = trial.one_of<std::pair<int, int>>({{-9, 9},
+                                                                {15, 16},
+                                                                {-16, -16},
+                                                                {16, 17},
+                                                                {30, 31},
+                                                                {31, 32},
+                                                                {-32, -31},
+                                                                {63, 64},
+                                                                {-64, -63},
+                                                                {64, 65},
+                                                                {-128, 127}});
     for (int64_t i = first * columns; i < std::min(first + 16, depth) * columns; ++i)
       bytes[i] = static_cast<uint8_t>(trial.between(low, high) ^ flip);
   }
