@@ -42,5 +42,43 @@ TEST_CASE_FIXTURE(SessionFixture, "a step that cannot read the panels gets the m
   }
 }
 
+TEST_CASE_FIXTURE(SessionFixture, "a session holds an int8 matrix once") {
+  constexpr size_t kBytes = size_t{1200} * 1000;
+  for (const Isa isa : supported_isas()) {
+    const auto budget = std::make_shared<MemoryBudget>(0);
+    const auto build = [&] {
+      const BudgetScope scope(budget);
+      SessionFixture net;
+      const ValueId weights = net.constant(random_bytes(random, DataType::Int8, {1200, 1000}));
+      const auto parts =
+          net.node_with_outputs(3, "DynamicQuantizeLinear", {net.floats({-1, 1200})});
+      return net.finish({net.node("MatMulInteger", {parts[0], weights, parts[2]})});
+    };
+    const Engine engine(build(), {.threads = 1, .isa = isa}, budget);
+    for (const int64_t rows : {1, 9}) engine.run(std::vector{random_floats(random, {rows, 1200})});
+    CHECK(budget->used() >= kBytes);
+    CHECK(budget->used() < kBytes * 5 / 4);
+  }
+}
+
+TEST_CASE_FIXTURE(SessionFixture, "a step that cannot read int8 panels gets the matrix back") {
+  for (const Isa isa : supported_isas()) {
+    for (const DataType type : {DataType::UInt8, DataType::Int8}) {
+      SessionFixture net;
+      // A zero point that comes at run time leaves the node to the kernel for two variables.
+      const Graph graph = net.finish(
+          {net.node("MatMulInteger", {net.input(DataType::UInt8, {3, 259}),
+                                      net.constant(random_bytes(random, type, {259, 261})),
+                                      ValueId::None, net.input(type, {})})});
+      const std::vector inputs{random_bytes(random, DataType::UInt8, {3, 259}),
+                               random_bytes(random, type, {})};
+      const Engine engine(graph, {.threads = 1, .isa = isa});
+      CHECK(engine.steps(inputs).back().kernel.starts_with("variable_gemm"));
+      CHECK(identical(engine.run(inputs)[0],
+                      Engine(graph, {.threads = 1, .optimize = false}).run(inputs)[0]));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace octet::test
