@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/common/checks.h"
 #include "ops/op.h"
 #include "ops/params/panels.h"
 #include "runtime/fail.h"
@@ -111,6 +112,22 @@ class Partitioner final : public ClaimContext {
     bool fused_away = false;
   };
 
+  /// Whether the node's only empty inputs are a float decoder's past, as they are for a prompt.
+  bool is_first_use_of_cache(const Node& node) const {
+    const bool appends = node.is("Concat") && node.inputs.size() == 2 && rank(node.input(0)) > 2 &&
+                         axis_attribute(node, rank(node.input(0)), 0) > 1;
+    if (!appends && !node.is("Attention")) return false;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId value = node.inputs[i];
+      const bool is_past = appends ? i == 0 : i == 4 || i == 5;
+      if (value != ValueId::None && is_empty(value) &&
+          (!is_past || type(value) != DataType::Float32 || source(value, "DequantizeLinear"))) {
+        return false;
+      }
+    }
+    return true;
+  }
+
   bool is_offerable(NodeId id) const {
     if (shape_sources_[index_of(id)] != ShapeSource::Static) return false;
     const Node& node = graph_[id];
@@ -119,7 +136,7 @@ class Partitioner final : public ClaimContext {
     const auto lacks_data = [&](ValueId value) {
       return empty(value) && !(node.is("Resize") && known_at_bind(value) && value != node.input(0));
     };
-    return std::ranges::none_of(node.inputs, lacks_data) &&
+    return (is_first_use_of_cache(node) || std::ranges::none_of(node.inputs, lacks_data)) &&
            std::ranges::none_of(node.outputs, empty);
   }
 

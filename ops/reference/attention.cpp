@@ -167,7 +167,9 @@ void run_attention(const OpCall& call) {
     }
     int64_t visible = causal ? past + token + 1 : total;
     if (call.has_input(kUnpadded)) {
-      visible = std::min(visible, Integers(call.inputs[kUnpadded])[item]);
+      // Causal queries are the last of the tokens that are not padding.
+      visible = std::max<int64_t>(Integers(call.inputs[kUnpadded])[item], 0);
+      if (causal) visible -= q.tokens - 1 - token;
     }
     std::fill(scores.begin() + std::clamp<int64_t>(visible, 0, total), scores.end(), kMasked);
     show(2);

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include "providers/fp32/product.h"
-#include "providers/fp32/strided_view.h"
 #include "providers/movement/loops.h"
 #include "providers/panels.h"
 

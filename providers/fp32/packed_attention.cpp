@@ -97,7 +97,8 @@ class PackedAttentionKernel final : public Kernel {
     attention.q = {{}, heads_ * key_size_};
     attention.k = {{}, 1, heads_ * key_size_};
     attention.v = attention.out = {{}, heads_ * value_size_};
-    if (biased) attention.mask = {{}, bias_.query == 0 ? 0 : tokens};
+    attention.mask_count = biased ? 1 : 0;
+    attention.masks[0].matrices.row_stride = bias_.query == 0 ? 0 : tokens;
     return bind_attention(routines_, attention);
   }
 

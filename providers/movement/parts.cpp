@@ -48,6 +48,7 @@ Claim claim_parts(ClaimContext& context, const Node& node, const Mover& mover, b
   std::vector<Operand>& parts = joins ? claim.inputs : claim.outputs;
   int64_t channel = 0;
   for (const ValueId part : joins ? node.inputs : node.outputs) {
+    if (context.is_empty(part)) continue;
     // A copy that must be made anyway can change the layout too.
     parts.push_back(
         operand(part, joins && layout == Layout::Plain ? context.layout(part) : layout));

@@ -189,6 +189,9 @@ struct Shares {
   const float* bias = nullptr;
 };
 
+struct AttentionJob;
+struct Rotation;
+
 struct Routines {
   const char* isa;
   int64_t lanes;
@@ -247,6 +250,9 @@ struct Routines {
 
   /// `gates` holds the sums for i, o, f and c, `size` of each.
   void (*lstm_cell)(const float* gates, int64_t size, float* cell, float* hidden);
+
+  void (*attend)(const AttentionJob&);
+  void (*rotate)(const Rotation&);
 };
 
 extern const Routines kPortableRoutines;

@@ -1,10 +1,12 @@
 #pragma once
 
+#include "providers/fp32/kernels/attention.h"
 #include "providers/fp32/kernels/depthwise.h"
 #include "providers/fp32/kernels/folds.h"
 #include "providers/fp32/kernels/movement.h"
 #include "providers/fp32/kernels/multiply.h"
 #include "providers/fp32/kernels/resample.h"
+#include "providers/fp32/kernels/rotary.h"
 #include "providers/fp32/kernels/shares.h"
 #include "providers/fp32/kernels/signal.h"
 #include "providers/fp32/kernels/winograd.h"
@@ -53,6 +55,8 @@ constexpr Routines make_routines(const char* isa) {
       .resample = resample,
       .sum_shares = sum_shares,
       .lstm_cell = lstm_cell,
+      .attend = attend,
+      .rotate = rotate,
   };
 }
 
