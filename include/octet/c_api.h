@@ -96,7 +96,8 @@ OCTET_API const char* octet_session_metadata(const octet_session* session, const
 
 /* Runs the model. Both arrays are in the model's order, and the inputs are read in place.
  * Each null in `outputs` becomes a new tensor for the caller to free. Any other tensor there is
- * written into, and must have the result's type and shape. */
+ * written into, and must have the result's type and shape. It may be one of the inputs; a cache
+ * that the model only scatters into is then updated with no copy. */
 OCTET_API octet_status octet_session_run(const octet_session* session, octet_tensor* const* inputs,
                                          size_t input_count, octet_tensor** outputs,
                                          size_t output_count);

@@ -168,6 +168,15 @@ TEST_CASE("an operator that reads only a shape needs no elements") {
                 });
 }
 
+TEST_CASE("an operator that updates gives the same result in its input's memory") {
+  for_each_call(Trait::Updates, [](const Node& node, Tensors inputs, const Tensors& outputs) {
+    inputs[0] = inputs[0].clone();
+    Tensors in_place{inputs[0]};
+    find_op(node)->reference({node, inputs, in_place});
+    CHECK(elements_of(in_place) == elements_of(outputs));
+  });
+}
+
 TEST_CASE("a node has its operator's traits and those that they imply") {
   const Node reshape = Call{"Reshape", {}}.node();
   CHECK(has_trait(reshape, Trait::MovesData));

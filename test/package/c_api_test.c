@@ -1,4 +1,5 @@
-/* Runs in a folder with model.onnx, which scores red, green and blue, and photos/. */
+/* Runs in a folder with model.onnx, which scores red, green and blue, flip.onnx, which reverses
+ * four floats, and photos/. */
 
 #include <octet/c_api.h>
 #include <stdio.h>
@@ -59,10 +60,26 @@ static void test_own_output(const octet_session* session) {
   octet_tensor_free(output);
 }
 
+static void test_output_that_is_the_input(void) {
+  float values[] = {1, 2, 3, 4};
+  const int64_t dims[] = {4};
+  octet_session* session;
+  octet_tensor* both;
+  SUCCEEDS(octet_session_from_file("flip.onnx", NULL, &session));
+  SUCCEEDS(octet_tensor_create(OCTET_FLOAT32, dims, 1, values, &both));
+  SUCCEEDS(octet_session_run(session, &both, 1, &both, 1));
+  CHECK(values[0] == 4 && values[1] == 3 && values[2] == 2 && values[3] == 1);
+  octet_tensor_free(both);
+  octet_session_free(session);
+}
+
 int main(void) {
   octet_options* options;
   octet_session* session;
   test_bad_arguments();
+  test_output_that_is_the_input();
+
+
 
   SUCCEEDS(octet_options_create(&options));
   SUCCEEDS(octet_options_set_threads(options, 1));

@@ -7,6 +7,8 @@ import shlex
 
 import pytest
 from doc_samples import pages_with, program, samples
+from image_models import save_model
+from onnx import helper
 
 from bench.paths import BUILD, ROOT
 
@@ -86,7 +88,12 @@ def test_the_c_sample_runs(shell, compile_c, workspace):
     assert shell(compile_c("app.c")).startswith("3 scores")
 
 
-def test_the_c_interface(shell, compile_c):
+def test_the_c_interface(shell, compile_c, workspace):
+    nodes = [
+        helper.make_node("Constant", [], ["order"], value_ints=[3, 2, 1, 0]),
+        helper.make_node("Gather", ["x", "order"], ["y"]),
+    ]
+    save_model(workspace / "flip.onnx", nodes, {"x": [4]}, {"y": [4]})
     assert shell(compile_c(ROOT / "test/package/c_api_test.c")) == "passed\n"
 
 

@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from image_models import ASSETS, colour_classifier, identity, save_model
-from onnx import helper
+from onnx import TensorProto, helper
 
 COMMANDS = ["classify", "eval", "preprocess", "run", "bench", "inspect"]
 COMMANDS += ["quantize", "compare", "calibrate", "unquantize"]
@@ -148,6 +148,41 @@ def test_bench_profiles_each_step(octet, model, tmp_path):
         (step["name"], pytest.approx(1000 * step["median_ms"])) for step in steps
     ]
     assert "GMAC/s" in octet("bench", model, *flags).stdout
+
+
+def test_bench_varies_a_dimension_over_a_range(octet, two_inputs):
+    varying = octet.json("bench", two_inputs, "--shape", "a=1x5..44")
+    assert varying["runs"] == 40
+    assert varying["binding_ms"] > 0
+    fixed = octet.json("bench", two_inputs, "--shape", "a=1x5", "--runs", 40)
+    assert fixed["binding_ms"] == 0 < fixed["first_binding_ms"]
+    assert "a=1x5 to 1x44" in octet("bench", two_inputs, "--shape", "a=1x5..44").stdout
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [("a=1x9..5", "backwards"), ("a=1..2x5..9", "move together"), ("a=1x5..", "FIRST..LAST")],
+)
+def test_a_bad_range_is_named(octet, two_inputs, shape, cause):
+    assert cause in octet("bench", two_inputs, "--shape", shape, status=2).stderr
+
+
+@pytest.mark.parametrize("command", [["inspect"], ["bench", "--profile", "--runs", 2]])
+def test_the_steps_inside_an_if_are_shown(octet, tmp_path, command):
+    def branch(op):
+        result = helper.make_tensor_value_info(op, TensorProto.FLOAT, None)
+        return helper.make_graph([helper.make_node(op, ["x"], [op])], op, [], [result])
+
+    nodes = [
+        helper.make_node("ReduceMax", ["x"], ["largest"], keepdims=0),
+        helper.make_node("Equal", ["largest", "largest"], ["always"]),
+        helper.make_node(
+            "If", ["always"], ["y"], then_branch=branch("Tanh"), else_branch=branch("Exp")
+        ),
+    ]
+    model = save_model(tmp_path / "if.onnx", nodes, {"x": [8]}, {"y": [8]})
+    steps = octet.json(command[0], model, *command[1:])["steps"]
+    assert [(step["ops"], step["depth"]) for step in steps[-2:]] == [(["If"], 0), (["Tanh"], 1)]
 
 
 def test_inspect_describes_the_model_and_its_plan(octet, model):
