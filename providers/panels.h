@@ -1,7 +1,7 @@
 #pragma once
 
-// Packing at load: a large matrix that only matrix products read is replaced by a provider's
-// panels, so that a session holds it once.
+// Packing at load: large weights that only matrix products or 1-D convolutions read are replaced by
+// a provider's panels, so that a session holds them once.
 
 #include <optional>
 

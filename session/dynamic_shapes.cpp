@@ -4,6 +4,7 @@
 
 #include "ops/op.h"
 #include "ops/params/panels.h"
+#include "runtime/graph/renumber.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/graph/uses.h"
 
@@ -34,8 +35,8 @@ std::vector<ShapeSource> classify_shape_sources(const Graph& graph, const ShapeT
   return sources;
 }
 
-std::optional<Graph> extract_heavy_tail(const Graph& graph,
-                                        const std::vector<ShapeSource>& sources) {
+std::optional<Tail> extract_heavy_tail(const Graph& graph,
+                                       const std::vector<ShapeSource>& sources) {
   const auto downstream = [&](NodeId node) {
     return node != NodeId::None && sources[index_of(node)] == ShapeSource::Downstream;
   };
@@ -46,7 +47,7 @@ std::optional<Graph> extract_heavy_tail(const Graph& graph,
   if (!heavy) return std::nullopt;
 
   const Uses uses(graph);
-  Graph tail{graph.name, graph.values, {}, {}, {}};
+  Graph tail{graph.name, {}, {}, {}, {}};
   std::vector<bool> imported(graph.values.size());
   const auto import = [&](const auto& self, ValueId value) -> void {
     const NodeId producer = uses.producer(value);
@@ -72,7 +73,10 @@ std::optional<Graph> extract_heavy_tail(const Graph& graph,
   for (const ValueId output : graph.outputs) {
     if (downstream(uses.producer(output))) tail.outputs.push_back(output);
   }
-  return tail;
+  Tail result{{}, {}, tail.inputs, tail.outputs};
+  result.values = take_values(tail, graph.values);
+  result.graph = std::move(tail);
+  return result;
 }
 
 }  // namespace octet

@@ -18,9 +18,16 @@ enum class ShapeSource {
 /// One entry for each node.
 std::vector<ShapeSource> classify_shape_sources(const Graph& graph, const ShapeTable& shapes);
 
-/// The `Downstream` nodes as a graph with the same value ids, if they do enough arithmetic to
-/// repay planning them for each new shape.
-std::optional<Graph> extract_heavy_tail(const Graph& graph,
-                                        const std::vector<ShapeSource>& sources);
+struct Tail {
+  Graph graph;
+  /// Its values, inputs and outputs, as the enclosing graph numbers them.
+  std::vector<ValueId> values;
+
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+};
+
+/// The `Downstream` nodes, if they do enough arithmetic to repay planning them for each new shape.
+std::optional<Tail> extract_heavy_tail(const Graph& graph, const std::vector<ShapeSource>& sources);
 
 }  // namespace octet

@@ -1,11 +1,13 @@
 #include "session/engine.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
 #include "ops/passes/skip_padding.h"
 #include "runtime/fail.h"
+#include "runtime/graph/renumber.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/platform/float_mode.h"
 #include "runtime/platform/huge_pages.h"
@@ -71,6 +73,7 @@ Engine::Engine(Graph graph, const SessionOptions& options, std::shared_ptr<Memor
     pack_at_load(graph, *environment_);
   }
   if (options.skip_padding) prepare_to_skip_padding(graph);
+  take_values(graph, std::exchange(graph.values, {}));
   environment_->results = std::make_shared<ResultPool>(settled.limits.max_memory / 8);
   const Nesting outermost{.fixed_shapes = has_fixed_input_shapes(graph)};
   executor_ = std::make_unique<Executor>(std::make_shared<const Graph>(std::move(graph)),

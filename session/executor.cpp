@@ -122,7 +122,7 @@ std::shared_ptr<Matching> Executor::find_or_match() {
     const auto found = std::ranges::find_if(recent, [](const auto& old) { return old->fits(); });
     if (found != recent.end()) matching = *found;
   }
-  if (!matching) matching = std::make_shared<Matching>(shapes_, environment_, nesting_);
+  if (!matching) matching = std::make_shared<Matching>(shapes_, environment_, nesting_, tails_);
   const ForkSafeLock lock(mutex_);
   put_first(matchings_, matching, kCachedMatchings);
   return matching;

@@ -58,6 +58,7 @@ class Executor {
   /// Runs that find their plan never wait for it.
   std::mutex binding_mutex_;
   ShapeTable shapes_;
+  SharedTails tails_;
 
   /// For the two lists, most recently used first. Nothing is charged to the budget under it.
   std::mutex mutex_;

@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "runtime/fail.h"
-#include "session/executor.h"
 #include "session/partitioner.h"
 
 namespace octet {
 
-Matching::Matching(const ShapeTable& shapes, Environment& its_environment, const Nesting& nesting)
+Matching::Matching(const ShapeTable& shapes, Environment& its_environment, const Nesting& nesting,
+                   SharedTails& tails)
     : environment(its_environment), graph(shapes.remaining_graph()), guards(shapes) {
   ++environment.matchings;
-  partition(*this, shapes, nesting);
+  partition(*this, shapes, nesting, tails);
   memory = plan_memory(graph, shapes, guards, steps);
   kernels_.resize(steps.size());
   for (const Step& step : steps) {
@@ -30,8 +30,6 @@ Matching::Matching(const ShapeTable& shapes, Environment& its_environment, const
     ends_of_watched_.push_back(watched_.size());
   }
 }
-
-Matching::~Matching() = default;
 
 const std::vector<std::shared_ptr<const Kernel>>& Matching::bind(const ShapeTable& shapes) {
   size_t watched = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "session/environment.h"
@@ -21,14 +22,19 @@ struct Nesting {
   std::vector<bool> known_inputs = {};
 };
 
+/// Lets the matchings of one graph share the executor of their tail. The key is the tail's values,
+/// and which of its inputs are shape values.
+using SharedTails =
+    std::map<std::pair<std::vector<ValueId>, std::vector<bool>>, std::weak_ptr<Executor>>;
+
 /// All that follows from a graph and some input shapes but does not depend on their sizes: the
 /// claims, their order, and where their operands lie. It serves every set of shapes for which its
 /// guards hold. Runs read it while binding changes the members that are marked.
 class Matching final : public Target {
  public:
   /// For the inputs that `shapes` has now. The table and the environment must outlive it.
-  Matching(const ShapeTable& shapes, Environment& environment, const Nesting& nesting);
-  ~Matching() override;
+  Matching(const ShapeTable& shapes, Environment& environment, const Nesting& nesting,
+           SharedTails& tails);
 
   Isa isa() const override { return environment.isa(); }
   int threads() const override { return environment.threads(); }
@@ -50,7 +56,7 @@ class Matching final : public Target {
   ShapeGuards guards;
   std::vector<Step> steps;
   MemoryPlan memory;
-  std::unique_ptr<Executor> tail;
+  std::shared_ptr<Executor> tail;
 
  private:
   /// The values that each step's kernel depends on, step after step.

@@ -42,6 +42,7 @@ class Packer {
 
   static bool read_alike(const Node& a, const Node& b) {
     return a.op_type == b.op_type &&
+           a.attributes.integer("group", 1) == b.attributes.integer("group", 1) &&
            a.attributes.integer("transB", 0) == b.attributes.integer("transB", 0) &&
            a.attributes.real("alpha", 1) == b.attributes.real("alpha", 1);
   }
@@ -61,7 +62,8 @@ class Packer {
   void pack(Editor& editor, const Node& node) {
     const ValueId value = node.input(1);
     const Tensor matrix = editor.constant(value);
-    if (matrix.shape().size() != 2 || matrix.size_bytes() < kLeastBytes || editor.exposed(value))
+    if (matrix.shape().size() != (node.is("Conv") ? 3 : 2) || matrix.size_bytes() < kLeastBytes ||
+        editor.exposed(value))
       return;
     const auto is_alike = [&](const Editor::Consumer& other) {
       return other.input == 1 && read_alike(*other.node, node);

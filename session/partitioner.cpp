@@ -1,6 +1,7 @@
 #include "session/partitioner.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/common/checks.h"
 #include "ops/op.h"
@@ -35,13 +36,13 @@ class Partitioner final : public ClaimContext {
       offerable_.push_back(is_offerable(static_cast<NodeId>(i)));
   }
 
-  std::vector<Step> run() {
+  std::vector<Step> run(SharedTails& tails) {
     // They cannot change, so they are the constants that they would be if the model had folded
     // them.
     for (size_t i = 0; nesting_.fixed_shapes && i < graph_.values.size(); ++i) {
       if (const auto value = static_cast<ValueId>(i); !uses_.consumers(value).empty()) pin(value);
     }
-    std::optional<Graph> tail;
+    std::optional<Tail> tail;
     if (nesting_.tails < kMaxTails && optimizing())
       tail = extract_heavy_tail(graph_, shape_sources_);
     const auto deferred = [&](size_t i) {
@@ -60,13 +61,17 @@ class Partitioner final : public ClaimContext {
     }
 
     std::vector<Step> steps = in_running_order();
-    if (tail) steps.push_back(tail_step(std::move(*tail)));
+    if (tail) steps.push_back(tail_step(std::move(*tail), tails));
     drop_unneeded(steps);
     // What is read but computed by no step must be a constant.
     for (const Step& step : steps) {
       for (const Operand& input : step.claim.inputs) derived_constant(input.value);
     }
     for (const ValueId output : graph_.outputs) derived_constant(output);
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      if (deferred(i)) forget(graph_.nodes[i]);
+    }
+
     return steps;
   }
 
@@ -333,25 +338,42 @@ class Partitioner final : public ClaimContext {
     return steps;
   }
 
-  Step tail_step(Graph tail) {
+  Step tail_step(Tail tail, SharedTails& tails) {
     Step step;
     step.kind = Step::Kind::Tail;
     step.claim.inputs = plain_operands(tail.inputs);
     step.claim.outputs = plain_operands(tail.outputs);
-    step.info.name = label(tail, tail.nodes.front());
+    step.info.name = label(tail.graph, tail.graph.nodes.front());
     step.info.provider = "reference";
     step.info.kernel = "planned_at_run_time";
     step.info.reason = "its shapes are known only at run time";
-    for (const Node& node : tail.nodes) step.info.ops.push_back(node.op_type);
+    for (const Node& node : tail.graph.nodes) step.info.ops.push_back(node.op_type);
     std::sort(step.info.ops.begin(), step.info.ops.end());
     step.info.ops.erase(std::unique(step.info.ops.begin(), step.info.ops.end()),
                         step.info.ops.end());
     Nesting inner{nesting_.tails + 1, false};
     for (const ValueId input : tail.inputs)
-      inner.known_inputs.push_back(is_short_shape_value(input));
-    matching_.tail = std::make_unique<Executor>(std::make_shared<const Graph>(std::move(tail)),
-                                                environment_, std::move(inner));
+      inner.known_inputs.push_back(rank(input) <= 1 && is_short_shape_value(input));
+    std::erase_if(tails, [](const auto& entry) { return entry.second.expired(); });
+    std::weak_ptr<Executor>& shared = tails[{std::move(tail.values), inner.known_inputs}];
+    // Shape values that were pinned are constants of the tail.
+    if (!nesting_.fixed_shapes) matching_.tail = shared.lock();
+    if (!matching_.tail) {
+      matching_.tail = std::make_unique<Executor>(
+          std::make_shared<const Graph>(std::move(tail.graph)), environment_, std::move(inner));
+      shared = matching_.tail;
+    }
     return step;
+  }
+
+  /// Frees what the tail has its own copy of. The node keeps its place, since claims refer to
+  /// others.
+  void forget(Node& node) {
+    for (const ValueId output : node.outputs) {
+      if (output != ValueId::None && std::ranges::count(graph_.outputs, output) == 0)
+        std::string().swap(graph_[output].name);
+    }
+    std::exchange(node, {});
   }
 
   /// Drops the steps of nodes that every consumer looked through.
@@ -392,8 +414,9 @@ class Partitioner final : public ClaimContext {
 
 }  // namespace
 
-void partition(Matching& matching, const ShapeTable& shapes, const Nesting& nesting) {
-  matching.steps = Partitioner(matching, shapes, nesting).run();
+void partition(Matching& matching, const ShapeTable& shapes, const Nesting& nesting,
+               SharedTails& tails) {
+  matching.steps = Partitioner(matching, shapes, nesting).run(tails);
 }
 
 }  // namespace octet

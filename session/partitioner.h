@@ -9,6 +9,7 @@ constexpr int kMaxTails = 32;
 
 /// Offers the nodes of the matching's graph to the providers. Gives it its steps, in the order that
 /// they run, and its tail. Derived constants that some step reads are stored in its graph.
-void partition(Matching& matching, const ShapeTable& shapes, const Nesting& nesting);
+void partition(Matching& matching, const ShapeTable& shapes, const Nesting& nesting,
+               SharedTails& tails);
 
 }  // namespace octet

@@ -1,6 +1,7 @@
 #include "session/plan.h"
 
 #include <algorithm>
+#include <map>
 
 #include "providers/movement/layout_conversion.h"
 #include "runtime/aligned.h"
@@ -25,11 +26,16 @@ Plan::Plan(std::span<const TensorInfo> inputs, std::shared_ptr<Matching> matchin
   place_slots(shapes);
   // First without scratch, since kernels build tables in proportion to the shapes.
   require_room(shapes);
+  // Twins share their elements, and so one conversion.
+  std::map<const Tensor*, std::shared_ptr<const Tensor>> converted;
   for (const Operand& operand : matching->memory.shape_values) {
-    shape_values_.push_back(operand.layout == Layout::Plain
-                                ? shapes.share(operand.value)
-                                : std::make_shared<const Tensor>(
-                                      in_layout(*shapes.share(operand.value), operand.layout)));
+    std::shared_ptr<const Tensor> value = shapes.share(operand.value);
+    if (operand.layout != Layout::Plain) {
+      std::shared_ptr<const Tensor>& copy = converted[value.get()];
+      if (!copy) copy = std::make_shared<const Tensor>(in_layout(*value, operand.layout));
+      value = copy;
+    }
+    shape_values_.push_back(std::move(value));
   }
   kernels_ = matching->bind(shapes);
   for (const auto& kernel : kernels_) {

@@ -21,6 +21,9 @@ struct PanelLayout {
   int64_t group = 1;
   int64_t flip = 0;         ///< XORed with each element of one byte.
   bool transposed = false;  ///< The operator's result has a row for each column.
+  /// If set, the result is a convolution's filters, [columns, depth / taps, taps], and the rows of
+  /// a panel go by tap and then by input channel.
+  int64_t taps = 0;
 
   /// Throws if an attribute is out of range.
   static PanelLayout of(const Node& node);
@@ -29,6 +32,9 @@ struct PanelLayout {
 
   bool operator==(const PanelLayout&) const = default;
   int64_t size() const;
+  /// Of the operator's result.
+  Shape shape() const;
+
   int64_t offset(int64_t row, int64_t column) const;
 };
 

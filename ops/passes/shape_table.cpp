@@ -234,6 +234,7 @@ Graph ShapeTable::remaining_graph() const {
     if (!nodes_[i].folded) result.nodes.push_back(graph_.nodes[i]);
   }
   remove_dead_nodes(result);
+  result.nodes.shrink_to_fit();
   return result;
 }
 

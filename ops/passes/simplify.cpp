@@ -39,6 +39,22 @@ void resolve_cast_like(Editor& editor, Node& node) {
   editor.set_inputs(node, {node.input(0)});
 }
 
+// PyTorch's x + zeros_like(x), whose zeros would be made anew for each shape.
+void drop_added_zeros(Editor& editor, Node& node) {
+  if (!node.is("Add") || node.inputs.size() != 2) return;
+  for (const ValueId x : {node.input(0), node.input(1)}) {
+    const Node* fill = editor.producer(other_input(node, x), "ConstantOfShape");
+    const Node* shape = fill ? editor.producer(fill->input(0), "Shape") : nullptr;
+    if (!shape || shape->input(0) != x || !shape->attributes.entries().empty()) continue;
+    if (fill->attributes.has("value")) {
+      const Tensor& value = fill->attributes.tensor("value");
+      if (value.size() != 1 || number_at(value) != 0) continue;
+    }
+    node.op_type = "Identity";
+    return editor.set_inputs(node, {x});
+  }
+}
+
 bool is_identity(const Editor& editor, const Node& node) {
   if (node.input(0) == ValueId::None || node.output() == ValueId::None) return false;
   if (node.is("Dropout")) {
@@ -154,6 +170,7 @@ void simplify(Graph& graph) {
       return;
     }
     resolve_cast_like(editor, node);
+    drop_added_zeros(editor, node);
     if (is_identity(editor, node)) {
       bypass(editor, node);
     } else if (!fold_constants(editor, node, folder)) {

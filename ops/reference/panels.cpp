@@ -11,9 +11,7 @@ namespace {
 void infer_unpack_panels(const InferContext& c) {
   const PanelLayout layout = PanelLayout::of(c.node);
   const TensorInfo& panels = shaped_input(c, 0, only(DataType::Float32) | kBytes, {layout.size()});
-  c.set_output(0, panels.type,
-               layout.transposed ? Shape{layout.columns, layout.depth}
-                                 : Shape{layout.depth, layout.columns});
+  c.set_output(0, panels.type, layout.shape());
 }
 
 void run_unpack_panels(const OpCall& call) {

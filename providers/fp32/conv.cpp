@@ -18,6 +18,14 @@ FilterMatrices::FilterMatrices(const Routines& routines, const Conv& conv)
       output_channels_(conv.output_channels),
       merged_(groups_in_vector(conv, routines.lanes)) {}
 
+FilterMatrices::FilterMatrices(const Routines& routines, const Shape& weights)
+    : routines_(routines),
+      taps_(weights[2]),
+      groups_(1),
+      input_channels_(weights[1]),
+      output_channels_(weights[0]),
+      merged_(1) {}
+
 void FilterMatrices::pack(const float* weights, const Panel& panel, float* scratch,
                           float* target) const {
   const int64_t filter_size = taps_ * input_channels_;
@@ -37,20 +45,34 @@ void FilterMatrices::pack(const float* weights, const Panel& panel, float* scrat
   }
 }
 
+PackedFloats FilterMatrices::pack(const Tensor& weights) const {
+  const Panels all = panels();
+  PackedFloats packed(all.size());
+  AlignedVector<float> scratch(scratch_size());
+  for (int64_t i = 0; i < all.count(); ++i)
+    pack(weights.values<float>().data(), all[i], scratch.data(), packed.data() + all[i].offset);
+  return packed;
+}
+
 std::shared_ptr<const PackedFloats> pack_filters(Target& context, const Conv& conv,
                                                  const FilterMatrices& filters) {
-  const Panels panels(routines_for(context), conv.taps() * filters.input_channels(),
-                      filters.output_channels(), filters.groups());
-  const std::string recipe = fmt::format("fp32 conv {}", conv.groups);
-  return context.packed<PackedFloats>(conv.weights, recipe, [&] {
-    PackedFloats packed(panels.size());
-    AlignedVector<float> scratch(filters.scratch_size());
-    for (int64_t i = 0; i < panels.count(); ++i) {
-      filters.pack(conv.weights.values<float>().data(), panels[i], scratch.data(),
-                   packed.data() + panels[i].offset);
-    }
-    return packed;
-  });
+  if (conv.weights.shape().size() == 1) return std::make_shared<const PackedFloats>(conv.weights);
+  return context.packed<PackedFloats>(conv.weights, fmt::format("fp32 conv {}", conv.groups),
+                                      [&] { return filters.pack(conv.weights); });
+}
+
+std::optional<StoredPanels> store_filters(const Target& target, const Node& node,
+                                          const Tensor& weights) {
+  const Shape& shape = weights.shape();
+  if (node.attributes.integer("group", 1) != 1 || shape[0] < kMaxPanelWidth) return std::nullopt;
+  const Routines& routines = routines_for(target);
+  const PanelLayout layout{.depth = shape[1] * shape[2],
+                           .columns = shape[0],
+                           .width = routines.panel_width,
+                           .lanes = routines.lanes,
+                           .transposed = true,
+                           .taps = shape[2]};
+  return StoredPanels{layout, FilterMatrices(routines, shape).pack(weights).tensor(layout.size())};
 }
 
 Conv::Conv(const Node& node, const ShapeTable& shapes, const Tensor& its_weights)
@@ -73,18 +95,27 @@ Offer offer_conv(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const size_t axes = context.rank(node.input(0)) - 2;
   if (axes > 3) return Declined{"it has more than three spatial axes"};
-  const Tensor* constant = context.constant(node.input(1));
+  const int64_t groups = node.attributes.integer("group", 1);
+  const std::optional<StoredPanels> stored = stored_panels(context, node.input(1));
+  const bool is_packed = stored && groups == 1 && stored->layout.taps > 0 &&
+                         stored->layout.group == 1 &&
+                         stored->layout.width == routines_for(context).panel_width &&
+                         stored->layout.lanes == routines_for(context).lanes;
+  const Tensor* constant = is_packed ? &stored->elements : context.constant(node.input(1));
+
   const Tensor weights = constant ? *constant : Tensor();
   const std::optional<std::vector<float>> bias = constant_bias(context, node);
 
   const bool usual = axes < 3 && constant && bias;
-  const int64_t groups = node.attributes.integer("group", 1);
+
   const bool depthwise =
       usual && groups > 1 && weights.shape()[0] == groups && weights.shape()[1] == 1;
   const auto pays = [&node, weights, axes](const ShapeTable& shapes) {
     return (axes == 1 ? signal_winograd_pays : winograd_pays)({node, shapes, weights});
   };
-  const bool winograd = usual && !depthwise && weights.shape().back() >= 3 && context.ask(pays);
+  const bool winograd = usual && !depthwise &&
+                        (is_packed ? stored->layout.taps : weights.shape().back()) >= 3 &&
+                        context.ask(pays);
 
   Claim claim = start_claim({id}, depthwise ? "depthwise" : winograd ? "winograd" : "conv");
   std::optional<ConvSource> source;

@@ -5,6 +5,7 @@
 #include "providers/common/plane_window.h"
 #include "providers/fp32/conv_source.h"
 #include "providers/fp32/product.h"
+#include "providers/panels.h"
 
 namespace octet::fp32 {
 
@@ -12,7 +13,9 @@ namespace octet::fp32 {
 struct Conv {
   Conv(const Node& node, const ShapeTable& shapes, const Tensor& its_weights);
 
-  const Tensor& weights;  ///< Undefined if they are variable.
+  /// Undefined if they are variable. Of rank 1, they are the panels of `store_filters`.
+  const Tensor& weights;
+
   int64_t batch = 0;
   int64_t groups = 1;
   int64_t input_channels = 0;   ///< In each group.
@@ -56,16 +59,22 @@ int64_t groups_in_vector(const Conv& conv, int64_t lanes);
 class FilterMatrices {
  public:
   FilterMatrices(const Routines& routines, const Conv& conv);
+  /// For one group, with the shape of its weights.
+  FilterMatrices(const Routines& routines, const Shape& weights);
 
   int64_t groups() const { return groups_ / merged_; }
   int64_t input_channels() const { return input_channels_ * merged_; }
   int64_t output_channels() const { return output_channels_ * merged_; }
 
+  Panels panels() const {
+    return {routines_, taps_ * input_channels(), output_channels(), groups()};
+  }
   /// The floats of scratch memory that `pack` needs.
   int64_t scratch_size() const { return taps_ * input_channels_ * routines_.panel_width; }
 
   /// Writes the rows of one panel, ordered by tap and then by input channel.
   void pack(const float* weights, const Panel& panel, float* scratch, float* target) const;
+  PackedFloats pack(const Tensor& weights) const;
 
  private:
   const Routines& routines_;
@@ -79,5 +88,10 @@ class FilterMatrices {
 /// Every panel of constant filters.
 std::shared_ptr<const PackedFloats> pack_filters(Target& context, const Conv& conv,
                                                  const FilterMatrices& filters);
+
+/// The same, for the weights of a convolution along one axis to be replaced by. Nothing if they are
+/// grouped, or so few that the panels would be mostly padding.
+std::optional<StoredPanels> store_filters(const Target& target, const Node& node,
+                                          const Tensor& weights);
 
 }  // namespace octet::fp32

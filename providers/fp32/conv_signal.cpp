@@ -20,6 +20,9 @@ constexpr int64_t kTilesForSmallWeights = 48;
 constexpr int64_t kTilesForLargeWeights = 144;
 constexpr int64_t kSmallWeights = 64 << 10;
 constexpr int64_t kMostPhases = 6;
+/// Larger filters are transformed by each task, so that they are held only as a direct convolution
+/// reads them.
+constexpr int64_t kMostEarlyFilters = 128 << 10;
 /// Keeps the rows of a tile's points out of the same cache set.
 constexpr int64_t kSkew = 16;
 
@@ -47,29 +50,37 @@ float share_of(int64_t tap, int64_t point, const Pieces& pieces) {
   return static_cast<float>(share);
 }
 
-/// Each panel holds a matrix for each point, with a row for each piece and input channel.
-PackedFloats transform_filters(const Routines& routines, const Conv& conv, const Pieces& pieces,
-                               const Panels& panels) {
-  const FilterMatrices filters(routines, conv);
-  AlignedVector<float> by_tap(filters.scratch_size());
-  AlignedVector<float> scratch(filters.scratch_size());
-  PackedFloats packed(panels.size());
-  for (int64_t index = 0; index < panels.count(); ++index) {
-    const Panel panel = panels[index];
-    filters.pack(conv.weights.values<float>().data(), panel, scratch.data(), by_tap.data());
-    const int64_t size = conv.input_channels * panel.width;
-    for (int64_t tap = 0; tap < conv.taps(); ++tap) {
-      const int64_t piece = std::min(tap / pieces.step, pieces.count - 1);
-      for (int64_t point = 0; point < pieces.points; ++point) {
-        float* sums = packed.data() + panel.offset + (point * pieces.count + piece) * size;
-        routines.activate({.scale = share_of(tap - piece * pieces.step, point, pieces)},
-                          {&by_tap[tap * size]}, {1, size}, {scratch.data()});
-        routines.combine(Arithmetic::Add, {sums}, {scratch.data()}, {1, size}, {sums});
+/// Makes a point's matrix, with a row for each piece and input channel, from a panel of filters.
+class FilterTransform {
+ public:
+  FilterTransform(int64_t taps, const Pieces& pieces)
+      : count_(pieces.count), taps_(std::min(taps, kSignalPoints + 1 - pieces.step)) {
+    for (int64_t point = 0; point < pieces.points; ++point) {
+      for (int64_t piece = 0; piece < count_; ++piece) {
+        const int64_t first = piece * pieces.step;
+        const int64_t own = piece + 1 == count_ ? taps - first : pieces.step;
+        for (int64_t tap = 0; tap < taps_; ++tap) {
+          indices_.push_back(static_cast<int32_t>(first + std::min(tap, own - 1)));
+          shares_.push_back(tap < own ? share_of(tap, point, pieces) : 0);
+        }
       }
     }
   }
-  return packed;
-}
+
+  /// `size` is that of one tap's rows in the panel.
+  void apply(const Routines& routines, const float* panel, int64_t size, int64_t point,
+             float* matrix) const {
+    const int64_t first = point * count_ * taps_;
+    routines.blend({&indices_[first], &shares_[first], taps_}, {panel, size}, {count_, size},
+                   {matrix, size});
+  }
+
+ private:
+  int64_t count_;
+  int64_t taps_;
+  std::vector<int32_t> indices_;
+  std::vector<float> shares_;
+};
 
 class SignalConv final : public Kernel {
  public:
@@ -82,9 +93,13 @@ class SignalConv final : public Kernel {
         epilogue_(epilogue),
         pieces_(axis_.kernel),
         panels_(routines_, pieces_.points * pieces_.count * channels_, conv.output_channels),
-        weights_(target.packed<PackedFloats>(
-            conv.weights, "fp32 signal",
-            [&] { return transform_filters(routines_, conv, pieces_, panels_); })),
+        transform_(axis_.kernel, pieces_),
+        late_filters_(conv.taps() * channels_ * conv.output_channels > kMostEarlyFilters),
+        weights_(late_filters_
+                     ? pack_filters(target, conv, {routines_, conv})
+                     : target.packed<PackedFloats>(conv.weights, "fp32 signal",
+                                                   [&] { return transform_all(target, conv); })),
+
         tiles_(divide_up(divide_up(axis_.output, axis_.dilation), pieces_.step)),
         phase_blocks_(divide_up(axis_.dilation, kMostPhases)) {
     const int64_t phases = divide_up(axis_.dilation, phase_blocks_);
@@ -99,7 +114,9 @@ class SignalConv final : public Kernel {
     const int64_t most_tiles = divide_up(tiles_, blocks_);
     input_stride_ = round_up(phases * (most_tiles + pieces_.count - 1) * channels_, kSkew) + kSkew;
     product_stride_ = phases * most_tiles * panels_[0].width + kSkew;
-    needs.thread_scratch = kSignalPoints * (input_stride_ + product_stride_) * sizeof(float);
+    const int64_t matrix = late_filters_ ? pieces_.count * channels_ * panels_[0].width : 0;
+    needs.thread_scratch =
+        (kSignalPoints * (input_stride_ + product_stride_) + matrix) * sizeof(float);
   }
 
   void run(const KernelArgs& args) const override {
@@ -116,6 +133,26 @@ class SignalConv final : public Kernel {
 
  private:
   bool has_small_weights() const { return panels_.size() <= kSmallWeights; }
+
+  /// Where a panel starts among the filters, which have a row for each tap and input channel.
+  int64_t filter_offset(const Panel& panel) const {
+    return panel.column * axis_.kernel * channels_;
+  }
+
+  /// Each panel holds a matrix for each point.
+  PackedFloats transform_all(Target& target, const Conv& conv) const {
+    const auto filters = pack_filters(target, conv, {routines_, conv});
+    PackedFloats packed(panels_.size());
+    for (int64_t index = 0; index < panels_.count(); ++index) {
+      const Panel panel = panels_[index];
+      const int64_t size = channels_ * panel.width;
+      for (int64_t point = 0; point < pieces_.points; ++point) {
+        transform_.apply(routines_, filters->data() + filter_offset(panel), size, point,
+                         packed.data() + panel.offset + point * pieces_.count * size);
+      }
+    }
+    return packed;
+  }
 
   /// This task's share of the input that the next tiles read.
   std::span<const float> next_input(const KernelArgs& args, int64_t item, Range phases,
@@ -153,6 +190,7 @@ class SignalConv final : public Kernel {
         rows[i * tiles.size() + tile] = own + tile * channels_;
     }
     float* products = inputs + kSignalPoints * input_stride_;
+    float* matrix = products + kSignalPoints * product_stride_;
     const std::span<const float> next = next_input(args, item, phases, tiles);
     for (int64_t p = panels.begin; p < panels.end; ++p) {
       const Panel panel = panels_[p];
@@ -163,13 +201,27 @@ class SignalConv final : public Kernel {
       for (int64_t point = 0; point < pieces_.points; ++point) {
         job.row_offset = point * input_stride_;
         job.out = {products + point * product_stride_, panel.width};
-        job.weights = weights_->data() + panel.offset + point * depth * panel.width;
-        // Small weights are cached already, and then it is the input that would be waited for.
-        const Range ahead = piece(std::ssize(next), panels.size() * pieces_.points,
-                                  (p - panels.begin) * pieces_.points + point);
-        job.upcoming =
-            has_small_weights() ? next.data() + ahead.begin : job.weights + depth * panel.width;
-        job.upcoming_size = has_small_weights() ? ahead.size() : depth * panel.width;
+        std::span<const float> upcoming;
+        if (late_filters_) {
+          const float* filters = weights_->data() + filter_offset(panel);
+          const int64_t size = channels_ * panel.width;
+          transform_.apply(routines_, filters, size, point, matrix);
+          job.weights = matrix;
+          const Range ahead = piece(axis_.kernel * size, pieces_.points, point);
+          if (p + 1 < panels_.count())
+            upcoming = {filters + axis_.kernel * size + ahead.begin,
+                        static_cast<size_t>(ahead.size())};
+        } else {
+          job.weights = weights_->data() + panel.offset + point * depth * panel.width;
+          // Small weights are cached already, and then it is the input that would be waited for.
+          const Range ahead = piece(std::ssize(next), panels.size() * pieces_.points,
+                                    (p - panels.begin) * pieces_.points + point);
+          upcoming = has_small_weights()
+                         ? next.subspan(ahead.begin, ahead.size())
+                         : std::span(job.weights + depth * panel.width, depth * panel.width);
+        }
+        job.upcoming = upcoming.data();
+        job.upcoming_size = std::ssize(upcoming);
         routines_.multiply(job);
       }
       for (int64_t i = 0; i < phases.size(); ++i) {
@@ -210,7 +262,10 @@ class SignalConv final : public Kernel {
   const Epilogue& epilogue_;
   Pieces pieces_;
   Panels panels_;
+  FilterTransform transform_;
+  bool late_filters_;
   std::shared_ptr<const PackedFloats> weights_;
+
   int64_t tiles_;  ///< In each phase.
   int64_t phase_blocks_;
   int64_t blocks_ = 1;

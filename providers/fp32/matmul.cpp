@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "providers/fp32/conv.h"
 #include "providers/fp32/product.h"
 #include "providers/movement/loops.h"
 #include "providers/panels.h"
@@ -268,7 +269,10 @@ Offer offer_matmul(ClaimContext& context, NodeId id) {
 
 std::optional<StoredPanels> pack_for_fp32(const Target& target, const Node& node,
                                           const Tensor& matrix) {
-  if (!is_any(node, {"MatMul", "Gemm"}) || matrix.type() != DataType::Float32) return std::nullopt;
+  if (matrix.type() != DataType::Float32) return std::nullopt;
+  if (node.is("Conv")) return fp32::store_filters(target, node, matrix);
+  if (!is_any(node, {"MatMul", "Gemm"})) return std::nullopt;
+
   const fp32::MatMulShape shape = fp32::packing_shape(node, matrix.shape());
   // Few columns would be mostly padding, and one is read where it lies.
   if (shape.alpha != 1 || shape.columns < fp32::kMaxPanelWidth) return std::nullopt;

@@ -25,6 +25,27 @@ TEST_CASE_FIXTURE(SessionFixture, "a session holds a matrix once") {
   }
 }
 
+TEST_CASE_FIXTURE(SessionFixture, "a signal's filters are held once, whatever its length") {
+  const auto budget = std::make_shared<MemoryBudget>(0);
+  const auto build = [](const std::shared_ptr<MemoryBudget>& paying) {
+    const BudgetScope scope(paying);
+    SessionFixture net;
+    return net.finish({net.node("Conv", {net.floats({1, 60, -1}), net.noise({500, 60, 5})})});
+  };
+  const Engine engine(build(budget), {.threads = 1}, budget);
+  const Engine reference(build(std::make_shared<MemoryBudget>(0)),
+                         {.threads = 1, .optimize = false});
+  for (const auto& [length, kernel] : {std::pair{20, "conv"}, {101, "winograd"}}) {
+    const std::vector inputs{random_floats(random, {1, 60, length})};
+    CHECK(std::ranges::any_of(engine.steps(inputs), [&, name = kernel](const StepInfo& step) {
+      return step.kernel.starts_with(name);
+    }));
+    CHECK(max_difference(engine.run(inputs)[0], reference.run(inputs)[0]) < 1e-3);
+  }
+  // The arena is the rest.
+  CHECK(budget->used() < kWeightBytes * 7 / 4);
+}
+
 TEST_CASE_FIXTURE(SessionFixture, "a step that cannot read the panels gets the matrix back") {
   for (const Isa isa : supported_isas()) {
     for (const int64_t transposed : {0, 1}) {

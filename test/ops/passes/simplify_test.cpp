@@ -49,6 +49,15 @@ TEST_CASE_FIXTURE(Simplify, "identities go, except between an input and an outpu
   CHECK(simplified({node("Identity", {same}), node("Identity", {x})}) == "Relu Identity");
 }
 
+TEST_CASE_FIXTURE(Simplify, "adding zeros of a value's own shape does nothing") {
+  const ValueId x = node("Relu", {floats({4})});
+  const auto plus = [&](float fill) {
+    const Attributes value{{"value", make_tensor({1}, std::vector{fill})}};
+    return node("Exp", {node("Add", {node("ConstantOfShape", {node("Shape", {x})}, value), x})});
+  };
+  CHECK(simplified({plus(0), plus(1)}) == "Relu Exp Shape ConstantOfShape Add Exp");
+}
+
 TEST_CASE_FIXTURE(Simplify, "per-channel arithmetic folds into a layer") {
   ValueId y = ValueId::None;
   Shape channel{6, 1, 1};

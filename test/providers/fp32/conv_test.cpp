@@ -68,8 +68,10 @@ TEST_CASE("long signals go by Winograd's method, with the LeakyRelu before them"
     CAPTURE(round);
     const int64_t taps = 3 + round % 10;
     const int64_t dilation = one_of(random, {1, 1, 2, 3, 7});
-    const int64_t in = one_of(random, {16, 19, 32, round == 7 ? 130 : 17});
-    const int64_t out = one_of(random, {1, 16, 21, round == 7 ? 130 : 70});
+    // Large filters are transformed while running.
+    const bool large = round % 13 == 2;
+    const int64_t in = large ? 170 : one_of(random, {16, 19, 32, 17});
+    const int64_t out = large ? 163 : one_of(random, {1, 16, 21, 70});
     const int64_t reach = (taps - 1) * dilation;
     const Ints pads{pick(random, 0, reach + 2), pick(random, 0, reach + 2)};
     const int64_t outputs =
