@@ -81,9 +81,11 @@ TEST_CASE_FIXTURE(SessionFixture, "a session gives back all its memory") {
   const Feeds feeds = feed({1, 8, 5, 5});
   open(graph, {.threads = 2}).run(feeds);
   const int64_t before = heap::live_bytes();
-  open(graph, {.threads = 2}).run(feeds);
+  constexpr int kSessions = 20;
+  for (int i = 0; i < kSessions; ++i) open(graph, {.threads = 2}).run(feeds);
+  // Less than the smallest block each. The few that a thread keeps may be remade in larger ones.
   const int64_t after = heap::live_bytes();
-  CHECK(after == before);
+  CHECK(after - before < 8 * kSessions);
 }
 
 TEST_CASE_FIXTURE(SessionFixture, "running out of memory is an error like any other") {
