@@ -98,7 +98,8 @@ void check_bounds(Graph graph, const std::vector<Tensor>& feeds, const SessionOp
   environment.budget = std::make_shared<MemoryBudget>(0);
   ShapeTable shapes(graph);
   shapes.update(inputs);
-  Matching matching(shapes, environment, {.fixed_shapes = true});
+  SharedTails tails;
+  Matching matching(shapes, environment, {.fixed_shapes = true}, tails);
   const auto& kernels = matching.bind(shapes);
   for (size_t i = 0; i < kernels.size(); ++i) {
     // Layout conversions have no nodes.
