@@ -13,6 +13,7 @@ namespace {
 constexpr Family kFamilies[] = {
     {"", offer_table},
     {" Conv ConvInteger ", offer_conv},
+    {" MatMul ", offer_attention},
     {" Gemm MatMul MatMulInteger ", offer_matmul},
     {" LSTM GRU ", offer_recurrent},
     {" QuantizeLinear ", offer_quantize},

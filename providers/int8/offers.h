@@ -12,6 +12,7 @@ namespace octet::int8 {
 
 Offer offer_conv(ClaimContext& context, NodeId id);
 Offer offer_matmul(ClaimContext& context, NodeId id);
+Offer offer_attention(ClaimContext& context, NodeId id);
 Offer offer_recurrent(ClaimContext& context, NodeId id);
 Offer offer_quantize(ClaimContext& context, NodeId id);
 Offer offer_dequantize(ClaimContext& context, NodeId id);

@@ -253,6 +253,11 @@ StridedView deepest_view(ClaimContext& context, ValueId value, ViewRules rules) 
     const Node& first = context.graph()[view.nodes.back()];
     if (!has_trait(first, Trait::Reshapes)) views.push_back(view);
   }
+  return last_that_fits(context, std::move(views), value, rules);
+}
+
+StridedView last_that_fits(ClaimContext& context, std::vector<StridedView> views, ValueId value,
+                           ViewRules rules) {
   for (; !views.empty(); views.pop_back()) {
     const auto fits = [view = views.back(), value, rules](const ShapeTable& shapes) {
       const std::optional<HeadMatrices> found = view.matrices(shapes, as_matrices(shapes[value]));

@@ -50,6 +50,10 @@ struct ViewRules {
 /// leave `matrices` an answer that keeps the rules. It then has one for any broadcast.
 StridedView deepest_view(ClaimContext& context, ValueId value, ViewRules rules = {});
 
+/// The last of some views of the value that keeps the rules, or else its `plain_view`.
+StridedView last_that_fits(ClaimContext& context, std::vector<StridedView> views, ValueId value,
+                           ViewRules rules);
+
 /// The value in plain memory.
 inline StridedView plain_view(ValueId value) { return {{value}}; }
 

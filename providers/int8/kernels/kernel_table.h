@@ -41,6 +41,7 @@ constexpr Kernels make_kernels(const char* isa_name) {
       .resize_nearest = resize_nearest<V>,
       .resize_linear = resize_linear<V>,
       .softmax = softmax_rows<V>,
+      .softmax_of_floats = softmax_of_floats<V>,
       .map = map_rows<Tables>,
       .widen = widen_rows<V>,
       .interleave = interleave_columns<Tables>,

@@ -336,6 +336,9 @@ struct Kernels {
   /// The scratch holds a row of floats, rounded up to `kChannelPadding`.
   void (*softmax)(Extent, Rows<const uint8_t>, Rows<uint8_t>, const SoftmaxParameters&,
                   void* scratch);
+  /// Ignores the scale. Both arrays have rows of whole `4 * lanes`, all of which it spoils.
+  /// A row of -infinity gives zeros.
+  void (*softmax_of_floats)(Extent, Rows<float>, Rows<uint8_t>, const SoftmaxParameters&);
 
   /// Copies through the table if it is not null. The output may be the input.
   void (*map)(Extent, Rows<const uint8_t>, Rows<uint8_t>, const ByteTable*);

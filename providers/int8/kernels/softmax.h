@@ -83,4 +83,59 @@ void softmax_rows(Extent extent, Rows<const uint8_t> in, Rows<uint8_t> out,
   }
 }
 
+template <typename V>
+void softmax_of_floats(Extent extent, Rows<float> in, Rows<uint8_t> out,
+                       const SoftmaxParameters& shared) {
+  using O = Ops<V>;
+  using F = typename V::F;
+  using U = typename V::U;
+  constexpr float kUnit = 1 << 20;
+  const SoftmaxParameters p = shared;
+  const Rounder<V> rounder(p.rounding);
+  const int64_t count = (extent.columns + kBytes<V> - 1) / kBytes<V> * kBytes<V>;
+  const auto row_at = [&](int64_t row) { return in.data + row * in.stride; };
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    for (int64_t i = extent.columns; i < count; ++i) row_at(row)[i] = -kInfinity;
+  }
+  // Each pass goes over several rows, which keeps one row's folds from holding up the next.
+  constexpr int64_t kRows = 8;
+  for (int64_t first = 0; first < extent.rows; first += kRows) {
+    const int64_t rows = O::min(kRows, extent.rows - first);
+    float peaks[kRows], multipliers[kRows];
+    for (int64_t r = 0; r < rows; ++r) {
+      F highest = O::splat(-kInfinity);
+      for (int64_t i = 0; i < count; i += V::kLanes)
+        highest = V::max(O::template load<F>(row_at(first + r) + i), highest);
+      peaks[r] = highest[0];
+      OCTET_EACH (lane, V::kLanes) peaks[r] = O::max(peaks[r], float{highest[lane]});
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      float* row = row_at(first + r);
+      U sums[4] = {};
+      for (int64_t i = 0; i < count; i += kBytes<V>) {
+        F x[4];
+        OCTET_EACH (v, 4) x[v] = peaks[r] - O::template load<F>(row + i + v * V::kLanes);
+        exp_negated<V>(x);
+        OCTET_EACH (v, 4) {
+          O::store(row + i + v * V::kLanes, x[v] * kUnit);
+          sums[v] += (U)V::round(x[v] * kUnit);
+        }
+      }
+      uint32_t lanes[kBytes<V>];
+      __builtin_memcpy(lanes, sums, sizeof lanes);
+      int64_t sum = 0;
+      _Pragma("GCC unroll 1") for (const uint32_t lane : lanes) sum += lane;
+      multipliers[r] = sum == 0 ? 0 : p.multiplier / static_cast<float>(sum);
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      for (int64_t i = 0; i < count; i += kBytes<V>) {
+        F x[4];
+        OCTET_EACH (v, 4)
+          x[v] = O::template load<F>(row_at(first + r) + i + v * V::kLanes) * multipliers[r];
+        O::store(out.data + (first + r) * out.stride + i, V::gather_packed(rounder(x)));
+      }
+    }
+  }
+}
+
 }  // namespace octet::int8
