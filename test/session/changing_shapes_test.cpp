@@ -149,6 +149,28 @@ TEST_CASE_FIXTURE(Changing, "so are the graph after a data-dependent shape, and 
   }
 }
 
+TEST_CASE_FIXTURE(Changing, "a growing cache with grouped heads is matched a few times") {
+  const ValueId fresh = floats({-1, -1, 2, 8});
+  const ValueId past = floats({-1, 2, -1, 8});
+  const ValueId q = floats({-1, 6, -1, 8});
+  const ValueId present =
+      node("Concat", {past, transpose(fresh, {0, 2, 1, 3})}, {{"axis", int64_t{2}}});
+  const ValueId repeated =
+      node("Reshape", {node("Expand", {node("Unsqueeze", {present, ints({2})}), ints({3, 1, 1})}),
+                       ints({0, 6, -1, 8})});
+  const ValueId scores = node("MatMul", {q, transpose(repeated, {0, 1, 3, 2})});
+  const Graph graph = finish({node("MatMul", {node("Softmax", {scores}), repeated}), present});
+  std::vector<Tensors> cases;
+  for (const int64_t batch : {2, 1}) {
+    for (int64_t length = 0, tokens = 40; length < 80; length += tokens, tokens = 1) {
+      cases.push_back({random_floats(random, {batch, tokens, 2, 8}),
+                       random_floats(random, {batch, 2, length, 8}),
+                       random_floats(random, {batch, 6, tokens, 8})});
+    }
+  }
+  CHECK(check_against_new_engines(graph, cases) <= 4);
+}
+
 TEST_CASE_FIXTURE(Changing, "random graphs do not depend on the shapes that came before") {
   for (int seed = 0; seed < 60; ++seed) {
     CAPTURE(seed);
