@@ -43,6 +43,31 @@ TEST_CASE("rotary positions are one step that keeps each node's rounding") {
   }
 }
 
+TEST_CASE("rotary positions may turn the two members of the pairs apart, and then join them") {
+  std::mt19937 random(4);
+  for (int round = 0; round < 16; ++round) {
+    CAPTURE(round);
+    const int64_t tokens = one_of(random, {1, 7}), pairs = one_of(random, {1, 3, 8, 21});
+    const bool interleaved = round & 1;
+    Trial t(random);
+    const ValueId x = t.plain({2, tokens, 3, 2 * pairs});
+    const ValueId a = interleaved ? cut(t, x, 0, INT64_MAX, 2) : cut(t, x, 0, pairs);
+    const ValueId b = interleaved ? cut(t, x, 1, INT64_MAX, 2) : cut(t, x, pairs, INT64_MAX);
+    const ValueId cos = t.plain({tokens, 1, pairs}), sin = t.plain({tokens, 1, pairs});
+    const auto times = [&](ValueId member, ValueId table) {
+      return t.node("Mul",
+                    pick(random, 0, 1) ? std::vector{member, table} : std::vector{table, member});
+    };
+    std::vector terms{times(b, cos), times(a, sin)};
+    if (round & 2) std::swap(terms[0], terms[1]);
+    std::vector parts{t.node("Sub", {times(a, cos), times(b, sin)}), t.node("Add", terms)};
+    for (ValueId& part : parts) {
+      if (interleaved) part = t.node("Unsqueeze", {part, t.list({-1})});
+    }
+    t.check({t.node("Concat", parts, {{"axis", int64_t{-1}}})}, "rotary", 0);
+  }
+}
+
 TEST_CASE("halves that are not swapped are no rotation") {
   std::mt19937 random(2);
   Trial t(random);
