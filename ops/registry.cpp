@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 #include "ops/op.h"
-#include "ops/params/packed_tokens.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
 
@@ -22,6 +21,9 @@ constexpr Family* kFamilies[] = {OCTET_OPERATOR_FAMILIES};
 
 auto key_of(const OpDef& op) { return std::tuple(op.domain, op.name, op.first_opset); }
 
+/// Whether only a pass may write the operator.
+bool is_internal(const OpDef& op) { return op.domain.starts_with("octet."); }
+
 void require_no_surplus_input(const Graph& graph, const Node& node, const OpDef& op) {
   size_t given = node.inputs.size() - node.captures;
   while (given > 0 && node.inputs[given - 1] == ValueId::None) --given;
@@ -33,7 +35,7 @@ void require_no_surplus_input(const Graph& graph, const Node& node, const OpDef&
 
 void collect_unsupported(const Graph& graph, std::set<std::string>& names) {
   for (const Node& node : graph.nodes) {
-    if (const OpDef* op = find_op(node); op && op->domain != kPackedDomain) {
+    if (const OpDef* op = find_op(node); op && !is_internal(*op)) {
       require_no_surplus_input(graph, node, *op);
     } else {
       names.insert(fmt::format("{}{}{} (opset {})", node.domain, node.domain.empty() ? "" : ".",
@@ -47,7 +49,7 @@ std::vector<OpDef> sorted_ops(bool internal) {
   std::vector<OpDef> all;
   for (Family* family : kFamilies) {
     for (const OpDef& op : family()) {
-      if ((op.domain == kPackedDomain) == internal) all.push_back(op);
+      if (is_internal(op) == internal) all.push_back(op);
     }
   }
   std::sort(all.begin(), all.end(),

@@ -81,8 +81,9 @@ void run_unique(const OpCall& call) {
   const auto [input, axis] = input_and_axis(call);
   const AxisSplit split(input.shape(), axis);
   std::vector<std::vector<int64_t>> groups;
-  with_wide_type(input.type(),
-                 [&]<typename Wide>(Wide) { groups = group_slices<Wide>(input, split); });
+  with_wide_type(input.type(), [&, &data = input]<typename Wide>(Wide) {
+    groups = group_slices<Wide>(data, split);
+  });
   if (call.node.attributes.integer("sorted", 1) == 0) std::sort(groups.begin(), groups.end());
   std::vector<int64_t> firsts;
   std::vector<int64_t> inverse(split.length);

@@ -79,8 +79,6 @@ int main(void) {
   test_bad_arguments();
   test_output_that_is_the_input();
 
-
-
   SUCCEEDS(octet_options_create(&options));
   SUCCEEDS(octet_options_set_threads(options, 1));
   SUCCEEDS(octet_options_set_isa(options, "portable"));

@@ -175,7 +175,8 @@ void pack_panel(const PackArgs& args) {
     OCTET_UNROLL
     for (int v = 0; v < V::kTileVectors; ++v) {
       if (kDepth == 2) packed[v] = (I)((W)packed[v] - 128);
-      if constexpr (kDepth == V::kDepth) sums[v] = O::template dot<kDepth>(sums[v], ones, packed[v]);
+      if constexpr (kDepth == V::kDepth)
+        sums[v] = O::template dot<kDepth>(sums[v], ones, packed[v]);
       if (v < vectors) out[v] = packed[v];
     }
   }
