@@ -93,7 +93,8 @@ bool is_quantized(const Graph& graph) {
   const auto works_on_integers = [](const Node& node) {
     const std::string& type = node.op_type;
     return type.find("uantize") != std::string::npos || type.starts_with("QLinear") ||
-           type.find("Integer") != std::string::npos || type == "QGemm";
+           type.find("Integer") != std::string::npos || type == "QGemm" || type == "MatMulNBits" ||
+           type == "MatMulBnb4";
   };
   return any_graph(
       graph, [&](const Graph& each) { return std::ranges::any_of(each.nodes, works_on_integers); });

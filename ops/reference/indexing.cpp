@@ -7,23 +7,12 @@
 #include "ops/common/attributes.h"
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/indices.h"
 #include "ops/common/runs.h"
 #include "ops/common/shapes.h"
 
 namespace octet {
 namespace {
-
-/// Element `i` of `indices`, with a negative one counted from the end of `length`.
-inline int64_t checked_index(const Tensor& indices, int64_t i, int64_t length) {
-  const int64_t index = indices.type() == DataType::Int64
-                            ? static_cast<const int64_t*>(indices.data())[i]
-                            : static_cast<const int32_t*>(indices.data())[i];
-  if (index < -length || index >= length) {
-    fail(ErrorCode::InvalidArgument, "index {} is out of range for a dimension of {}", index,
-         length);
-  }
-  return index < 0 ? index + length : index;
-}
 
 void infer_gather(const InferContext& context) {
   const TensorInfo& x = context.input(0);
