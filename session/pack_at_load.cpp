@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ops/passes/editor.h"
+#include "ops/passes/pack_blocks.h"
 #include "providers/panels.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/platform/huge_pages.h"
@@ -23,6 +24,7 @@ class Packer {
 
   void run(Graph& graph) {
     rewrite(graph, [&](Editor& editor, Node& node) {
+      if (const size_t bytes = blocks_.pack(editor, node)) return count_freed(bytes);
       if (!has_bodies(node)) return pack(editor, node);
 
       ++depth_;
@@ -75,13 +77,18 @@ class Packer {
     editor.add(panels->layout.node(
         editor.add_constant(value, "panels", std::move(panels->elements)), unpacked));
     editor.redirect(value, unpacked);
+    count_freed(matrix.size_bytes());
+  }
+
+  void count_freed(size_t bytes) {
     packed_any_ = true;
-    if ((freed_ += matrix.size_bytes()) < kTrimBytes) return;
+    if ((freed_ += bytes) < kTrimBytes) return;
     release_free_heap();
     freed_ = 0;
   }
 
   const Target& target_;
+  BlockPacker blocks_;
   int depth_ = 0;
   std::map<const void*, Shared> shared_;  ///< By address: the bodies of a node often share weights.
   size_t freed_ = 0;

@@ -42,10 +42,15 @@ inline bool unpacks_panels(const Node& node) {
   return node.domain == kOctetDomain && node.op_type == "UnpackPanels";
 }
 
+/// See ops/params/block_layout.h.
+inline bool unpacks_blocks(const Node& node) {
+  return node.domain == kOctetDomain && node.op_type == "UnpackBlocks";
+}
+
 /// Whether the node makes weights out of their stored form. Kernels look through such a node, so it
 /// is never folded.
 inline bool restores_weights(const Node& node) {
-  return node.is("DequantizeLinear") || unpacks_panels(node);
+  return node.is("DequantizeLinear") || unpacks_panels(node) || unpacks_blocks(node);
 }
 
 }  // namespace octet

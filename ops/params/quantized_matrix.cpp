@@ -158,24 +158,26 @@ int64_t QuantizedMatrix::block_of(int64_t k) const {
   return group;
 }
 
-float QuantizedMatrix::scale(int64_t line, int64_t k) const {
-  const int64_t index = levels ? (line * depth + k) / block
-                               : line_start(line, divide_up(depth, block)) + block_of(k) * inner;
+float QuantizedMatrix::scale(int64_t line, int64_t its_block) const {
+  const int64_t index =
+      levels ? its_block : line_start(line, divide_up(depth, block)) + its_block * inner;
   return static_cast<float>(Reals(scales)[scales.size() == 1 ? 0 : index]);
 }
 
-float QuantizedMatrix::zero_point(int64_t line, int64_t k) const {
+float QuantizedMatrix::zero_point(int64_t line, int64_t its_block) const {
   if (!zero_points.tensor.defined()) return static_cast<float>(default_zero_point);
   const int64_t index = zero_points.tensor.size() == 1 && zero_points.width == 8
                             ? 0
-                            : line_start(line, zero_points.pitch) + block_of(k) * inner;
+                            : line_start(line, zero_points.pitch) + its_block * inner;
   return has_float_zero_points() ? static_cast<float>(Reals(zero_points.tensor)[index])
                                  : static_cast<float>(zero_points[index]);
 }
 
 float QuantizedMatrix::weight(int64_t line, int64_t k) const {
   const uint32_t code = codes[line_start(line, codes.pitch) + k * inner];
-  return (levels ? levels[code] : static_cast<float>(code) - zero_point(line, k)) * scale(line, k);
+  if (levels) return levels[code] * scale(line, flat_block(line, k));
+  const int64_t its_block = block_of(k);
+  return (static_cast<float>(code) - zero_point(line, its_block)) * scale(line, its_block);
 }
 
 }  // namespace octet

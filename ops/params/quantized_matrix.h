@@ -51,10 +51,12 @@ struct QuantizedMatrix {
     return line / inner * pitch * inner + line % inner;
   }
   bool has_float_zero_points() const;
-  /// Throws if `groups` names a block that there is not.
+  /// Within a line. Throws if `groups` names a block that there is not.
   int64_t block_of(int64_t k) const;
-  float scale(int64_t line, int64_t k) const;
-  float zero_point(int64_t line, int64_t k) const;
+  /// Counted over all the lines, as `scale` takes it if there are `levels`.
+  int64_t flat_block(int64_t line, int64_t k) const { return (line * depth + k) / block; }
+  float scale(int64_t line, int64_t its_block) const;
+  float zero_point(int64_t line, int64_t its_block) const;
   float weight(int64_t line, int64_t k) const;
 };
 

@@ -4,6 +4,7 @@
 
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/params/block_layout.h"
 
 namespace octet {
 namespace {
@@ -28,7 +29,26 @@ void run_unpack_panels(const OpCall& call) {
   }
 }
 
+void infer_unpack_blocks(const InferContext& c) {
+  const BlockLayout layout = BlockLayout::of(c.node);
+  shaped_input(c, 0, only(DataType::UInt8), {layout.bytes()});
+  c.set_output(0, DataType::Float32,
+               layout.transposed ? Shape{layout.columns, layout.depth}
+                                 : Shape{layout.depth, layout.columns});
+}
+
+void run_unpack_blocks(const OpCall& call) {
+  const BlockLayout layout = BlockLayout::of(call.node);
+  const BlockPanels panels = layout.view(call.inputs[0].data());
+  float* out = call.outputs[0].values<float>().data();
+  for (int64_t column = 0; column < layout.columns; ++column) {
+    unpack_column(panels, column, out + column * (layout.transposed ? layout.depth : 1),
+                  layout.transposed ? 1 : layout.columns);
+  }
+}
+
 constexpr OpDef kOps[] = {
+    {"UnpackBlocks", 1, infer_unpack_blocks, run_unpack_blocks, 1, Trait::None, kOctetDomain},
     {"UnpackPanels", 1, infer_unpack_panels, run_unpack_panels, 1, Trait::KeepsType, kOctetDomain},
 };
 

@@ -1,4 +1,5 @@
 #include "providers/common/families.h"
+#include "providers/fp32/block_product.h"
 #include "providers/fp32/offers.h"
 
 namespace octet {
@@ -25,6 +26,7 @@ constexpr Family kFamilies[] = {
     {" Concat ", offer_cache_append},
     {" MatMul ", offer_matrix_vector},
     {" Gemm MatMul ", offer_matmul},
+    {" Gather ", offer_block_gather},
     {" Add Sub Mul Div Max Min Sum Mean PRelu ", offer_arithmetic},
     kComparisons,
     {" Where ", offer_where},

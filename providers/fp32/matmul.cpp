@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "providers/fp32/block_product.h"
 #include "providers/fp32/conv.h"
 #include "providers/fp32/product.h"
 #include "providers/movement/loops.h"
@@ -209,6 +210,7 @@ Offer offer_matrix_vector(ClaimContext& context, NodeId id) {
   if (context.rank(b) > 2 || (context.rank(b) == 2 && !context.guards().is_one(b, 1))) {
     return Declined{"its second input is not one column"};
   }
+  if (product_blocks(context, node)) return Declined{"its weights are blocks"};
   Claim claim = start_claim({id}, "matrix_vector");
   claim.inputs = {{node.input(0)}, {b}};
   claim.outputs = {{node.output()}};
@@ -229,15 +231,19 @@ Offer offer_matrix_vector(ClaimContext& context, NodeId id) {
 
 Offer offer_matmul(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
-  Claim claim = start_claim({id}, "matmul");
+  const std::optional<StoredBlocks> blocks = product_blocks(context, node);
+  Claim claim = start_claim({id}, !blocks                         ? "matmul"
+                                  : blocks->multiplies_integers() ? "block_matmul_int8"
+                                                                  : "block_matmul");
   claim.inputs = {{node.input(0)}};
-  const std::shared_ptr<const PackedFloats> weights = packed_weights(context, node);
-  if (!weights) claim.inputs.push_back({node.input(1)});
+  const std::shared_ptr<const PackedFloats> weights =
+      blocks ? nullptr : packed_weights(context, node);
+  if (!weights && !blocks) claim.inputs.push_back({node.input(1)});
 
   const size_t last = context.rank(node.output()) - 1;
   const ValueId c = node.input(2);
-  const bool by_column =
-      weights || c != ValueId::None || varies_by_channel_ahead(Cursor::after(context, id));
+  const bool by_column = weights || blocks || c != ValueId::None ||
+                         varies_by_channel_ahead(Cursor::after(context, id));
   std::vector<float> bias(by_column ? context.extent(node.output(), last) : 1);
   std::optional<int64_t> c_stride;
   if (c != ValueId::None) {
@@ -254,9 +260,11 @@ Offer offer_matmul(ClaimContext& context, NodeId id) {
     }
   }
   Epilogue epilogue(context, claim, Layout::Plain, std::move(bias), !c_stride);
-  claim.bind = [&node, weights, c_stride, epilogue = std::move(epilogue)](const ShapeTable& shapes,
-                                                                          Target& target) {
+  claim.bind = [&node, weights, blocks, c_stride, epilogue = std::move(epilogue)](
+                   const ShapeTable& shapes, Target& target) -> std::unique_ptr<Kernel> {
     const Shape& a = shapes[node.input(0)];
+    if (blocks)
+      return make_block_product(target, *blocks, a.elements() / a.back(), epilogue, c_stride);
     const Shape& out = shapes[node.output()];
     const MatMulShape shape =
         node.is("Gemm") ? gemm_shape(node, a, out) : matmul_shape(a, shapes[node.input(1)], out);

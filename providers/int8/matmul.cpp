@@ -2,10 +2,16 @@
 
 #include "providers/int8/matmul.h"
 
+#include "ops/params/panels.h"
+
 namespace octet::int8 {
 
 Offer offer_matmul(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
+  if (const NodeId source = context.uses().producer(node.input(1));
+      source != NodeId::None && unpacks_blocks(context.graph()[source])) {
+    return Declined{"its weights are packed in blocks, for the fp32 provider"};
+  }
   auto input = layer_input(context, node, 0);
   if (auto* declined = std::get_if<Declined>(&input)) return std::move(*declined);
   const bool gemm = node.is("Gemm");

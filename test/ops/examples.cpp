@@ -221,6 +221,11 @@ std::vector<Example> quantization() {
         {"int32 2: -2147483648 7", "float32 2: 1 2", "int32 2: 1 3"},
         {{"axis", 0}}},
        "float32 2: -2.1475e+09 8"},
+      // Each scale is 0x3f3f3f3f, and the codes are 15 3.
+      {{"octet.UnpackBlocks",
+        {"uint8 768: 63"},
+        {{"depth", 2}, {"columns", 1}, {"bits", 4}, {"block", 16}}},
+       "float32 2x1: 5.2294 -3.7353"},
       // The codes are 1 2 15, and 8 9 0.
       {{"com.microsoft.MatMulNBits",
         {"float32 1x3: 1 10 100", "uint8 2x1x8: 33 15 0 0 0 0 0 0 152 0 0 0 0 0 0 0",

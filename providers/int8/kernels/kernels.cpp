@@ -1,5 +1,7 @@
 #include "providers/int8/kernels/kernels.h"
 
+#include "providers/int8/kernels/block_tables.h"
+
 namespace octet::int8 {
 
 const Kernels& baseline_kernels_for([[maybe_unused]] Isa isa) {
@@ -23,3 +25,12 @@ const Kernels& kernels_for(Isa isa) {
 }
 
 }  // namespace octet::int8
+
+const octet::IntegerBlockKernels& octet::integer_block_kernels([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  if (isa == Isa::Avx512Vnni) return int8::kAvx512VnniBlocks;
+  if (isa == Isa::AvxVnni) return int8::kAvxVnniBlocks;
+  if (isa != Isa::Portable) return int8::kAvx2Blocks;
+#endif
+  return int8::kPortableBlocks;
+}

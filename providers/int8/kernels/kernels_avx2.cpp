@@ -1,3 +1,4 @@
+#include "providers/int8/kernels/blocks.h"
 #include "providers/int8/kernels/kernel_table.h"
 #include "providers/int8/kernels/vector_256.h"
 
@@ -29,5 +30,6 @@ struct Avx2 : Vector256<Avx2> {
 }  // namespace
 
 constinit const Kernels kAvx2Kernels = make_kernels<Avx2>("avx2");
+constinit const IntegerBlockKernels kAvx2Blocks = kBlockKernels<Avx2>;
 
 }  // namespace octet::int8

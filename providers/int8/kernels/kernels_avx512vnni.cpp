@@ -1,5 +1,6 @@
 #include <immintrin.h>
 
+#include "providers/int8/kernels/blocks.h"
 #include "providers/int8/kernels/kernel_table.h"
 
 namespace octet::int8 {
@@ -121,5 +122,6 @@ struct Avx512Vbmi : Avx512 {
 
 constinit const Kernels kAvx512VnniKernels = make_kernels<Avx512>("avx512vnni");
 constinit const Kernels kAvx512VnniVbmiKernels = make_kernels<Avx512, Avx512Vbmi>("avx512vnni");
+constinit const IntegerBlockKernels kAvx512VnniBlocks = kBlockKernels<Avx512>;
 
 }  // namespace octet::int8

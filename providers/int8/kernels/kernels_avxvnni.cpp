@@ -1,3 +1,4 @@
+#include "providers/int8/kernels/blocks.h"
 #include "providers/int8/kernels/kernel_table.h"
 #include "providers/int8/kernels/vector_256.h"
 
@@ -21,5 +22,6 @@ struct AvxVnni : Vector256<AvxVnni> {
 }  // namespace
 
 constinit const Kernels kAvxVnniKernels = make_kernels<AvxVnni>("avxvnni");
+constinit const IntegerBlockKernels kAvxVnniBlocks = kBlockKernels<AvxVnni>;
 
 }  // namespace octet::int8

@@ -1,5 +1,6 @@
 // The kernels on the compiler's generic 128-bit vectors, which build for any little-endian CPU.
 
+#include "providers/int8/kernels/blocks.h"
 #include "providers/int8/kernels/kernel_table.h"
 
 #if defined(__SSE2__)
@@ -120,5 +121,6 @@ struct Portable {
 }  // namespace
 
 constinit const Kernels kPortableKernels = make_kernels<Portable>("portable");
+constinit const IntegerBlockKernels kPortableBlocks = kBlockKernels<Portable>;
 
 }  // namespace octet::int8

@@ -1,0 +1,7 @@
+#include "providers/fp32/kernels/blocks.h"
+
+namespace octet {
+
+constinit const FloatBlockKernels kPortableFloatBlocks = {fp32::multiply_row, fp32::widen};
+
+}  // namespace octet

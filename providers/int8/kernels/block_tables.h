@@ -1,0 +1,14 @@
+#pragma once
+
+#include "providers/block_jobs.h"
+
+namespace octet::int8 {
+
+extern const IntegerBlockKernels kPortableBlocks;
+#if defined(__x86_64__)
+extern const IntegerBlockKernels kAvx2Blocks;
+extern const IntegerBlockKernels kAvxVnniBlocks;
+extern const IntegerBlockKernels kAvx512VnniBlocks;
+#endif
+
+}  // namespace octet::int8
