@@ -19,6 +19,7 @@ _INTEGER_PRODUCTS = {
     "ConvInteger": (2, [(1, 3)]),
     "MatMulInteger": (2, [(1, 3)]),
     "MatMulIntegerToFloat": (4, [(1, 5)]),
+    "QAttention": (6, [(1, 7)]),
     "DynamicQuantizeMatMul": (0, [(1, 3)]),
     "DynamicQuantizeLSTM": (0, [(1, 9), (2, 11)]),
 }

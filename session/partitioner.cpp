@@ -5,6 +5,7 @@
 
 #include "ops/common/checks.h"
 #include "ops/op.h"
+#include "ops/params/grouped_attention.h"
 #include "ops/params/panels.h"
 #include "runtime/fail.h"
 #include "session/dynamic_shapes.h"
@@ -121,10 +122,12 @@ class Partitioner final : public ClaimContext {
   bool is_first_use_of_cache(const Node& node) const {
     const bool appends = node.is("Concat") && node.inputs.size() == 2 && rank(node.input(0)) > 2 &&
                          axis_attribute(node, rank(node.input(0)), 0) > 1;
-    if (!appends && !node.is("Attention")) return false;
+    const bool grouped = is_grouped_attention(node);
+    if (!appends && !grouped && !node.is("Attention")) return false;
+    const size_t past_key = grouped ? size_t{GroupedAttention::kPastKey} : 4;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId value = node.inputs[i];
-      const bool is_past = appends ? i == 0 : i == 4 || i == 5;
+      const bool is_past = appends ? i == 0 : i == past_key || i == past_key + 1;
       if (value != ValueId::None && is_empty(value) &&
           (!is_past || type(value) != DataType::Float32 || source(value, "DequantizeLinear"))) {
         return false;

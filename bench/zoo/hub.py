@@ -1,6 +1,7 @@
-"""Files from the Hugging Face hub, and Optimum's exports of the models that it has no ONNX for."""
+"""Files from the Hugging Face hub, and exports of the models that it has no ONNX for."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 from bench.paths import CACHE, ROOT, cached
@@ -24,3 +25,18 @@ def optimum_export(repository: str, task: str) -> Path:
         subprocess.run([str(environment / "bin" / "optimum-cli"), *export], check=True)
 
     return cached(CACHE / "models" / f"{Path(repository).name}.optimum", make)
+
+
+def genai_export(repository: str, precision: str) -> Path:
+    """The model that onnxruntime-genai's builder writes for CPUs, in "fp32" or "int4"."""
+
+    def make(folder: Path) -> None:
+        from huggingface_hub.constants import HF_HUB_CACHE
+
+        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder"]
+        model = ["--model_name", repository, "--precision", precision, "--output", str(folder)]
+        options = ["--execution_provider", "cpu", "--extra_options", "hf_token=false"]
+        subprocess.run([*builder, *model, "--cache_dir", HF_HUB_CACHE, *options], check=True)
+
+    folder = CACHE / "models" / f"{Path(repository).name}.genai-{precision}"
+    return cached(folder, make) / "model.onnx"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/passes/editor.h"
+#include "ops/passes/expansion.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
 #include "ops/passes/quantized_states.h"
@@ -13,94 +13,6 @@
 
 namespace octet {
 namespace {
-
-constexpr auto kFloat = static_cast<int64_t>(DataType::Float32);
-
-// Writes the nodes that replace one. Numbers name that node's inputs.
-class Expansion {
- public:
-  Expansion(Editor& editor, Node& node)
-      : editor_(editor), node_(node), label_(label(editor.graph(), node)) {}
-
-  const Node& node() const { return node_; }
-  int64_t integer(std::string_view name, int64_t fallback) const {
-    return node_.attributes.integer(name, fallback);
-  }
-  ValueId optional(size_t i) const { return node_.input(i); }
-  ValueId required(size_t i) const {
-    if (optional(i) == ValueId::None) fail(ErrorCode::InvalidModel, "input {} is missing", i);
-    return optional(i);
-  }
-  /// The shape of a constant or a declared input.
-  std::optional<Shape> known_shape(size_t i) const { return editor_.graph()[required(i)].shape; }
-
-  Attributes attributes_without(std::string_view name) const {
-    Attributes attributes = node_.attributes;
-    attributes.erase(name);
-    return attributes;
-  }
-
-  ValueId constant(Tensor tensor) {
-    return editor_.add_constant(node_.output(), "constant", std::move(tensor));
-  }
-
-  std::vector<ValueId> add_with_outputs(size_t count, const std::string& op_type,
-                                        std::vector<ValueId> inputs, Attributes attributes = {},
-                                        int opset = kRewriteOpset) {
-    while (inputs.back() == ValueId::None) inputs.pop_back();
-    Node node{op_type, std::move(inputs), {}, std::move(attributes), opset, "",
-              label_,  node_.op_type};
-    for (size_t i = 0; i < count; ++i)
-      node.outputs.push_back(editor_.add_value(node_.output(), op_type));
-    return editor_.add(std::move(node)).outputs;
-  }
-
-  ValueId add(const std::string& op_type, std::vector<ValueId> inputs, Attributes attributes = {},
-              int opset = kRewriteOpset) {
-    return add_with_outputs(1, op_type, std::move(inputs), std::move(attributes), opset)[0];
-  }
-
-  ValueId to_float(ValueId value) { return add("Cast", {value}, {{"to", kFloat}}); }
-
-  /// Inputs `first` to `first + 2`: a tensor, its scale and its zero point.
-  ValueId dequantize(size_t first, int64_t axis = 1) {
-    return add("DequantizeLinear", {required(first), required(first + 1), optional(first + 2)},
-               {{"axis", axis}});
-  }
-
-  /// For a scale and zero point that DequantizeLinear cannot describe.
-  ValueId dequantize_broadcasting(ValueId data, ValueId scale, ValueId zero_point) {
-    data = to_float(data);
-    if (zero_point != ValueId::None) data = add("Sub", {data, to_float(zero_point)});
-    return add("Mul", {data, to_float(scale)});
-  }
-
-  /// Ends with the scale at input `scale`. Without a zero point, the type is input `like`'s.
-  void quantize(ValueId value, size_t scale, size_t like = 0) {
-    ValueId zero_point = optional(scale + 1);
-    if (zero_point == ValueId::None) {
-      zero_point = add("CastLike", {constant(make_scalar<uint8_t>(0)), required(like)});
-    }
-    finish(add("QuantizeLinear", {value, required(scale), zero_point}));
-  }
-
-  /// Makes the node that was added for `value` produce the old node's output.
-  void finish(ValueId value) {
-    if (node_.outputs.size() != 1) fail(ErrorCode::InvalidModel, "it must have one output");
-    editor_.set_output(*editor_.producer(value), 0, node_.output());
-  }
-
-  /// Ends with a node that takes all of the old node's outputs.
-  Node& finish_with(const std::string& op_type, std::vector<ValueId> inputs) {
-    return editor_.add({op_type, std::move(inputs), node_.outputs, node_.attributes, kRewriteOpset,
-                        "", label_, node_.op_type});
-  }
-
- private:
-  Editor& editor_;
-  Node& node_;
-  std::string label_;
-};
 
 // Runs a windowed operator, between two transposes if the node says `channels_last`.
 ValueId add_windowed(Expansion& e, const std::string& op_type, std::vector<ValueId> inputs,
@@ -207,22 +119,15 @@ void expand_where(Expansion& e) {
 
 void expand_to_standard(Expansion& e) { e.finish_with(e.node().op_type, e.node().inputs); }
 
-void finish_integer_matmul(Expansion& e, std::vector<ValueId> operands, ValueId a_scale,
-                           ValueId b_scale, ValueId bias) {
-  const ValueId sums = e.to_float(e.add("MatMulInteger", std::move(operands)));
-  const ValueId product = e.add("Mul", {sums, e.add("Mul", {a_scale, b_scale})});
-  e.finish(bias == ValueId::None ? product : e.add("Add", {product, bias}));
-}
-
 void expand_dynamic_matmul(Expansion& e) {
   const std::vector<ValueId> a = e.add_with_outputs(3, "DynamicQuantizeLinear", {e.required(0)});
-  finish_integer_matmul(e, {a[0], e.required(1), a[2], e.optional(3)}, a[1], e.required(2),
-                        e.optional(4));
+  e.finish(e.integer_product({a[0], e.required(1), a[2], e.optional(3)}, a[1], e.required(2),
+                             e.optional(4)));
 }
 
 void expand_matmul_to_float(Expansion& e) {
-  finish_integer_matmul(e, {e.required(0), e.required(1), e.optional(4), e.optional(5)},
-                        e.required(2), e.required(3), e.optional(6));
+  e.finish(e.integer_product({e.required(0), e.required(1), e.optional(4), e.optional(5)},
+                             e.required(2), e.required(3), e.optional(6)));
 }
 
 // Constant weights get a DequantizeLinear with a block for each row, for the int8 provider.
@@ -250,11 +155,6 @@ void expand_dynamic_lstm(Expansion& e) {
       .attributes.set(kQuantizesStates, int64_t{1});
 }
 
-struct Expander {
-  OperatorName op;
-  void (*expand)(Expansion&);
-};
-
 constexpr Expander kExpanders[] = {
     {{"", "QLinearConv"}, expand_conv},
     {{"", "QLinearMatMul"}, expand_matmul},
@@ -276,11 +176,22 @@ constexpr Expander kExpanders[] = {
     {{kMicrosoftDomain, "QuantizeLinear"}, expand_to_standard},
 };
 
+const std::vector<Expander>& all_expanders() {
+  static const std::vector<Expander> all = [] {
+    std::vector<Expander> list(std::begin(kExpanders), std::end(kExpanders));
+    for (const auto family :
+         {attention_expanders(), normalization_expanders(), product_expanders()})
+      list.insert(list.end(), family.begin(), family.end());
+    return list;
+  }();
+  return all;
+}
+
 void expand_nodes(Graph& graph) {
   rewrite(graph, [](Editor& editor, Node& node) {
     edit_bodies(node, expand_nodes);
     require_valid_scale(editor, node);
-    for (const auto& [op, expand] : kExpanders) {
+    for (const auto& [op, expand] : all_expanders()) {
       if (op.domain != node.domain || op.name != node.op_type) continue;
       Expansion expansion(editor, node);
       return expand(expansion);
@@ -292,7 +203,7 @@ void expand_nodes(Graph& graph) {
 
 std::vector<OperatorName> expanded_operators() {
   std::vector<OperatorName> names;
-  for (const Expander& expander : kExpanders) names.push_back(expander.op);
+  for (const Expander& expander : all_expanders()) names.push_back(expander.op);
   return names;
 }
 

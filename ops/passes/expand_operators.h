@@ -12,7 +12,7 @@ struct OperatorName {
   std::string_view name;
 };
 
-/// The operators that `expand_operators` rewrites, sorted by domain and name.
+/// The operators that `expand_operators` rewrites.
 std::vector<OperatorName> expanded_operators();
 
 /// Makes a float16 graph compute in float32, which is what CPUs have kernels for, with a Cast at

@@ -94,7 +94,7 @@ bool is_quantized(const Graph& graph) {
     const std::string& type = node.op_type;
     return type.find("uantize") != std::string::npos || type.starts_with("QLinear") ||
            type.find("Integer") != std::string::npos || type == "QGemm" || type == "MatMulNBits" ||
-           type == "MatMulBnb4";
+           type == "MatMulBnb4" || type == "QAttention" || type == "QEmbedLayerNormalization";
   };
   return any_graph(
       graph, [&](const Graph& each) { return std::ranges::any_of(each.nodes, works_on_integers); });

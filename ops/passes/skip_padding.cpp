@@ -19,10 +19,15 @@ const Shape kTrialSizes = {7, 13};
 /// The trial needs two kept tokens, then a hole, then a kept one.
 constexpr int64_t kShortestTrial = 4;
 
-int64_t hole_in(int64_t sequence, int64_t length) { return 2 + sequence % (length - 3); }
+/// Where a trial's mask is 0. A model that takes only lengths from its mask can hide only an end.
+enum class Hole { Inside, AtEnd };
+
+int64_t hole_in(Hole hole, int64_t sequence, int64_t length) {
+  return hole == Hole::AtEnd ? length - 1 : 2 + sequence % (length - 3);
+}
 
 /// Inputs of ones, but for one zero in each sequence of the mask.
-std::vector<Tensor> trial_inputs(const Graph& graph, ValueId mask) {
+std::vector<Tensor> trial_inputs(const Graph& graph, ValueId mask, Hole hole) {
   Shape sizes = graph[mask].shape.value_or(kTrialSizes);
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     if (sizes[axis] < 0) sizes[axis] = kTrialSizes[axis];
@@ -44,7 +49,7 @@ std::vector<Tensor> trial_inputs(const Graph& graph, ValueId mask) {
     Tensor& tensor = inputs.emplace_back(value.type, shape);
     fill_elements(tensor, 1);
     for (int64_t b = 0; input == mask && b < sizes[0]; ++b) {
-      store(tensor, b * sizes[1] + hole_in(b, sizes[1]), 0.0);
+      store(tensor, b * sizes[1] + hole_in(hole, b, sizes[1]), 0.0);
     }
   }
   return inputs;
@@ -73,15 +78,16 @@ std::vector<Tensor> compute(Graph graph, const std::vector<Tensor>& inputs,
 
 /// Each run checks that the biases hide the padding. This finds the models in which they never
 /// do, and for which the work would be in vain.
-void try_mask(const Graph& graph, const std::vector<Tensor>& inputs, ValueId mask,
-              const Shape& sizes) {
+void try_mask(const Graph& graph, ValueId mask, const Shape& sizes, Hole hole) {
+  const std::vector<Tensor> inputs = trial_inputs(graph, mask, hole);
   const auto chooses = [](const Node& node) { return node.op_type == "KeptTokens"; };
   const auto node = std::ranges::find_if(graph.nodes, chooses);
   if (node == graph.nodes.end()) fail(ErrorCode::Unsupported, "no output depends on the tokens");
   const std::vector<Tensor> results = compute(graph, inputs, {node->output(), node->input(2)});
   for (int64_t b = 0; b < sizes[0]; ++b) {
     if (std::ranges::binary_search(results[0].values<int64_t>(),
-                                   b * sizes[1] + hole_in(b, sizes[1]))) {
+                                   b * sizes[1] + hole_in(hole, b, sizes[1]))) {
+      if (hole == Hole::Inside) return try_mask(graph, mask, sizes, Hole::AtEnd);
       fail(ErrorCode::Unsupported, "attention does not hide the tokens for which '{}' is 0",
            graph[mask].name);
     }
@@ -134,13 +140,13 @@ Graph with_attention_spelled_out(const Graph& graph, const ShapeTable& shapes) {
 }
 
 Graph skip_padding_by(const Graph& source, ValueId mask) {
-  const std::vector<Tensor> inputs = trial_inputs(source, mask);
+  const std::vector<Tensor> inputs = trial_inputs(source, mask, Hole::Inside);
   const Graph graph = with_attention_spelled_out(source, shapes_for(source, inputs));
   const ShapeTable shapes = shapes_for(graph, inputs);
   const TokenFlow flow = trace_tokens(graph, shapes, mask);
   if (flow.softmaxes.empty()) fail(ErrorCode::Unsupported, "it has no attention over tokens");
   Graph packed = pack_tokens(graph, shapes, mask, flow);
-  try_mask(packed, inputs, mask, shapes[mask]);
+  try_mask(packed, mask, shapes[mask], Hole::Inside);
   return packed;
 }
 

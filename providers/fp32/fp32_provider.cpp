@@ -14,6 +14,7 @@ constexpr Family kFamilies[] = {
     {" LayerNormalization RMSNormalization ReduceMean Pow Mul Add ", offer_layer_norm},
     {"", offer_activation},
     {"", offer_packed_attention},
+    {"", offer_grouped_attention},
     {" Conv ", offer_conv},
     {" ConvTranspose ", offer_conv_transpose},
     {" GRU LSTM RNN ", offer_recurrent},

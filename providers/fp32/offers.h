@@ -17,6 +17,7 @@ Offer offer_conv_transpose(ClaimContext& context, NodeId id);
 Offer offer_attention(ClaimContext& context, NodeId id);
 Offer offer_spelled_attention(ClaimContext& context, NodeId id);
 Offer offer_packed_attention(ClaimContext& context, NodeId id);
+Offer offer_grouped_attention(ClaimContext& context, NodeId id);
 Offer offer_rotary(ClaimContext& context, NodeId id);
 Offer offer_spelled_rotary(ClaimContext& context, NodeId id);
 Offer offer_cache_append(ClaimContext& context, NodeId id);

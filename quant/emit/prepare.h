@@ -2,6 +2,7 @@
 
 // What is done to a model before quantizers go in, and after.
 
+#include "ops/passes/editor.h"
 #include "quant/calibrate/statistics.h"
 #include "runtime/graph/graph.h"
 
@@ -14,5 +15,8 @@ void prepare(Graph& graph);
 /// Rewrites older operators as opset 13 spells them, and makes the model's header agree with its
 /// nodes. `statistics` gives the ranks of values, where they are known, for shorter rewrites.
 void upgrade_opset(Model& model, const StatisticsTable& statistics);
+
+/// Replaces a normalization or a RotaryEmbedding that `opset` does not have yet.
+void spell_newer_operator(Editor& editor, Node& node, int opset);
 
 }  // namespace octet::quant

@@ -164,7 +164,10 @@ void upgrade_opset(Model& model, const StatisticsTable& statistics) {
   const Ranks ranks(model.graph, statistics);
   edit_graphs(model.graph, [&](Graph& graph) {
     Editor editor(graph, kQuantizedOpset);
-    editor.sweep([&](NodeId /*id*/, Node& node) { upgrade_node(node, ranks, editor); });
+    editor.sweep([&](NodeId /*id*/, Node& node) {
+      upgrade_node(node, ranks, editor);
+      spell_newer_operator(editor, node, opset);
+    });
     editor.finish();
     for (Node& node : graph.nodes) {
       if (opset < kFirst16BitOpset && has_16_bits(graph, node)) {
