@@ -104,7 +104,7 @@ class Decoder:
         parts = [f"{layer}.{kind}" for layer in range(self.layers) for kind in ("key", "value")]
         return {f"past_key_values.{part}": f"present.{part}" for part in parts}
 
-    def turns(self) -> Turns:
+    def turns(self, with_positions: bool = True) -> Turns:
         """The tokens are drawn beforehand, so that every engine does the same work."""
         tokens = np.random.default_rng(1).integers(1000, 30000, PROMPT_TOKENS + GENERATED_TOKENS)
         nothing = np.zeros((1, self.cache_heads, 0, self.head_size), np.float32)
@@ -113,7 +113,7 @@ class Decoder:
             return {
                 "input_ids": tokens[None, start:stop],
                 "attention_mask": np.ones((1, stop), np.int64),
-                "position_ids": np.arange(start, stop)[None],
+                **({"position_ids": np.arange(start, stop)[None]} if with_positions else {}),
                 **dict.fromkeys(self.cache if start == 0 else (), nothing),
             }
 
@@ -128,6 +128,13 @@ class Decoder:
         rows = ("prompt", "token")
         yield Stream(f"{self.name}-fp32", self.fp32, self.turns, rows, carried=self.cache)
         yield Stream(f"{self.name}-int8", self.int8, self.turns, rows, self.fp32, self.cache)
+
+    def int4_stream(self) -> Stream:
+        """From onnxruntime-genai's builder, whose files work the positions out from the mask."""
+        build = functools.partial(hub.genai_export, self.repository)
+        int4, fp32 = functools.partial(build, "int4"), functools.partial(build, "fp32")
+        turns = functools.partial(self.turns, with_positions=False)
+        return Stream(f"{self.name}-int4", int4, turns, ("prompt", "token"), fp32, self.cache)
 
 
 def whisper(part: str) -> Path:
@@ -170,13 +177,15 @@ _minilm = published.MiniLm().file
 _batches = functools.partial(
     Stream, turns=padded_batches, rows=("batch",), padding_mask="attention_mask"
 )
+_smollm2 = Decoder("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", 30, 3, 64)
 STREAMS = [
     Stream("minilm-fp32", _minilm, single_sentences, ("sentence",)),
     Stream("minilm-int8", _minilm_int8, single_sentences, ("sentence",), fp32=_minilm),
     _batches("minilm-32-fp32", _minilm),
     _batches("minilm-32-int8", _minilm_int8, fp32=_minilm),
     *Decoder("distilgpt2", "distilbert/distilgpt2", 6, 12, 64).streams(),
-    *Decoder("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", 30, 3, 64).streams(),
+    *_smollm2.streams(),
+    _smollm2.int4_stream(),
     Stream("whisper-encoder", functools.partial(whisper, "encoder_model"), audio_clips, ("clip",)),
     Stream("piper", piper, spoken_sentences, ("sentence",)),
 ]

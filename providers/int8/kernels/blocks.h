@@ -200,41 +200,61 @@ struct CodedBlocks {
     Quad quads[V::kLanes / 4];
     __builtin_memcpy(quads, &lanes, sizeof lanes);
     OCTET_EACH (i, V::kLanes / 4 - 1) quads[0] = merge(quads[0], quads[i + 1]);
-    return merge(merge(quads[0][0], quads[0][1]), merge(quads[0][2], quads[0][3]));
+    const Quad four = quads[0];
+    const Quad two = merge(four, Quad{four[2], four[3], four[0], four[1]});
+    return merge(two, Quad{two[1], two[0], two[3], two[2]})[0];
   }
 
-  /// The header's sum is multiplied by the zero point, if all the blocks have the same.
+  /// `load(k)` gives the bits of a vector of floats. The header's sum is multiplied by
+  /// `zero_point`.
+  template <typename Load>
+  static OCTET_INLINE void round_block(const Load& load, int64_t length, float zero_point,
+                                       uint8_t* out) {
+    // Compared as integers, infinity and NaN are the largest.
+    I peaks{};
+    for (int64_t k = 0; k < length; k += V::kLanes) peaks = O::max(peaks, load(k) & INT32_MAX);
+    const int32_t bits = fold_lanes(peaks, [](auto a, auto b) { return O::max(a, b); });
+    const auto peak = O::template load<float>(&bits);
+    const bool finite = bits < 0x7f800000;
+    if (__builtin_expect(!finite || peak < 1e-35F, 0)) {
+      __builtin_memset(out, 0, kRoundedHeaderBytes + length * 4 / kDepth);
+      if (!finite) O::store(out, __builtin_nanf(""));
+      return;
+    }
+    const F factor = O::splat(127 / peak);
+    I totals{};
+    for (int64_t k = 0; k < length; k += kBlockUnit) {
+      I levels[kVectors];
+      OCTET_EACH (v, kVectors) {
+        levels[v] = V::round((F)load(k + v * int64_t{V::kLanes}) * factor);
+        totals += levels[v];
+      }
+      store_unit(levels, out + kRoundedHeaderBytes + k * (4 / kDepth));
+    }
+    const int32_t total = fold_lanes(totals, [](auto a, auto b) { return a + b; });
+    O::store(out, peak / 127);
+    O::store(out + 4, static_cast<float>(total) * zero_point);
+  }
+
   static void round_row(const BlockPanels& m, const float* in, uint8_t* out) {
     const float zero_point = m.coding == Coding::Centered ? 1 << (kBits - 1) : 1;
     const int64_t depth = m.depth;
     const int64_t length = m.block;
-    const auto load = [&](int64_t k) OCTET_INLINE_LAMBDA {
-      return k < depth ? O::template load_up_to<I>(in + k, 4 * (depth - k)) : I{};
-    };
     for (int64_t first = 0; first < depth; first += length) {
-      // Compared as integers, infinity and NaN are the largest.
-      I peaks{};
-      for (int64_t k = first; k < first + length; k += V::kLanes)
-        peaks = O::max(peaks, load(k) & INT32_MAX);
-      const int32_t bits = fold_lanes(peaks, [](auto a, auto b) { return O::max(a, b); });
-      const auto peak = O::template load<float>(&bits);
-      const bool finite = bits < 0x7f800000;
-      const I kept = I{} - int32_t{finite && peak > 1e-35F};
-      const F factor = O::splat(127 / O::max(peak, 1e-35F));
-      I totals{};
-      uint8_t* header = out;
-      out += kRoundedHeaderBytes;
-      for (int64_t k = first; k < first + length; k += kBlockUnit, out += kBlockUnit * 4 / kDepth) {
-        I levels[kVectors];
-        OCTET_EACH (v, kVectors) {
-          levels[v] = V::round((F)(load(k + v * int64_t{V::kLanes}) & kept) * factor);
-          totals += levels[v];
-        }
-        store_unit(levels, out);
+      const auto whole = [&](int64_t k)
+                             OCTET_INLINE_LAMBDA { return O::template load<I>(in + first + k); };
+      const auto padded = [&](int64_t k) OCTET_INLINE_LAMBDA {
+        const int64_t left = depth - first - k;
+        return left > 0 ? O::template load_up_to<I>(in + first + k, 4 * left) : I{};
+      };
+      if (first + length > depth) {
+        round_block(padded, length, zero_point, out);
+      } else if (length == 32) {
+        round_block(whole, 32, zero_point, out);  // The usual length, unrolled.
+      } else {
+        round_block(whole, length, zero_point, out);
       }
-      const int32_t total = fold_lanes(totals, [](auto a, auto b) { return a + b; });
-      O::store(header, finite ? peak / 127 : __builtin_nanf(""));
-      O::store(header + 4, static_cast<float>(total) * zero_point);
+      out += kRoundedHeaderBytes + length * 4 / kDepth;
     }
   }
 
