@@ -1,85 +1,17 @@
 // Fourier transforms, their windows, and the mel filter bank.
 
-#include <bit>
+#include <algorithm>
 #include <cmath>
-#include <complex>
 #include <numbers>
 
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
+#include "ops/common/fourier.h"
 #include "ops/common/shapes.h"
 #include "runtime/tensor_values.h"
 
 namespace octet {
 namespace {
-
-using Complex = std::complex<double>;
-
-// A forward transform of one length, in O(n log n) for any n: powers of two directly, and the
-// others as a convolution with a chirp (Bluestein's algorithm).
-class Fourier {
- public:
-  explicit Fourier(int64_t length)
-      : length_(static_cast<size_t>(length)),
-        size_(std::has_single_bit(length_) ? length_ : std::bit_ceil(2 * length_)),
-        memory_(DataType::Float64, {4, static_cast<int64_t>(size_), 2}),
-        work_(static_cast<Complex*>(memory_.data())),
-        roots_(work_ + size_),
-        chirp_(roots_ + size_),
-        filter_(chirp_ + size_) {
-    for (size_t i = 0; i < size_ / 2; ++i) roots_[i] = turn(i, size_);
-    if (size_ == length_) return;
-    for (size_t i = 0; i < length_; ++i) {
-      chirp_[i] = turn(i * i % (2 * length_), 2 * length_);
-      filter_[i] = filter_[(size_ - i) % size_] = std::conj(chirp_[i]) / static_cast<double>(size_);
-    }
-    radix_two(filter_);
-  }
-
-  /// The signal before `transform`, and the spectrum after it.
-  Complex& operator[](int64_t i) { return work_[i]; }
-
-  void transform() {
-    if (size_ == length_) return radix_two(work_);
-    for (size_t i = 0; i < size_; ++i) work_[i] = i < length_ ? work_[i] * chirp_[i] : 0;
-    radix_two(work_);
-    for (size_t i = 0; i < size_; ++i) work_[i] = std::conj(work_[i] * filter_[i]);
-    radix_two(work_);
-    for (size_t i = 0; i < length_; ++i) work_[i] = std::conj(work_[i]) * chirp_[i];
-  }
-
- private:
-  static Complex turn(size_t part, size_t whole) {
-    return std::polar(
-        1.0, -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole));
-  }
-
-  void radix_two(Complex* x) const {
-    for (size_t i = 1, reversed = 0; i < size_; ++i) {
-      size_t bit = size_ / 2;
-      for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
-      reversed ^= bit;
-      if (i < reversed) std::swap(x[i], x[reversed]);
-    }
-    for (size_t half = 1, stride = size_ / 2; half < size_; half *= 2, stride /= 2) {
-      for (size_t block = 0; block < size_; block += 2 * half) {
-        for (size_t i = 0; i < half; ++i) {
-          const Complex odd = x[block + half + i] * roots_[i * stride];
-          x[block + half + i] = x[block + i] - odd;
-          x[block + i] += odd;
-        }
-      }
-    }
-  }
-
-  size_t length_;
-  size_t size_;
-  Tensor memory_;
-  Complex* work_;
-  Complex* roots_;
-  Complex* chirp_;
-  Complex* filter_;
-};
 
 // A signal's last axis holds a real number, or a real and an imaginary part.
 const TensorInfo& signal_input(const InferContext& c, size_t least_rank, size_t most_rank) {
@@ -89,17 +21,6 @@ const TensorInfo& signal_input(const InferContext& c, size_t least_rank, size_t 
     invalid("the last dimension of {} must be 1 (real) or 2 (complex)", to_string(x.shape));
   }
   return x;
-}
-
-Complex sample_at(const Tensor& signal, int64_t i) {
-  const Reals x(signal);
-  return signal.shape().back() == 1 ? Complex(x[i]) : Complex(x[2 * i], x[2 * i + 1]);
-}
-
-void store_sample(Tensor& signal, int64_t i, Complex value) {
-  const int64_t parts = signal.shape().back();
-  store(signal, i * parts, value.real());
-  if (parts == 2) store(signal, i * parts + 1, value.imag());
 }
 
 int64_t length_from(const Tensor* tensor, int64_t fallback) {
@@ -150,28 +71,43 @@ void run_dft(const OpCall& call) {
   const size_t rank = input.shape().size() - 1;
   const AxisSplit from(sub_shape(input.shape(), 0, rank), dft.axis);
   const AxisSplit to(sub_shape(call.outputs[0].shape(), 0, rank), dft.axis);
-  Fourier fourier(dft.length);
+  const int64_t parts = input.shape().back();
+  const int64_t output_parts = call.outputs[0].shape().back();
+  // Half a spectrum stands for its mirrored conjugate too.
+  const bool mirrors = dft.inverse && dft.onesided;
+  const int64_t given = std::min(from.length, mirrors ? dft.length / 2 + 1 : dft.length);
+  const Reals x(input);
+  Fourier fourier(dft.length, parts == 1);
   for (int64_t line = 0; line < to.lines(); ++line) {
-    for (int64_t i = 0; i < dft.length; ++i) {
-      // The inverse is the forward transform between two conjugations. Half a spectrum stands for
-      // its mirrored conjugate too.
-      const bool mirrored = dft.inverse && dft.onesided && 2 * i > dft.length;
-      const int64_t source = mirrored ? dft.length - i : i;
-      const Complex x =
-          source < from.length ? sample_at(input, from.line_start(line) + source * from.inner) : 0;
-      fourier[i] = dft.inverse != mirrored ? std::conj(x) : x;
+    const std::span<double> signal = fourier.signal();
+    std::ranges::fill(signal, 0);
+    const int64_t source = from.line_start(line);
+    for (int64_t part = 0; part < parts; ++part) {
+      // The inverse is the forward transform between two conjugations.
+      const double sign = part == 1 ? -1 : 1;
+      for (int64_t i = 0; i < given; ++i) {
+        const double sample = x[(source + i * from.inner) * parts + part];
+        if (mirrors && i > 0) signal[(dft.length - i) * parts + part] = sample;
+        signal[i * parts + part] = dft.inverse ? sign * sample : sample;
+      }
     }
-    fourier.transform();
-    for (int64_t i = 0; i < to.length; ++i) {
-      store_sample(
-          call.outputs[0], to.line_start(line) + i * to.inner,
-          dft.inverse ? std::conj(fourier[i]) / static_cast<double>(dft.length) : fourier[i]);
+    const std::span<const double> spectrum = fourier.transform(to.length);
+    const int64_t target = to.line_start(line);
+    for (int64_t part = 0; part < output_parts; ++part) {
+      const auto divisor = static_cast<double>(part == 1 ? -dft.length : dft.length);
+      for (int64_t i = 0; i < to.length; ++i) {
+        const double value = spectrum[2 * i + part];
+        store(call.outputs[0], (target + i * to.inner) * output_parts + part,
+              dft.inverse ? value / divisor : value);
+      }
     }
   }
 }
 
 void infer_stft(const InferContext& c) {
-  const TensorInfo& x = signal_input(c, 3, 3);
+  // PyTorch leaves out the last axis of a real signal.
+  const TensorInfo& x =
+      c.input(0).shape.size() == 2 ? typed_input(c, 0, kFloats) : signal_input(c, 3, 3);
   c.input(1);
   if (!integers_known(c, {1, 3})) return;
   const int64_t length =
@@ -184,22 +120,25 @@ void infer_stft(const InferContext& c) {
 }
 
 void run_stft(const OpCall& call) {
+  const Tensor& input = call.inputs[0];
   const Shape& out = call.outputs[0].shape();
-  const int64_t samples = call.inputs[0].shape()[1];
+  const int64_t samples = input.shape()[1];
+  const int64_t parts = input.shape().size() == 2 ? 1 : input.shape()[2];
   const int64_t step = Integers(call.inputs[1])[0];
   const int64_t length =
       length_from(elements_of(call, 3), call.has_input(2) ? count_of(call.inputs[2]) : samples);
-  Fourier fourier(length);
+  Tensor weights(DataType::Float64, {length * parts});
+  const std::span<double> window = weights.values<double>();
+  for (int64_t i = 0; i < length * parts; ++i) {
+    window[i] = call.has_input(2) ? Reals(call.inputs[2])[i / parts] : 1;
+  }
+  Fourier fourier(length, parts == 1);
   for (int64_t frame = 0; frame < out[0] * out[1]; ++frame) {
     const int64_t first = frame / out[1] * samples + frame % out[1] * step;
-    for (int64_t i = 0; i < length; ++i) {
-      fourier[i] =
-          sample_at(call.inputs[0], first + i) * (call.has_input(2) ? Reals(call.inputs[2])[i] : 1);
-    }
-    fourier.transform();
-    for (int64_t i = 0; i < out[2]; ++i) {
-      store_sample(call.outputs[0], frame * out[2] + i, fourier[i]);
-    }
+    const std::span<double> signal = fourier.signal();
+    read_run(input, first * parts, 1, length * parts, signal.data());
+    for (size_t i = 0; i < signal.size(); ++i) signal[i] *= window[i];
+    write_run(call.outputs[0], frame * out[2] * 2, out[2] * 2, fourier.transform(out[2]).data());
   }
 }
 
@@ -225,6 +164,10 @@ void fill_window(const OpCall& call, double constant, double first, double secon
 
 void run_blackman(const OpCall& call) { fill_window(call, 0.42, 0.5, 0.08); }
 void run_hamming(const OpCall& call) { fill_window(call, 25.0 / 46, 21.0 / 46, 0); }
+void run_hamming_with_coefficients(const OpCall& call) {
+  const Attributes& attributes = call.node.attributes;
+  fill_window(call, attributes.real("alpha", 0.54F), attributes.real("beta", 0.46F), 0);
+}
 void run_hann(const OpCall& call) { fill_window(call, 0.5, 0.5, 0); }
 
 void infer_mel(const InferContext& c) {
@@ -263,6 +206,7 @@ constexpr OpDef kOps[] = {
     {"BlackmanWindow", 17, infer_window, run_blackman, 1},
     {"DFT", 17, infer_dft, run_dft, 3, Trait::KeepsType},
     {"HammingWindow", 17, infer_window, run_hamming, 1},
+    {"HammingWindow", 29, infer_window, run_hamming_with_coefficients, 1},
     {"HannWindow", 17, infer_window, run_hann, 1},
     {"MelWeightMatrix", 17, infer_mel, run_mel, 5},
     {"STFT", 17, infer_stft, run_stft, 4, Trait::KeepsType},
