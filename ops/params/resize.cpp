@@ -66,20 +66,11 @@ void apply_sizes(const Node& node, const Tensor& sizes, const Shape& axes, Reque
   }
 }
 
-void apply_scale(const Node& node, float scale, AxisRequest& axis, Mapping mapping) {
+void apply_scale(float scale, AxisRequest& axis) {
   if (!(scale > 0)) invalid("a scale is {}, but must be positive", scale);
   const float length = scale * static_cast<float>(axis.input);
   axis.scale = scale;
   axis.output = scale == 1 ? axis.input : checked_length(length);
-  // Here ONNX's conformance cases align the corners with the fractional length, whereas its text,
-  // PyTorch and ONNX Runtime use the whole one. Either answer would be wrong for somebody.
-  if (node.opset >= 19 && mapping == Mapping::Corners && scale < 1 && axis.output > 1 &&
-      length - static_cast<float>(axis.output) > 1e-3f) {
-    fail(ErrorCode::Unsupported,
-         "align_corners is ambiguous when a scale shrinks {} elements to {}: export the model with "
-         "an output size instead of a scale",
-         axis.input, length);
-  }
 }
 
 Request parse(const Node& node, const Shape& input, const Tensor* first, const Tensor* second,
@@ -124,8 +115,8 @@ Request parse(const Node& node, const Shape& input, const Tensor* first, const T
     const auto listed = node.attributes.reals("scales");
     require_count("scales", scales ? scales->size() : listed.size(), 1);
     for (size_t i = 0; i < axes.size(); ++i) {
-      apply_scale(node, scales ? static_cast<float>(number_at(*scales, i)) : listed[i],
-                  request.axes[axes[i]], request.mapping);
+      apply_scale(scales ? static_cast<float>(number_at(*scales, i)) : listed[i],
+                  request.axes[axes[i]]);
     }
   }
   for (size_t i = 0; i < input.size(); ++i) request.output.push_back(request.axes[i].output);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/known_attributes.h"
 #include "ops/passes/expansion.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
@@ -179,8 +180,8 @@ constexpr Expander kExpanders[] = {
 const std::vector<Expander>& all_expanders() {
   static const std::vector<Expander> all = [] {
     std::vector<Expander> list(std::begin(kExpanders), std::end(kExpanders));
-    for (const auto family :
-         {attention_expanders(), normalization_expanders(), product_expanders()})
+    for (const auto family : {attention_expanders(), normalization_expanders(), product_expanders(),
+                              standard_expanders()})
       list.insert(list.end(), family.begin(), family.end());
     return list;
   }();
@@ -190,7 +191,9 @@ const std::vector<Expander>& all_expanders() {
 void expand_nodes(Graph& graph) {
   rewrite(graph, [](Editor& editor, Node& node) {
     edit_bodies(node, expand_nodes);
+    require_known_attributes(node);
     require_valid_scale(editor, node);
+    expand_opset_variant(editor, node);
     for (const auto& [op, expand] : all_expanders()) {
       if (op.domain != node.domain || op.name != node.op_type) continue;
       Expansion expansion(editor, node);

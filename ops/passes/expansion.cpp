@@ -33,7 +33,11 @@ std::optional<size_t> Expansion::known_rank(ValueId value) const {
     if (const Tensor shape = editor_.constant(node->input(1));
         node->is("Reshape") && shape.defined())
       return shape.size();
-    if (!is_any(*node, {"Cast", "DequantizeLinear", "Identity", "Slice", "Softmax"})) break;
+    if (is_any(*node, {"Flatten", "Gemm"})) return 2;
+    const bool unary = node->inputs.size() == 1 && has_trait(*node, Trait::Elementwise);
+    if (!unary && !is_any(*node, {"Cast", "Clip", "DequantizeLinear", "Dropout", "QuantizeLinear",
+                                  "Slice", "Softmax"}))
+      break;
     value = node->input(0);
   }
   return std::nullopt;

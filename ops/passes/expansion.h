@@ -113,4 +113,11 @@ std::span<const Expander> attention_expanders();
 std::span<const Expander> normalization_expanders();
 std::span<const Expander> product_expanders();
 
+/// ONNX's own gated units, and its retired experiments.
+std::span<const Expander> standard_expanders();
+
+/// Rewrites what an operator means only in some opsets: a Gemm whose input need not be a matrix,
+/// and the finite default bounds of an old Clip.
+void expand_opset_variant(Editor& editor, Node& node);
+
 }  // namespace octet

@@ -12,7 +12,7 @@ namespace octet {
 /// Rewrites the operators that have no `OpDef` of their own into ones that do: each QOperator node
 /// (QLinearConv, QGemm and so on) becomes DequantizeLinear, the float operator and QuantizeLinear.
 /// The new nodes carry the old type as their `origin`. Float16 arithmetic becomes float32, and a
-/// constant scale that is not positive and finite is an error. The result is for running only.
+/// constant scale that is zero or not finite is an error. The result is for running only.
 void expand_operators(Graph& graph);
 
 /// Folds constants and BatchNormalization, and removes identities and dead nodes. It needs no

@@ -74,17 +74,16 @@ ValueId add_dequantize(Editor& editor, ValueId input, const Grid& grid, ValueId 
 
 void require_valid_scale(const Editor& editor, const Node& node) {
   if (!is_q_or_dq(node)) return;
-  // A bias's scale is a product that may underflow, and 4-bit weights use the scale's sign to
-  // reach their sixteenth level.
+  // A bias's scale is a product that may underflow, and a block of 4-bit weights may be all zeros.
   const DataType data = editor.type(node.input(0));
-  const bool any_sign =
+  const bool may_be_zero =
       node.is("DequantizeLinear") &&
       (data == DataType::Int32 || data == DataType::Int4 || data == DataType::UInt4);
   const Tensor scales = editor.constant(node.input(1));
   for (size_t i = 0; i < scales.size(); ++i) {
     const double scale = number_at(scales, i);
-    if (!std::isfinite(scale) || (scale <= 0 && !any_sign)) {
-      fail(ErrorCode::InvalidModel, "its scale is {}, but must be positive and finite", scale);
+    if (!std::isfinite(scale) || (scale == 0 && !may_be_zero)) {
+      fail(ErrorCode::InvalidModel, "its scale is {}, but must be finite and not zero", scale);
     }
   }
 }

@@ -1,10 +1,12 @@
 #include <algorithm>
 
+#include "ops/params/sequence.h"
 #include "ops/passes/editor.h"
 #include "ops/passes/fold_into_weights.h"
 #include "ops/passes/folding.h"
 #include "ops/passes/passes.h"
 #include "ops/passes/quantization_rules.h"
+#include "ops/passes/unroll_sequences.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/graph/uses.h"
@@ -14,6 +16,7 @@ namespace octet {
 namespace {
 
 bool fold_constants(Editor& editor, Node& node, ConstantFolder& folder) {
+  if (makes_container(node)) return false;
   const OpDef* op = find_op(node);
   const auto inputs = op ? input_infos(editor.graph(), node) : std::nullopt;
   if (!inputs || !ConstantFolder::is_foldable(node, *op, *inputs)) return false;
@@ -174,6 +177,7 @@ void simplify(Graph& graph) {
     if (is_identity(editor, node)) {
       bypass(editor, node);
     } else if (!fold_constants(editor, node, folder)) {
+      unroll_sequence(editor, node);
       sink_transpose(editor, node);
       fold_pad(editor, node);
       fold_channel_affine(editor, node);

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/common/elements.h"
+#include "ops/params/attention.h"
 #include "ops/params/packed_tokens.h"
 #include "ops/passes/editor.h"
 #include "ops/passes/pack_tokens.h"
@@ -110,7 +111,7 @@ bool is_plain_attention(const Node& node, const ShapeTable& shapes) {
          shapes.type(node.input(2)) == DataType::Float32 &&
          (mask.type == DataType::Bool || mask.type == DataType::Float32) &&
          mask.shape.back() == q[2] && node.attributes.integer("is_causal", 0) == 0 &&
-         node.attributes.real("softcap", 0) == 0;
+         node.attributes.real("softcap", 0) == 0 && !attention_window(node).is_limited();
 }
 
 /// The graph with such nodes spelled out, so that the proof has one form to follow.

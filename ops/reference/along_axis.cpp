@@ -36,9 +36,16 @@ void run_softmax(const OpCall& call) {
     const int64_t end = begin + split.length * split.inner;
     double largest = x[begin];
     double sum = 0;
+    // The terms of 1 are kept apart as well, so that a logarithm near 0 keeps its digits.
+    double ones = 0;
+    double others = 0;
     for (int64_t i = begin; i < end; i += split.inner) largest = std::max(largest, x[i]);
-    for (int64_t i = begin; i < end; i += split.inner) sum += std::exp(x[i] - largest);
-    const double log_sum = std::log(sum);
+    for (int64_t i = begin; i < end; i += split.inner) {
+      const double term = std::exp(x[i] - largest);
+      sum += term;
+      (term == 1 ? ones : others) += term;
+    }
+    const double log_sum = std::log1p(ones - 1 + others);
     for (int64_t i = begin; i < end; i += split.inner) {
       const double shifted = x[i] - largest;
       store(call.outputs[0], i, Logarithm ? shifted - log_sum : std::exp(shifted) / sum);
@@ -200,12 +207,37 @@ void run_running(const OpCall& call) {
   });
 }
 
+void infer_log_cum_sum_exp(const InferContext& context) {
+  const TensorInfo& x = typed_input(context, 0, kFloats);
+  axis_attribute(context.node, x.shape.size(), 0);
+  context.set_output(0, x.type, x.shape);
+}
+
+double log_add_exp(double a, double b) {
+  if (std::isnan(a) || std::isnan(b)) return a + b;
+  const double larger = std::max(a, b);
+  return std::isinf(larger) ? larger : larger + std::log1p(std::exp(std::min(a, b) - larger));
+}
+
+void run_log_cum_sum_exp(const OpCall& call) {
+  const Tensor& x = call.inputs[0];
+  const AxisSplit split(x.shape(), axis_attribute(call.node, x.shape().size(), 0));
+  for (int64_t line = 0; line < split.lines(); ++line) {
+    double total = 0;
+    for (int64_t i = 0, at = split.line_start(line); i < split.length; ++i, at += split.inner) {
+      total = i == 0 ? Reals(x)[at] : log_add_exp(total, Reals(x)[at]);
+      store(call.outputs[0], at, total);
+    }
+  }
+}
+
 constexpr OpDef kAlongAxisOps[] = {
     {"ArgMax", 1, infer_arg_extreme, run_arg_extreme<true>, 1},
     {"ArgMin", 1, infer_arg_extreme, run_arg_extreme<false>, 1},
     {"CumProd", 26, infer_running, run_running<Times, 1>, 2, Trait::KeepsType},
     {"CumSum", 11, infer_running, run_running<Plus, 0>, 2, Trait::KeepsType},
     {"Hardmax", 1, infer_softmax, run_hardmax, 1, Trait::KeepsType},
+    {"LogCumSumExp", 29, infer_log_cum_sum_exp, run_log_cum_sum_exp, 1, Trait::KeepsType},
     {"LogSoftmax", 1, infer_softmax, run_softmax<true>, 1, Trait::KeepsType},
     {"Softmax", 1, infer_softmax, run_softmax<false>, 1, Trait::KeepsType},
     {"TopK", 1, infer_top_k, run_top_k, 2, Trait::KeepsType},

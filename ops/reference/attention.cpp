@@ -1,5 +1,7 @@
 // Attention and the operators that go with it.
 
+#include "ops/params/attention.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -74,11 +76,7 @@ void infer_attention(const InferContext& c) {
     require_broadcasts_to(mask, {q.batch, q.heads, q.tokens, std::min(mask.back(), total)});
   }
   if (c.has_input(kUnpadded)) shaped_input(c, kUnpadded, kIndices, {q.batch});
-  for (const auto* window : {"left_window_size", "right_window_size"}) {
-    if (c.node.attributes.integer(window, -1) != -1) {
-      fail(ErrorCode::Unsupported, "{} is not supported", window);
-    }
-  }
+  attention_window(c.node);
   q.size = v.size;
   c.set_output(0, type, q.shape());
   c.set_output(1, type, {k.batch, k.heads, total, k.size});
@@ -136,6 +134,7 @@ void run_attention(const OpCall& call) {
   const double scale = attributes.real("scale", 1 / std::sqrt(static_cast<float>(q.size)));
   const double softcap = attributes.real("softcap", 0.f);
   const bool causal = attributes.integer("is_causal", 0) != 0;
+  const AttentionWindow window = attention_window(call.node);
   const int64_t shown = call.has_output(3) ? attributes.integer("qk_matmul_output_mode", 0) : -1;
 
   Tensor scratch(DataType::Float64, {total + q.size + y.size});
@@ -165,13 +164,18 @@ void run_attention(const OpCall& call) {
     if (call.has_input(kMask)) {
       add_mask(call.inputs[kMask], {q.batch, q.heads, q.tokens}, item, head, token, scores);
     }
-    int64_t visible = causal ? past + token + 1 : total;
+    int64_t position = past + token;
+    int64_t visible = total;
     if (call.has_input(kUnpadded)) {
-      // Causal queries are the last of the tokens that are not padding.
-      visible = std::max<int64_t>(Integers(call.inputs[kUnpadded])[item], 0);
-      if (causal) visible -= q.tokens - 1 - token;
+      // The queries are the last of the tokens that are not padding.
+      visible = std::clamp<int64_t>(Integers(call.inputs[kUnpadded])[item], 0, INT64_MAX / 2);
+      position = visible - q.tokens + token;
     }
-    std::fill(scores.begin() + std::clamp<int64_t>(visible, 0, total), scores.end(), kMasked);
+    for (int64_t j = 0; j < total; ++j) {
+      if (j >= visible || (causal && j > position) || !window.covers(j - position)) {
+        scores[j] = kMasked;
+      }
+    }
     show(2);
     softmax(scores);
     show(3);

@@ -112,6 +112,9 @@ struct Modulo {
   template <typename T>
   T operator()(T a, T b) const {
     const T remainder = Remainder{}(a, b);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (remainder == 0) return std::copysign(remainder, b);
+    }
     return remainder != 0 && (remainder > 0) != (b > 0) ? remainder + b : remainder;
   }
 };
@@ -152,6 +155,13 @@ struct ShiftRight {
   uint64_t operator()(uint64_t x, uint64_t bits) const { return bits < 64 ? x >> bits : 0; }
 };
 
+/// Fills with the sign, which is all that a negative or too large shift leaves.
+struct SignedShiftRight {
+  int64_t operator()(int64_t x, int64_t bits) const {
+    return x >> (bits < 0 || bits > 63 ? 63 : bits);
+  }
+};
+
 void run_mean(const OpCall& call) {
   run_variadic<Plus>(call);
   const auto count = static_cast<double>(call.inputs.size());
@@ -184,12 +194,13 @@ void infer_prelu(const InferContext& context) {
 void infer_bit_shift(const InferContext& context) {
   const std::string_view direction = context.node.attributes.text("direction");
   if (direction != "LEFT" && direction != "RIGHT") invalid("unknown direction '{}'", direction);
-  infer_binary<kUnsigned>(context);
+  infer_binary<kIntegers>(context);
 }
 
 void run_bit_shift(const OpCall& call) {
   if (call.node.attributes.text("direction") == "LEFT") return run_as<uint64_t, ShiftLeft>(call);
-  run_as<uint64_t, ShiftRight>(call);
+  if (contains(kUnsigned, call.inputs[0].type())) return run_as<uint64_t, ShiftRight>(call);
+  run_as<int64_t, SignedShiftRight>(call);
 }
 
 void infer_where(const InferContext& context) {

@@ -128,16 +128,63 @@ void accumulate(const Tensor& updates, int64_t from, Tensor& y, int64_t to, int6
   });
 }
 
+/// Null for the mean.
 Update update_of(const Node& node) {
-  constexpr Update kUpdates[] = {copy_elements, accumulate<Plus>, accumulate<Times>,
-                                 accumulate<Larger>, accumulate<Smaller>};
-  return kUpdates[choice(node, "reduction", {"none", "add", "mul", "max", "min"})];
+  constexpr Update kUpdates[] = {copy_elements,      accumulate<Plus>,    accumulate<Times>,
+                                 accumulate<Larger>, accumulate<Smaller>, nullptr};
+  return kUpdates[choice(node, "reduction", {"none", "add", "mul", "max", "min", "mean"})];
+}
+
+/// floor(sum / count), without the sum, which could wrap.
+template <typename Wide>
+struct Mean {
+  Wide whole;
+  Wide remainder;
+  Wide count;
+
+  void add(Wide term) {
+    if constexpr (std::is_floating_point_v<Wide>) {
+      whole += term / count;
+    } else {
+      const bool borrows = std::cmp_less(term % count, 0);
+      remainder += term % count + (borrows ? count : 0);
+      whole = Plus{}(whole, Plus{}(term / count - (borrows ? 1 : 0), remainder / count));
+      remainder %= count;
+    }
+  }
+};
+
+/// `for_each(visit)` calls `visit(position among the updates, position in the data, length)`.
+template <typename ForEach>
+void scatter(const OpCall& call, ForEach for_each) {
+  const Tensor& updates = call.inputs[2];
+  Tensor& y = call.outputs[0];
+  if (y.data() != call.inputs[0].data()) convert_elements(call.inputs[0], y);
+  if (const Update update = update_of(call.node)) {
+    return for_each(
+        [&](int64_t from, int64_t to, int64_t length) { update(updates, from, y, to, length); });
+  }
+  with_wide_type(y.type(), [&]<typename Wide>(Wide) {
+    Tensor memory(DataType::Int64, {count_of(y), 3});
+    auto* means = static_cast<Mean<Wide>*>(memory.data());
+    std::fill_n(means, y.size(), Mean<Wide>{0, 0, 1});
+    for_each([&](int64_t /*from*/, int64_t to, int64_t length) {
+      for (int64_t i = 0; i < length; ++i) ++means[to + i].count;
+    });
+    for_each([&](int64_t from, int64_t to, int64_t length) {
+      for (int64_t i = 0; i < length; ++i) means[to + i].add(Reader<Wide>(updates)[from + i]);
+    });
+    for (int64_t i = 0; i < count_of(y); ++i) {
+      means[i].add(Reader<Wide>(y)[i]);
+      store(y, i, means[i].whole);
+    }
+  });
 }
 
 void infer_scatter(const InferContext& context, const Shape& updates) {
   const TensorInfo& x = context.input(0);
   shaped_input(context, 2, only(x.type), updates);
-  update_of(context.node);
+  if (!update_of(context.node)) typed_input(context, 0, kNumbers);
   context.set_output(0, x.type, x.shape);
 }
 
@@ -147,11 +194,8 @@ void infer_scatter_elements(const InferContext& context) {
 }
 
 void run_scatter_elements(const OpCall& call) {
-  if (call.outputs[0].data() != call.inputs[0].data())
-    convert_elements(call.inputs[0], call.outputs[0]);
-  const Update update = update_of(call.node);
-  for_each_element_index(call, [&](int64_t from, int64_t to) {
-    update(call.inputs[2], from, call.outputs[0], to, 1);
+  scatter(call, [&](auto visit) {
+    for_each_element_index(call, [&](int64_t from, int64_t to) { visit(from, to, 1); });
   });
 }
 
@@ -160,12 +204,7 @@ void infer_scatter_nd(const InferContext& context) {
 }
 
 void run_scatter_nd(const OpCall& call) {
-  if (call.outputs[0].data() != call.inputs[0].data())
-    convert_elements(call.inputs[0], call.outputs[0]);
-  const Update update = update_of(call.node);
-  for_each_slice(call, [&](int64_t from, int64_t to, int64_t length) {
-    update(call.inputs[2], from, call.outputs[0], to, length);
-  });
+  scatter(call, [&](auto visit) { for_each_slice(call, visit); });
 }
 
 /// Calls `visit(position)` for each element that is not zero.

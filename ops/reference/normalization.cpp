@@ -204,6 +204,7 @@ void run_layer_normalization(const OpCall& call) {
 
 uint32_t standardized_axes(const Node& node, size_t rank) {
   const Shape axes = node.attributes.integers("axes");
+  if (axes.empty() && node.opset >= 29 && node.attributes.has("axes")) return (1U << rank) - 1;
   return axis_mask(axes.empty() ? Shape{0, 2, 3} : axes, rank);
 }
 
@@ -219,11 +220,12 @@ void run_mean_variance_normalization(const OpCall& call) {
   Shape folded = x.shape();
   for (size_t i = 0; i < kept.size(); ++i) (axes >> i & 1 ? kept : folded)[i] = 1;
   const Shape strides = dense_strides(x.shape());
+  const double epsilon = call.node.opset < 29 ? 1e-9 : call.node.attributes.real("epsilon", 1e-9F);
   const Runs members(folded, {strides});
   for (Runs group(kept, {strides}, 1); group; group.next()) {
     const Elements elements{group.offset(0), members};
     const Moments moments = moments_of(x, elements);
-    const double divisor = std::sqrt(moments.variance) + 1e-9;
+    const double divisor = std::sqrt(moments.variance) + epsilon;
     elements.for_each(
         [&](int64_t i) { store(call.outputs[0], i, (Reals(x)[i] - moments.mean) / divisor); });
   }

@@ -15,17 +15,9 @@ void infer_identity(const InferContext& context) {
   context.set_output(0, context.input(0).type, context.input(0).shape);
 }
 
+// Before opset 12 there is no training mode.
 void infer_dropout(const InferContext& context) {
   const TensorInfo& x = typed_input(context, 0, kFloats);
-  if (context.has_input(1)) scalar_input(context, 1, kFloats);
-  if (context.has_input(2)) scalar_input(context, 2, kBool);
-  if (!elements_known(context, {2})) return;
-  if (context.has_input(2) && Integers(*context.inputs[2].data)[0] != 0) {
-    if (!elements_known(context, {1})) return;
-    if (!context.has_input(1) || Reals(*context.inputs[1].data)[0] != 0) {
-      fail(ErrorCode::Unsupported, "training mode is not supported");
-    }
-  }
   context.set_output(0, x.type, x.shape);
   context.set_output(1, context.node.opset < 10 ? x.type : DataType::Bool, x.shape);
 }
@@ -128,7 +120,7 @@ void infer_size(const InferContext& context) {
 void run_size(const OpCall& call) { store(call.outputs[0], 0, count_of(call.inputs[0])); }
 
 constexpr OpDef kViewOps[] = {
-    {"Dropout", 7, infer_dropout, run_dropout, 3, Trait::View},
+    {"Dropout", 7, infer_dropout, run_dropout, 1, Trait::View},
     {"Flatten", 1, infer_flatten, copy_input, 1, Trait::Reshapes},
     {"Identity", 1, infer_identity, copy_input, 1, Trait::Reshapes | Trait::Elementwise},
     {"Reshape", 5, infer_reshape, copy_input, 2, Trait::Reshapes},

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/params/attention.h"
 #include "providers/fp32/attention.h"
 #include "providers/movement/strided_copy.h"
 
@@ -126,6 +127,7 @@ Offer offer_attention(ClaimContext& context, NodeId id) {
   };
   if (node.output() == ValueId::None || node.output(3) != ValueId::None)
     return Declined{"it gives its scores, or no result"};
+  if (attention_window(node).is_limited()) return Declined{"it has a sliding window"};
   if (!is_absent_or(kValue, DataType::Float32) || !is_absent_or(kLengths, DataType::Int64) ||
       !(is_absent_or(kMask, DataType::Bool) || is_absent_or(kMask, DataType::Float32))) {
     return Declined{"it has mixed types"};

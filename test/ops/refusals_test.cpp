@@ -48,7 +48,7 @@ TEST_CASE("bad shapes, axes and types are refused") {
       {{"Add", {kTable, "float32 2"}}, "2x3 and 2 do not broadcast"},
       {{"Add", {kTable, "int64"}}, "input 1 has the type int64, but must be float32"},
       {{"MatMul", {kTable, kTable}}, "cannot multiply 2x3 by 2x3"},
-      {{"Gemm", {kPlanes, kTable}}, "its rank must be 2"},
+      {{"Gemm-13", {kPlanes, kTable}}, "its rank must be 2"},
       {{"Reshape", {kTable, "int64 2: 1 3"}}, "cannot reshape 2x3 to 1x3"},
       {{"Reshape", {kTable, "int64 2: -1 -1"}}, "cannot reshape"},
       {{"Squeeze", {kTable, "int64 1: 0"}}, "cannot squeeze axis 0"},
@@ -64,7 +64,7 @@ TEST_CASE("bad shapes, axes and types are refused") {
       {{"TopK", {kTable, "int64 1: 4"}}, "k is 4"},
       {{"Range", {"int32: 0", "int32: 5", "int32: 0"}}, "the step is zero"},
       {{"Cast", {kTable}, {{"to", 8}}}, "element type 8"},
-      {{"Dropout", {kTable, "float32: 0.5", "bool: 1"}}, "training"},
+      {{"Dropout", {kTable, "float32: 1", "bool: 1"}}, "the ratio is 1"},
       {{"QuantizeLinear", {kTable, "float32 2"}}, "axis 1 of the input 2x3 needs 3"},
       {{"DequantizeLinear", {"int8 2", "float32", "uint8"}}, "must be int8"},
   });

@@ -1,7 +1,9 @@
 """ONNX's own node tests. Each case passes, or is refused as backend_refusals.txt says."""
 
 import os
+import re
 import subprocess
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,9 +11,11 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
 
-CASES = Path(onnx.__file__).parent / "backend/test/data/node"
-NAMES = sorted(folder.name.removeprefix("test_") for folder in CASES.glob("test_*"))
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # Some cases overflow on purpose.
+    CASES = {case.name.removeprefix("test_"): case for case in collect_testcases(None)}
 # A copy, because pytest changes the real one while other threads start processes.
 ENVIRONMENT = dict(os.environ)
 
@@ -20,8 +24,18 @@ NARROW = {TensorProto.BFLOAT16, TensorProto.INT4, TensorProto.UINT4}
 # The stored outputs of these are one draw from NumPy's generator, so only their form is checked.
 RANDOM = {"Bernoulli", "RandomUniformLike"}
 
-# Where the true result is 0, these store single-precision rounding errors of up to 1.9e-7.
-NOISY = {"dft_inverse": 1e-6, "dft_inverse_opset19": 1e-6}
+# Absolute tolerances. The inverse DFTs store rounding errors where the true result is 0. The others
+# have results near 0, where the error of the fast Gelu and LogSoftmax is absolute.
+NOISY = re.compile(r"dft_inverse(_opset19)?|geglu_tanh.*|sce_small_loss_float32_sum_expanded")
+
+# docs/operators.md says why these are held to ONNX Runtime's results, not to the stored ones.
+DIFFERENT = {
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    "resize_downsample_scales_cubic_align_corners",
+    "resize_downsample_scales_linear_align_corners",
+}
+# A float that is out of range has no defined integer, so only the others are compared.
+TO_NIBBLES = re.compile(r"cast(like)?_FLOAT(16)?_to_(?P<type>U?INT4).*")
 
 
 def read_refusals():
@@ -38,13 +52,15 @@ def read_refusals():
 REFUSALS = read_refusals()
 
 
-def read_tensors(folder, kind, values):
-    """The case's inputs or outputs; None stands for a sequence or an optional."""
+def to_tensors(values):
+    """A case's inputs or outputs; None stands for a sequence or an empty optional."""
     return [
-        onnx.load_tensor(folder / f"{kind}_{index}.pb")
-        if value.type.HasField("tensor_type")
+        numpy_helper.from_array(np.asarray(value))
+        if isinstance(value, np.ndarray | np.generic)
+        else value
+        if isinstance(value, TensorProto)
         else None
-        for index, value in enumerate(values)
+        for value in values
     ]
 
 
@@ -71,11 +87,10 @@ def run(program, name, folder, as_weights):
     With `as_weights`, every input but the first is stored in the model and every optimization is
     on, as in a real model. Otherwise all are fed, and the reference provider runs the graph.
     """
-    data = CASES / f"test_{name}" / "test_data_set_0"
-    model = onnx.load(data.with_name("model.onnx"))
+    model = onnx.ModelProto()
+    model.CopyFrom(CASES[name].model)
     graph = model.graph
-    inputs = read_tensors(data, "input", graph.input)
-    expected = read_tensors(data, "output", graph.output)
+    inputs, expected = map(to_tensors, CASES[name].data_sets[0])
     while as_weights and len(inputs) > 1 and inputs[-1] is not None:
         graph.initializer.append(inputs.pop())
         graph.initializer[-1].name = graph.input.pop().name
@@ -122,12 +137,12 @@ def results(request, octet, tmp_path_factory):
 
 
 def test_the_list_of_refusals_fits_the_cases():
-    assert len(NAMES) == 1765, f"onnx {onnx.__version__} is not the release that is pinned"
-    assert set(REFUSALS) <= set(NAMES)
+    assert set(REFUSALS) | set(DIFFERENT) <= set(CASES), f"onnx {onnx.__version__} lacks some"
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_node_case(name, results):
+@pytest.mark.parametrize("name", sorted(CASES))
+def test_node_case(name, results, oracle):
+    case = CASES[name]
     for future in results[name]:
         done, outputs, expected = future.result()
         if name in REFUSALS:
@@ -135,12 +150,23 @@ def test_node_case(name, results):
             assert REFUSALS[name] in done.stderr
             continue
         assert done.returncode == 0, done.stderr
+        if name in DIFFERENT:
+            names = [value.name for value in case.model.graph.input]
+            expected = to_tensors(
+                oracle(case.model, dict(zip(names, case.data_sets[0][0], strict=True)))
+            )
         for got, tensor in zip(outputs, expected, strict=True):
             wanted = to_array(tensor)
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-            if wanted.dtype.kind == "f":
+            if cast := TO_NIBBLES.fullmatch(name):
+                source = to_array(to_tensors(case.data_sets[0][0])[0])
+                lowest = -8 if cast["type"] == "INT4" else 0
+                defined = (source >= lowest) & (source < lowest + 16)
+                np.testing.assert_array_equal(got[defined], wanted[defined])
+            elif wanted.dtype.kind == "f":
                 # The tolerances of onnx's own runner.
                 rtol = 2**-6 if tensor.data_type == TensorProto.BFLOAT16 else 1e-3
-                np.testing.assert_allclose(got, wanted, rtol=rtol, atol=NOISY.get(name, 1e-7))
+                atol = 1e-6 if NOISY.fullmatch(name) else 1e-7
+                np.testing.assert_allclose(got, wanted, rtol=rtol, atol=atol)
             else:
                 np.testing.assert_array_equal(got, wanted)

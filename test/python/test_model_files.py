@@ -25,6 +25,11 @@ def adding(tensor):
     return model
 
 
+def sparse(values, indices, shape):
+    stored = numpy_helper.from_array(np.array(values, np.float32), "w")
+    return helper.make_sparse_tensor(stored, numpy_helper.from_array(np.array(indices)), shape)
+
+
 def external(location, **fields):
     tensor = TensorProto(data_type=TensorProto.FLOAT, dims=[3], data_location=TensorProto.EXTERNAL)
     for key, value in {"location": location, **fields}.items():
@@ -162,6 +167,63 @@ def test_external_data_is_found_through_a_hub_caches_links(octet, write, tmp_pat
     (snapshot / "model.onnx").symlink_to("../../blobs/aaa")
     (snapshot / "model.onnx_data").symlink_to("../../blobs/bbb")
     np.testing.assert_array_equal(octet.run(snapshot / "model.onnx", {"x": X})[0], 2 * X)
+
+
+def link(path, target):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.symlink_to(os.path.relpath(target, path.parent))
+    return path
+
+
+@pytest.mark.parametrize("shared", [["model"], ["data"], ["model", "data"]])
+def test_external_data_is_found_in_a_hub_caches_shared_store(octet, write, tmp_path, shared):
+    repository = tmp_path / "hub/models--a--b"
+    write(b"1", "hub/blobs/.huggingface-shared-blobs")
+    for name, content in {"model": external("data"), "data": X.tobytes()}.items():
+        blob = write(content, repository / "blobs" / name)
+        if name in shared:
+            link(blob, write(content, f"hub/blobs/{name[:2]}/{name}"))
+        link(repository / "snapshots/main/onnx" / name, blob)
+    model = repository / "snapshots/main/onnx/model"
+    np.testing.assert_array_equal(octet.run(model, {"x": X})[0], 2 * X)
+
+
+def test_a_hub_caches_links_lead_nowhere_else(write, refusal, tmp_path):
+    model = write(external("data"), "hub/models--a--b/snapshots/main/model.onnx")
+    data, blob = model.with_name("data"), tmp_path / "hub/models--a--b/blobs/etag"
+    stored = write(X.tobytes(), "hub/blobs/ab/hash")
+    link(data, link(blob, stored))
+    assert "outside the model's folder" in refusal(model), "the store is not marked as one"
+    write(b"1", "hub/blobs/.huggingface-shared-blobs")
+    for target in (stored, link(tmp_path / "hub/models--c--d/blobs/etag", stored)):
+        link(data, target)
+        assert "outside the model's folder" in refusal(model), "the blob is not its repository's"
+    link(data, link(blob, write(X.tobytes(), "hub/token")))
+    assert "outside the model's folder" in refusal(model)
+    (tmp_path / "hub/blobs").rename(tmp_path / "private")
+    link(tmp_path / "hub/blobs", tmp_path / "private")
+    link(blob, stored)
+    assert "outside the model's folder" in refusal(model), "the store is itself a link"
+
+
+@pytest.mark.parametrize("indices", [[0, 5], [[0, 0], [1, 2]]])
+def test_sparse_tensors_are_filled_with_zeros(octet, write, indices):
+    model = parse("{ y = Sum(x, w, k) }", signature="(float[3] x) => (float[2,3] y)")
+    weights = sparse([10, 20], indices, [2, 3])
+    model.graph.sparse_initializer.append(weights)
+    model.graph.node.append(helper.make_node("Constant", [], ["k"], sparse_value=weights))
+    np.testing.assert_array_equal(octet.run(write(model), {"x": X})[0], [[21, 2, 3], [1, 2, 43]])
+
+
+@pytest.mark.parametrize(
+    ("indices", "words"),
+    [([6], "index 6"), ([-1], "index -1"), ([[0, 3]], "index 3"), ([0, 1], "do not fit")],
+)
+def test_bad_sparse_indices_are_refused(write, refusal, indices, words):
+    model = parse("{ y = Add(x, w) }")
+    model.graph.sparse_initializer.append(sparse([1], indices, [2, 3]))
+    assert words in refusal(write(model))
 
 
 def test_bad_external_data_is_refused(write, refusal, tmp_path):

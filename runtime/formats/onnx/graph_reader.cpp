@@ -97,8 +97,15 @@ void read_shape(const proto::TensorShapeProto& message, Value& value) {
   value.shape = shape;
 }
 
-void read_type(const proto::ValueInfoProto& message, std::string_view role, Value& value) try {
-  const proto::TypeProto& type = message.type();
+// A subgraph's sequences and optionals are left untyped. The model's own inputs and outputs are
+// tensors, and an optional input is one that must be fed.
+void read_type(const proto::ValueInfoProto& message, std::string_view role, bool in_subgraph,
+               Value& value) try {
+  const proto::TypeProto& declared = message.type();
+  if (in_subgraph && (declared.has_sequence_type() || declared.has_optional_type())) return;
+  const proto::TypeProto& type = declared.has_optional_type() && role == "input"
+                                     ? declared.optional_type().elem_type()
+                                     : declared;
   const auto refuse = [](std::string_view kind) {
     fail(ErrorCode::Unsupported, "{} types are not supported", kind);
   };
@@ -171,6 +178,7 @@ void attach_subgraphs(Node& node, std::list<std::pair<std::string, Draft>>& subg
 
 Tensor constant_value(const Attributes& attributes) {
   if (attributes.has("value")) return attributes.tensor("value");
+  if (attributes.has("sparse_value")) return attributes.tensor("sparse_value");
   if (attributes.has("value_float")) return make_scalar(attributes.real("value_float"));
   if (attributes.has("value_int")) return make_scalar(attributes.integer("value_int"));
   if (attributes.has("value_floats")) {
@@ -204,9 +212,11 @@ class GraphReader {
   void read_graph(proto::GraphProto& message, Scope& scope) {
     require_depth(scope.depth);
     Graph& graph = scope.draft.graph;
+    const bool in_subgraph = scope.draft.outer != nullptr;
     graph.name = message.name();
     const size_t values = message.node_size() + message.initializer_size() + message.input_size();
-    count_if_inlined(message.initializer_size() + message.input_size());
+    count_if_inlined(message.initializer_size() + message.sparse_initializer_size() +
+                     message.input_size());
     graph.values.reserve(values + values / 2);  // With room for what the passes add.
     graph.nodes.reserve(message.node_size());
     scope.names.reserve(values);
@@ -216,14 +226,15 @@ class GraphReader {
       const auto known = scope.names.find(input.name());
       if (known != scope.names.end() && graph.constant(known->second)) continue;
       graph.inputs.push_back(define(scope, input.name()));
-      read_type(input, "input", graph[graph.inputs.back()]);
+      read_type(input, "input", in_subgraph, graph[graph.inputs.back()]);
     }
     read_nodes(*message.mutable_node(), scope);
     for (const proto::ValueInfoProto& output : message.output()) {
       const ValueId id = resolve(scope, output.name());
       if (id == ValueId::None) fail(ErrorCode::InvalidModel, "a graph output has no name");
       graph.outputs.push_back(id);
-      if (graph[id].type == DataType::Undefined) read_type(output, "output", graph[id]);
+      if (graph[id].type == DataType::Undefined)
+        read_type(output, "output", in_subgraph, graph[id]);
     }
     sort_nodes(graph);
   }
@@ -284,9 +295,21 @@ class GraphReader {
     return tensor;
   }
 
+  Tensor read_sparse(proto::SparseTensorProto& message) {
+    const Shape shape(std::span(message.dims().data(), message.dims().size()));
+    return densify(shape, read_tensor(*message.mutable_values()),
+                   read_tensor(*message.mutable_indices()));
+  }
+
   void read_initializers(proto::GraphProto& message, Scope& scope) {
-    if (message.sparse_initializer_size() > 0) {
-      fail(ErrorCode::Unsupported, "sparse initializers are not supported");
+    for (proto::SparseTensorProto& sparse : *message.mutable_sparse_initializer()) {
+      const std::string& name = sparse.mutable_values()->name();
+      try {
+        const ValueId id = define(scope, name);
+        set_constant(scope.draft.graph[id], read_sparse(sparse));
+      } catch (const Error& error) {
+        fail_within(fmt::format("sparse initializer '{}'", name), error);
+      }
     }
     const auto for_each = [&](const auto& action) {
       for (proto::TensorProto& initializer : *message.mutable_initializer()) {
@@ -395,7 +418,9 @@ class GraphReader {
       case Kind::INTS: return std::vector(message.ints().begin(), message.ints().end());
       case Kind::STRINGS:
         return std::vector<std::string>(message.strings().begin(), message.strings().end());
-      case Kind::SPARSE_TENSOR: fail(ErrorCode::Unsupported, "sparse tensors are not supported");
+      case Kind::SPARSE_TENSOR: return read_sparse(*message.mutable_sparse_tensor());
+      // Only Optional has one, and only the writer reads it.
+      case Kind::TYPE_PROTO: return message.tp().SerializeAsString();
       case Kind::UNDEFINED:
         fail(ErrorCode::InvalidModel, "attribute '{}' has no type", message.name());
       // Only operators that octet lacks take the other kinds, and those are reported together.

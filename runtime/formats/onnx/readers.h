@@ -26,6 +26,10 @@ DataType data_type_from_onnx(int32_t code);
 /// The memory that the tensor will take once it is read from another file; 0 if it is inline.
 size_t external_bytes(const proto::TensorProto& message);
 
+/// A sparse tensor with its zeros. `indices` has a position, or a row of coordinates, for each
+/// value.
+Tensor densify(const Shape& shape, const Tensor& values, const Tensor& indices);
+
 /// Turns the tensors of one model into `Tensor`s, wherever their elements are stored.
 class TensorReader {
  public:

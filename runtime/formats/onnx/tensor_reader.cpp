@@ -9,6 +9,7 @@
 #include "runtime/fail.h"
 #include "runtime/formats/onnx/readers.h"
 #include "runtime/memory_budget.h"
+#include "runtime/tensor_values.h"
 
 namespace octet {
 namespace {
@@ -109,8 +110,27 @@ bool is_inside(const fs::path& folder, const fs::path& file) {
              folder.end();
 }
 
+// In a Hugging Face cache, <repository>/snapshots/.../<name> links to <repository>/blobs/<etag>.
+// That is the file, or else links on to blobs/<two digits>/<hash>, a store beside the repositories.
+// `file` is where `name` ends. The folders' paths are not resolved, so they cannot be links.
+bool is_cached_blob(const fs::path& model_folder, const fs::path& name, const fs::path& file) {
+  std::error_code error;
+  const fs::path folder = fs::canonical(name.parent_path(), error);
+  const fs::path blobs =
+      fs::canonical((folder / fs::read_symlink(name, error)).parent_path(), error);
+  const fs::path repository = blobs.parent_path();
+  if (blobs.filename() != "blobs" ||
+      repository.filename().string().find("--") == std::string::npos ||
+      !is_inside(repository / "snapshots", model_folder)) {
+    return false;
+  }
+  const fs::path store = repository.parent_path() / "blobs";
+  return file.parent_path() == blobs || (file.parent_path().parent_path() == store &&
+                                         fs::exists(store / ".huggingface-shared-blobs", error));
+}
+
 // The name is looked up beside the model as it was given. After following links, the file must lie
-// under that folder or under the real model's: a Hugging Face cache links both into blobs/.
+// under that folder or under the real model's, or be a blob of the cache that holds the folder.
 fs::path resolve_location(const fs::path& model, const std::string& location) {
   const fs::path relative = fs::path(location).lexically_normal();
   if (location.empty() || location.find('\0') != std::string::npos) {
@@ -125,7 +145,8 @@ fs::path resolve_location(const fs::path& model, const std::string& location) {
            error.message());
     }
     if (is_inside(fs::canonical(folder, error), file) ||
-        is_inside(fs::canonical(model, error).parent_path(), file)) {
+        is_inside(fs::canonical(model, error).parent_path(), file) ||
+        is_cached_blob(fs::canonical(folder, error), folder / relative, file)) {
       return file;
     }
   }
@@ -147,6 +168,33 @@ DataType data_type_from_onnx(int32_t code) {
 size_t external_bytes(const proto::TensorProto& message) {
   if (message.data_location() != proto::TensorProto::EXTERNAL) return 0;
   return shape_of(message).elements() * element_size(data_type_from_onnx(message.data_type()));
+}
+
+Tensor densify(const Shape& shape, const Tensor& values, const Tensor& indices) {
+  const auto count = static_cast<int64_t>(values.size());
+  const bool flat = indices.shape() == Shape{count};
+  if (!flat && indices.shape() != Shape{count, std::ssize(shape)}) {
+    fail(ErrorCode::InvalidModel, "indices of shape {} do not fit {} values",
+         to_string(indices.shape()), count);
+  }
+  Tensor dense(values.type(), shape);
+  if (dense.size() == 0 && count > 0) fail(ErrorCode::InvalidModel, "it is empty, but has values");
+  const Shape limits = flat ? Shape{shape.elements()} : shape;
+  const size_t width = element_size(values.type());
+  size_t next = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    size_t position = 0;
+    for (const int64_t limit : limits) {
+      const double index = number_at(indices, next++);
+      if (!(index >= 0 && index < static_cast<double>(limit))) {
+        fail(ErrorCode::InvalidModel, "index {} is out of range for a size of {}", index, limit);
+      }
+      position = position * limit + static_cast<size_t>(index);
+    }
+    std::memcpy(static_cast<char*>(dense.data()) + position * width,
+                static_cast<const char*>(values.data()) + i * width, width);
+  }
+  return dense;
 }
 
 Tensor TensorReader::take(proto::TensorProto& message) {

@@ -171,7 +171,12 @@ class GraphWriter {
     for (const auto& [name, value] : node.attributes.entries()) {
       proto::AttributeProto& attribute = *message.add_attribute();
       attribute.set_name(name);
-      attribute.set_type(write_attribute(value, captures, attribute));
+      if (node.is("Optional") && name == "type" &&
+          attribute.mutable_tp()->ParseFromString(std::string(node.attributes.text(name)))) {
+        attribute.set_type(proto::AttributeProto::TYPE_PROTO);
+      } else {
+        attribute.set_type(write_attribute(value, captures, attribute));
+      }
     }
   }
 

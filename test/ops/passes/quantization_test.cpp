@@ -166,10 +166,10 @@ TEST_CASE_FIXTURE(Normalize, "per-channel input scales move into depthwise weigh
   CHECK(normalized({depthwise(relu1, {0, 0, 0, 0}, 0.01F)}, 1e-5) == "Clip Div Q DQ W Conv");
 }
 
-TEST_CASE_FIXTURE(Normalize, "a scale that is zero, negative or not finite is refused") {
-  for (const float scale : {0.0F, -1.0F, NAN, INFINITY}) {
+TEST_CASE_FIXTURE(Normalize, "a scale that is zero or not finite is refused") {
+  for (const float scale : {0.0F, NAN, INFINITY}) {
     Graph bad = finish({qdq(image(), scale)});
-    CHECK_THROWS_WITH(prepare(bad), doctest::Contains("must be positive and finite"));
+    CHECK_THROWS_WITH(prepare(bad), doctest::Contains("must be finite and not zero"));
   }
 }
 
