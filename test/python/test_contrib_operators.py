@@ -319,6 +319,24 @@ def test_multi_head_attention_gives_its_scores(agree):
     agree(node, {"q": noise(2, 3, 16), "k": noise(2, 4, 16), "v": noise(2, 4, 16)})
 
 
+def test_attention_in_the_branches_of_a_merged_decoder(agree):
+    def branch(inputs, output):
+        node = fused("MultiHeadAttention", inputs, output, num_heads=2)
+        result = helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, None)
+        return helper.make_graph([node], output, [], [result])
+
+    cached, fresh = branch("q split split b mask", "old"), branch("q k k b mask", "new")
+    node = helper.make_node("If", ["cached"], ["y"], then_branch=cached, else_branch=fresh)
+    feeds = {"q": noise(2, 3, 16), "k": noise(2, 7, 16), "split": noise(2, 2, 7, 8)}
+    for flag in (False, True):
+        agree(node, feeds | {"mask": mask_of("keys", 7), "cached": np.array(flag)}, b=noise(48))
+
+
+def test_causal_attention_refuses_more_keys_than_queries(save, refusal):
+    node = fused("MultiHeadAttention", "q k k", num_heads=2, unidirectional=1)
+    assert "broadcast" in refusal(save(node, {"q": noise(1, 3, 16), "k": noise(1, 5, 16)}))
+
+
 def angles(pairs, positions=200):
     turns = np.arange(positions)[:, None] * np.logspace(0, -2, pairs)
     return {"cos": np.float32(np.cos(turns)), "sin": np.float32(np.sin(turns))}
