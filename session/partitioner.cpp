@@ -124,7 +124,7 @@ class Partitioner final : public ClaimContext {
                          axis_attribute(node, rank(node.input(0)), 0) > 1;
     const bool grouped = is_grouped_attention(node);
     if (!appends && !grouped && !node.is("Attention")) return false;
-    const size_t past_key = grouped ? size_t{GroupedAttention::kPastKey} : 4;
+    const size_t past_key = grouped ? size_t{grouped_input::kPastKey} : 4;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId value = node.inputs[i];
       const bool is_past = appends ? i == 0 : i == past_key || i == past_key + 1;

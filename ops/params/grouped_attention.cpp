@@ -11,7 +11,7 @@
 namespace octet {
 namespace {
 
-using enum GroupedAttention::Input;
+using namespace grouped_input;
 
 void read_new_tokens(const InferContext& c, GroupedAttention& a) {
   const TensorInfo& query = typed_input(c, kQuery, kFloats);

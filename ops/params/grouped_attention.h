@@ -13,23 +13,25 @@ inline bool is_grouped_attention(const Node& node) {
   return node.op_type == "GroupQueryAttention" && node.domain == kMicrosoftDomain;
 }
 
-struct GroupedAttention {
-  enum Input : size_t {
-    kQuery,
-    kKey,
-    kValue,
-    kPastKey,
-    kPastValue,
-    kLastKeys,  ///< `seqlens_k`
-    kTotal,
-    kCos,
-    kSin,
-    kPositions,
-    kBias,
-    kSinks,
-    kInputCount
-  };
+namespace grouped_input {
+enum Input : size_t {
+  kQuery,
+  kKey,
+  kValue,
+  kPastKey,
+  kPastValue,
+  kLastKeys,  ///< `seqlens_k`
+  kTotal,
+  kCos,
+  kSin,
+  kPositions,
+  kBias,
+  kSinks,
+  kInputCount
+};
+}  // namespace grouped_input
 
+struct GroupedAttention {
   /// Where the queries, keys or values of the new tokens lie.
   struct Part {
     size_t input = 0;

@@ -281,10 +281,10 @@ void check_grouped_attention(Expansion& e) {
   constexpr std::string_view kLater[] = {"k_scale", "v_scale", "q_norm_weight", "k_norm_weight",
                                          "query_seqlens"};
   for (size_t i = 0; i < std::size(kLater); ++i)
-    e.refuse_input(GroupedAttention::kInputCount + i, kLater[i]);
+    e.refuse_input(grouped_input::kInputCount + i, kLater[i]);
   e.refuse_output(3, "output_qk");
   // The epsilons belong to the norms, whose weights are refused.
-  e.accept(GroupedAttention::kInputCount, 3,
+  e.accept(grouped_input::kInputCount, 3,
            {"causal", "do_rotary", "k_norm_epsilon", "k_quant_type", "kv_cache_bit_width",
             "kv_num_heads", "local_window_size", "num_heads", "q_norm_epsilon", "qk_norm_epsilon",
             "qk_output", "rotary_interleaved", "scale", "sliding_window_cache", "smooth_softmax",
@@ -299,13 +299,13 @@ void check_grouped_attention(Expansion& e) {
 
   // The total sizes the cache. If it is data, it is made the size of an empty tensor: what follows
   // is then planned at run time, and gets the fast kernels.
-  const ValueId total = e.required(GroupedAttention::kTotal);
+  const ValueId total = e.required(grouped_input::kTotal);
   const Node* source =
       source_of(e, total, {"Add", "Cast", "Gather", "Reshape", "Slice", "Squeeze", "Unsqueeze"});
   if (e.editor().constant(total).defined() || (source && source->is("Shape"))) return;
   const ValueId count = e.add("Reshape", {e.cast(total, DataType::Int64), e.list({1})});
   const ValueId empty = e.add("ConstantOfShape", {e.concat({count, e.list({0})})});
-  e.replace_input(GroupedAttention::kTotal, e.cast(e.size(empty, 0), DataType::Int32));
+  e.replace_input(grouped_input::kTotal, e.cast(e.size(empty, 0), DataType::Int32));
 }
 
 constexpr Expander kExpanders[] = {

@@ -12,7 +12,7 @@
 namespace octet {
 namespace {
 
-using enum GroupedAttention::Input;
+using namespace grouped_input;
 
 void infer_grouped_attention(const InferContext& c) {
   if (!c.input(kTotal).data) return;

@@ -9,7 +9,7 @@
 namespace octet::fp32 {
 namespace {
 
-using enum GroupedAttention::Input;
+using namespace grouped_input;
 
 /// The operands are the node's inputs and outputs, omitted ones included.
 class GroupedAttentionKernel final : public Kernel {
