@@ -103,7 +103,7 @@ class ColumnWriter {
 };
 
 Tensor write_panels(const QuantizedMatrix& source, const BlockLayout& layout, const Tensor& order) {
-  const std::shared_ptr<std::byte> bytes = allocate_weights(layout.bytes());
+  const std::shared_ptr<std::byte> bytes = allocate_streamed_weights(layout.bytes());
   const BlockPanels panels = layout.view(bytes.get());
   const ColumnWriter writer(source, panels, static_cast<const int32_t*>(order.data()));
   for (int64_t line = 0; line < source.lines; ++line) {

@@ -40,18 +40,25 @@ std::shared_ptr<std::byte> map_pages(size_t bytes, bool huge) {
   return {start, [=](std::byte* /*start*/) { munmap(mapping, mapped); }};
 }
 
+template <bool kHuge>
 std::shared_ptr<std::byte> take_from_slab(size_t bytes) {
   thread_local std::weak_ptr<std::byte> current;
   thread_local int64_t used = 0;
   const int64_t size = round_up(static_cast<int64_t>(bytes), kAlignment);
-  if (size > kSlabBytes / 2) return map_pages(bytes, false);
+  if (size > kSlabBytes / 2) return map_pages(bytes, kHuge);
   std::shared_ptr<std::byte> slab = current.lock();
   if (!slab || used + size > kSlabBytes) {
-    current = slab = map_pages(kSlabBytes, false);
+    current = slab = map_pages(kSlabBytes, kHuge);
     used = 0;
   }
   used += size;
   return {slab.get() + used - size, [slab, size](std::byte* block) { release_pages(block, size); }};
+}
+
+std::shared_ptr<std::byte> charged_weights(size_t bytes, bool huge) {
+  const auto block = std::make_shared<Charged<std::shared_ptr<std::byte>>>(bytes);
+  block->storage = huge ? take_from_slab<true>(bytes) : take_from_slab<false>(bytes);
+  return {block, block->storage.get()};
 }
 
 }  // namespace
@@ -73,10 +80,10 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
   return map_pages(bytes, bytes >= kWorthAHugePage);
 }
 
-std::shared_ptr<std::byte> allocate_weights(size_t bytes) {
-  const auto block = std::make_shared<Charged<std::shared_ptr<std::byte>>>(bytes);
-  block->storage = take_from_slab(bytes);
-  return {block, block->storage.get()};
+std::shared_ptr<std::byte> allocate_weights(size_t bytes) { return charged_weights(bytes, false); }
+
+std::shared_ptr<std::byte> allocate_streamed_weights(size_t bytes) {
+  return charged_weights(bytes, bytes >= kWorthAHugePage / 4);
 }
 
 }  // namespace octet

@@ -264,49 +264,54 @@ struct CodedBlocks {
     return O::to_float(words >> static_cast<int>(bit % 32) & ((1 << kBits) - 1));
   }
 
-  /// Fetches the same line of the next strip. Nearer distances were slower.
-  static OCTET_INLINE void fetch(const BlockPanels& m, const uint8_t* line) {
-    const int64_t ahead = kStripPanels * m.panel_bytes;
+  template <int kLocality>
+  static OCTET_INLINE void fetch(const uint8_t* line, int64_t ahead) {
     __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(line) + ahead), 0,
-                       2);
+                       kLocality);
   }
 
-  /// One row against a strip, whose panels are read side by side while the next are fetched.
+  /// Memory is fastest when several long streams are read at once. Half or twice the distance
+  /// changes little.
+  static constexpr int64_t kStreams = 4;
+  static constexpr int64_t kFetchDistance = 2048;
+
+  /// One row against a panel of each stream: those at `column`, and every `apart` columns on.
   template <int kRun, bool kOneRun>
-  static void multiply_row(const BlockProduct<uint8_t>& job, int64_t row, int64_t column) {
+  static void multiply_row(const BlockProduct<uint8_t>& job, int64_t row, int64_t column,
+                           int64_t apart) {
     const BlockPanels m = job.weights;
-    const uint8_t* strip = m.data + column / kPanelColumns * m.panel_bytes;
     const uint8_t* const in = job.in.data + row * job.in.stride;
-    const int64_t panels =
-        O::min(kStripPanels, (job.extent.columns - column + kPanelColumns - 1) / kPanelColumns);
     const int64_t block_bytes = kOneRun ? (1 + kRun * kBits / 32) * kLineBytes : m.block_bytes;
-    F sums[kStripPanels][1][kVectors];
-    for (int64_t p = 0, first = column; p < panels; ++p, first += kPanelColumns) {
+    const uint8_t* panels[kStreams];
+    F sums[kStreams][1][kVectors];
+    int64_t streams = 0;
+    for (int64_t first = column; first < job.extent.columns; first += apart, ++streams) {
+      panels[streams] = m.data + first / kPanelColumns * m.panel_bytes;
       Panel::load_sums(job.start.data + row * job.start.stride + first, job.extent.columns - first,
-                       sums[p][0]);
+                       sums[streams][0]);
     }
     for (int64_t block = 0; block < m.blocks; ++block) {
-      _Pragma("GCC unroll 1") for (int64_t p = 0; p < panels; ++p) {
-        const uint8_t* panel = strip + p * m.panel_bytes;
-        const uint8_t* lines = panel + block * block_bytes;
-        for (int64_t i = 0; i < block_bytes; i += kLineBytes) fetch(m, lines + i);
+      _Pragma("GCC unroll 1") for (int64_t s = 0; s < streams; ++s) {
+        const uint8_t* lines = panels[s] + block * block_bytes;
+        for (int64_t i = 0; i < block_bytes; i += kLineBytes) fetch<3>(lines + i, kFetchDistance);
         F zeros[kVectors];
         const bool centered = m.coding == Coding::Centered;
         if (!centered) {
-          OCTET_EACH (v, kVectors) zeros[v] = zero_points(m, panel + v * int64_t{kBytes<V>}, block);
+          OCTET_EACH (v, kVectors)
+            zeros[v] = zero_points(m, panels[s] + v * int64_t{kBytes<V>}, block);
         }
         Panel::template add_block<kBits, kRun, kOneRun>(
             lines, centered ? nullptr : reinterpret_cast<const uint8_t*>(zeros), m.block, &in,
-            block * (kRoundedHeaderBytes + m.block * 4 / kDepth), sums[p]);
+            block * (kRoundedHeaderBytes + m.block * 4 / kDepth), sums[s]);
       }
     }
-    for (int64_t p = 0, first = column; p < panels; ++p, first += kPanelColumns) {
-      Panel::store_sums(sums[p][0], job.extent.columns - first,
+    for (int64_t s = 0, first = column; s < streams; ++s, first += apart) {
+      Panel::store_sums(sums[s][0], job.extent.columns - first,
                         job.out.data + row * job.out.stride + first);
     }
   }
 
-  /// Takes apart the codes of a tile's columns.
+  /// Takes apart the codes of a tile's columns, and fetches those of the next strip.
   static void unpack(const BlockPanels m, int64_t column, uint8_t* out) {
     constexpr int64_t kPitch = Unpacked::Tile::kPitch;
     for (int64_t v = 0; v < V::kTileVectors; ++v, column += V::kLanes) {
@@ -315,11 +320,11 @@ struct CodedBlocks {
       uint8_t* to = out + v * kBytes<V>;
       for (int64_t block = 0; block < m.blocks; ++block, to += kPitch) {
         const uint8_t* lines = columns + block * m.block_bytes;
-        fetch(m, lines);
+        fetch<2>(lines, kStripPanels * m.panel_bytes);
         O::store(to, O::template load<I>(lines));
         to += kPitch;
         for (int64_t i = kLineBytes; i < m.block_bytes; i += kLineBytes, to += kFields * kPitch) {
-          fetch(m, lines + i);
+          fetch<2>(lines + i, kStripPanels * m.panel_bytes);
           OCTET_EACH (f, kFields)
             O::store(to + f * kPitch, Panel::template operand<kBits>(lines + i, f));
         }
@@ -333,9 +338,11 @@ struct CodedBlocks {
     // Fewer rows than this do not repay taking the codes apart beforehand.
     constexpr int64_t kLeastTiledRows = 4;
     if (job.extent.rows < kLeastTiledRows) {
-      for (int64_t column = 0; column < job.extent.columns; column += kStripColumns) {
+      const int64_t apart =
+          ((job.extent.columns - 1) / (kStreams * kPanelColumns) + 1) * kPanelColumns;
+      for (int64_t column = 0; column < apart; column += kPanelColumns) {
         for (int64_t row = 0; row < job.extent.rows; ++row)
-          multiply_row<kRun, kOneRun>(job, row, column);
+          multiply_row<kRun, kOneRun>(job, row, column, apart);
       }
       return;
     }
