@@ -1,7 +1,7 @@
 #include "providers/fp32/block_product.h"
 
 #include "ops/common/indices.h"
-#include "providers/block_jobs.h"
+#include "providers/common/block_jobs.h"
 #include "providers/fp32/product.h"
 
 namespace octet::fp32 {

@@ -2,7 +2,7 @@
 
 // Block-quantized weights, widened to floats in registers.
 
-#include "providers/block_jobs.h"
+#include "providers/common/block_jobs.h"
 #include "providers/fp32/kernels/vector.h"
 
 namespace octet::fp32 {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "providers/block_jobs.h"
+#include "providers/common/block_jobs.h"
 
 namespace octet::int8 {
 
