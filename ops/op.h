@@ -114,7 +114,7 @@ struct OpDef {
 };
 
 /// The newest standard opset whose changes the operators follow.
-constexpr int kLatestOpset = 27;
+constexpr int kLatestOpset = 29;
 
 /// The definition with the highest `first_opset` not above the node's, or null.
 const OpDef* find_op(const Node& node);
