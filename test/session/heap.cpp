@@ -66,3 +66,11 @@ void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
 void operator delete(void* memory, size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
   heap::release(memory);
 }
+
+// A sanitizer's own forms for arrays would not call those above.
+void* operator new[](size_t bytes) { return heap::allocate(bytes); }
+void* operator new[](size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return heap::try_allocate(bytes);
+}
+void operator delete[](void* memory) noexcept { heap::release(memory); }
+void operator delete[](void* memory, size_t /*bytes*/) noexcept { heap::release(memory); }
