@@ -67,6 +67,8 @@ struct QuantizeCommand {
   std::string calibration;
   std::vector<std::string> statistics;
   bool dynamic = false;
+  std::optional<int> weight_bits;
+  std::optional<int> block_size;
   std::string validation;
   std::string labels;
   std::string config;
@@ -98,6 +100,7 @@ struct CompareCommand {
   std::string labels;
   std::string report;
   int layer_samples = 8;
+  OutputKinds output_kinds;
   PreprocessingOptions preprocessing;
 };
 void execute(const CompareCommand& command, const CommonOptions& common);

@@ -166,12 +166,26 @@ void add_calibration(CLI::App& app, std::string& folder, std::vector<std::string
             "What `octet calibrate` saved; several are merged");
 }
 
+void add_output_kinds(CLI::App& app, OutputKinds& kinds) {
+  const std::function<void(const std::vector<std::string>&)> add =
+      [&kinds](const std::vector<std::string>& rules) {
+        for (const std::string& rule : rules) add_output_kind(rule, kinds);
+      };
+  app.add_option_function("--output-kind", add,
+                          "How to judge outputs: classes, decisions, embeddings, detections, "
+                          "tokens or signal (inferred)")
+      ->type_name("[NAME=]KIND");
+}
+
 void add_flags(CLI::App& app, QuantizeCommand& command) {
   QuantizeOptions& options = command.options;
   add_value(app, "MODEL", command.model, "FILE", "A float ONNX model");
   add_value(app, "-o,--output", command.output, "FILE", "Where the int8 model goes");
   add_calibration(app, command.calibration, command.statistics);
   app.add_flag("--dynamic", command.dynamic, "Find the ranges in each run; needs no data");
+  add_value(app, "--weights", command.weight_bits, "BITS",
+            "Store only the weights, in blocks of 4 or 8 bits; data is optional");
+  add_value(app, "--block-size", command.block_size, "N", "Weights in such a block (32)");
   add_value(app, "--config", command.config, "FILE", "Quantize the several models listed there");
   add_choice(app, "--format", options.format, format_names(), "The file's form (qdq)");
   add_choice(app, "--method", options.method, method_names(), "How ranges are chosen (auto)");
@@ -181,6 +195,7 @@ void add_flags(CLI::App& app, QuantizeCommand& command) {
              "Round weights so that their errors cancel");
   add_switch(app, "correct-bias", options.correct_bias,
              "Restore each channel's mean, layer by layer");
+  app.add_flag("--all-int8", options.all_int8, "Spend no speed on reaching the quality floor");
   add_value(app, "--profile", options.profile, "NAME",
             "The target: cpu, onnxruntime, tensorrt or a JSON file (cpu)");
   add_selectors(app, "--ignore", options.ignore, "A node to leave in float");
@@ -196,6 +211,10 @@ void add_flags(CLI::App& app, QuantizeCommand& command) {
             "Or agreement this high, 0 to 1");
   add_value(app, "--max-drop", options.budget.max_drop, "X",
             "Or top-1 this near, 0 to 1; see --labels");
+  add_value(app, "--min-cosine", options.budget.min_cosine, "X", "Or embeddings this close");
+  add_value(app, "--min-iou", options.budget.min_iou, "X", "Or masks and boxes, 0 to 1");
+  add_value(app, "--min-sqnr", options.budget.min_sqnr, "DB", "Or every output");
+  add_output_kinds(app, options.output_kinds);
   add_value(app, "--validation", command.validation, "DIR", "Other samples to measure those on");
   add_value(app, "--labels", command.labels, "FILE",
             "Class names, if the samples are in class folders");
@@ -223,6 +242,7 @@ void add_flags(CLI::App& app, CompareCommand& command) {
   add_value(app, "--labels", command.labels, "FILE", "Class names, for the report");
   add_count(app, "--layer-samples", command.layer_samples, 0, INT_MAX,
             "Samples to compare layer by layer (8)");
+  add_output_kinds(app, command.output_kinds);
   add_preprocessing(app, command.preprocessing);
 }
 

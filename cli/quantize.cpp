@@ -17,7 +17,13 @@ void check_usage(const QuantizeCommand& command) {
   if (command.model.empty()) throw UsageError("MODEL is required");
   if (command.output.empty()) throw UsageError("--output is required");
   const int sources = !command.calibration.empty() + !command.statistics.empty() + command.dynamic;
-  if (sources == 0) throw UsageError("--calibration is required, or --statistics or --dynamic");
+  if (command.block_size && !command.weight_bits) throw UsageError("--block-size needs --weights");
+  if (command.weight_bits && (command.dynamic || !command.statistics.empty())) {
+    throw UsageError("--weights takes --calibration, but neither --statistics nor --dynamic");
+  }
+  if (sources == 0 && !command.weight_bits) {
+    throw UsageError("--calibration is required, or --statistics, --dynamic or --weights");
+  }
   if (sources > 1) {
     throw UsageError(
         "give only one of --calibration, --statistics and --dynamic; "
@@ -120,17 +126,24 @@ void print_result(const QuantizeCommand& command, const QuantizeResult& result, 
   print_headlines(result.check);
 }
 
+QuantizeResult write_quantized(const QuantizeCommand& command, const Prepared& prepared) {
+  const QuantizeOptions& options = prepared.options;
+  const Samples samples = prepared.calibration ? prepared.calibration->samples : Samples();
+  if (command.weight_bits) {
+    const WeightFormat format{*command.weight_bits,
+                              command.block_size.value_or(WeightFormat().block_size)};
+    return quantize_weights(command.model, format, samples, command.output, options);
+  }
+  if (command.dynamic) return quantize_dynamic(command.model, command.output, options);
+  if (prepared.calibration) return quantize(command.model, samples, command.output, options);
+  return quantize(command.model, merge_statistics(command.statistics), command.output, options);
+}
+
 Json quantize_model(const QuantizeCommand& command, const CommonOptions& common) {
   Prepared prepared = open_data(command, common);
   ProgressBar bar;
-  QuantizeOptions& options = prepared.options;
-  options.progress = bar.callback();
-  QuantizeResult result =
-      prepared.calibration
-          ? quantize(command.model, prepared.calibration->samples, command.output, options)
-      : command.dynamic
-          ? quantize_dynamic(command.model, command.output, options)
-          : quantize(command.model, merge_statistics(command.statistics), command.output, options);
+  prepared.options.progress = bar.callback();
+  QuantizeResult result = write_quantized(command, prepared);
   bar.clear();
   if (result.collapsed && prepared.made_up && !command.dynamic) {
     result.collapsed = false;

@@ -112,6 +112,18 @@ std::vector<std::pair<const char*, CalibrationMethod>> method_names() {
           {"mse", CalibrationMethod::Mse}};
 }
 
+std::vector<std::pair<const char*, OutputKind>> output_kind_names() {
+  return {{"classes", OutputKind::Classes},       {"decisions", OutputKind::Decisions},
+          {"embeddings", OutputKind::Embeddings}, {"detections", OutputKind::Detections},
+          {"tokens", OutputKind::Tokens},         {"signal", OutputKind::Signal}};
+}
+
+void add_output_kind(const std::string& rule, OutputKinds& kinds) {
+  const size_t equals = rule.rfind('=');
+  const std::string name = equals == std::string::npos ? "" : rule.substr(0, equals);
+  kinds[name] = choose(output_kind_names(), "output kind", rule.substr(equals + 1));
+}
+
 NodeSelector parse_operator_rule(const std::string& text) {
   NodeSelector selector;
   std::istringstream parts(text);

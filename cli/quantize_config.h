@@ -12,6 +12,10 @@ namespace octet::cli {
 
 std::vector<std::pair<const char*, QuantizedFormat>> format_names();
 std::vector<std::pair<const char*, CalibrationMethod>> method_names();
+std::vector<std::pair<const char*, OutputKind>> output_kind_names();
+
+/// `rule` is "KIND" or "NAME=KIND".
+void add_output_kind(const std::string& rule, OutputKinds& kinds);
 
 /// "TYPE", or "TYPE:ATTRIBUTE=VALUE:ATTRIBUTE=VALUE".
 NodeSelector parse_operator_rule(const std::string& text);

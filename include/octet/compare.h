@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,19 @@ struct ValueRange {
   float high = 0;
 };
 
+/// What an output means, which decides how it is judged.
+enum class OutputKind {
+  Classes,     ///< Scores, on whichever axis: agreement and KL.
+  Decisions,   ///< One logit, or a mask: agreement and IoU.
+  Embeddings,  ///< Mean and worst cosine.
+  Detections,  ///< Boxes matched by IoU, whatever their order and number.
+  Tokens,      ///< Next-token logits: KL and agreement.
+  Signal,      ///< Anything else: SQNR.
+};
+
+/// By output name, or under the empty name for every other output. One left out is inferred.
+using OutputKinds = std::map<std::string, OutputKind>;
+
 struct CompareOptions {
   /// As in `SessionOptions`.
   int threads = 0;
@@ -28,6 +42,7 @@ struct CompareOptions {
   Progress progress = nullptr;
   /// On how many of the samples to compare layer by layer; 0 leaves `Comparison::layers` empty.
   size_t layer_samples = 0;
+  OutputKinds output_kinds = {};
 };
 
 /// The cost of one of the two models.

@@ -63,6 +63,9 @@ struct AccuracyBudget {
   std::optional<double> max_kl = std::nullopt;
   std::optional<double> min_agreement = std::nullopt;  ///< 0 to 1.
   std::optional<double> max_drop = std::nullopt;       ///< In top-1 accuracy, 0 to 1. Needs labels.
+  std::optional<double> min_cosine = std::nullopt;     ///< The mean, of embeddings.
+  std::optional<double> min_iou = std::nullopt;        ///< Of masks and detections, 0 to 1.
+  std::optional<double> min_sqnr = std::nullopt;       ///< In decibels, of the worst output.
 };
 
 struct QuantizeOptions {
@@ -93,6 +96,17 @@ struct QuantizeOptions {
   std::optional<Isa> isa = std::nullopt;
   Limits limits = {};
   Progress progress = nullptr;
+
+  OutputKinds output_kinds = {};
+  /// Keeps every layer in int8, even where `Auto` would spend some speed to reach its quality
+  /// floor.
+  bool all_int8 = false;
+};
+
+/// How `quantize_weights` stores a matrix.
+struct WeightFormat {
+  int bits = 4;         ///< 4 or 8. Matrices that lose too much in 4 bits get 8.
+  int block_size = 32;  ///< Weights that share a scale: a power of two from 16 to 256.
 };
 
 struct QuantizeResult {
@@ -150,6 +164,13 @@ OCTET_API QuantizeResult quantize(const std::filesystem::path& model,
 /// Quantizes the weights of matrix products, embeddings and recurrent cells, with no calibration:
 /// each run finds the ranges of its own activations.
 OCTET_API QuantizeResult quantize_dynamic(const std::filesystem::path& model,
+                                          const std::filesystem::path& output,
+                                          const QuantizeOptions& options = {});
+
+/// Stores the weights of matrix products and embeddings in blocks with a scale each. `calibration`
+/// may be empty; with samples, weights are rounded so that their errors cancel.
+OCTET_API QuantizeResult quantize_weights(const std::filesystem::path& model,
+                                          const WeightFormat& format, const Samples& calibration,
                                           const std::filesystem::path& output,
                                           const QuantizeOptions& options = {});
 

@@ -108,6 +108,18 @@ std::string describe_collapse(const Comparison& check, std::vector<LayerComparis
 
 }  // namespace
 
+bool has_budget(const QuantizeOptions& options) {
+  const AccuracyBudget& budget = options.budget;
+  return budget.max_kl || budget.min_agreement || budget.max_drop || budget.min_cosine ||
+         budget.min_iou || budget.min_sqnr;
+}
+
+void refuse_corrections(const QuantizeOptions& options) {
+  if (options.equalize == true || options.error_feedback == true || options.correct_bias == true) {
+    fail(ErrorCode::InvalidArgument, "corrections need calibration samples");
+  }
+}
+
 Job::Job(std::filesystem::path source, std::filesystem::path output, const QuantizeOptions& options)
     : source_(std::move(source)),
       output_(std::move(output)),

@@ -10,6 +10,11 @@
 
 namespace octet::quant {
 
+bool has_budget(const QuantizeOptions& options);
+
+/// For the kinds of quantization that have no samples to fit corrections to.
+void refuse_corrections(const QuantizeOptions& options);
+
 class Job {
  public:
   /// Loads and prepares the model, and checks the options, which must outlive the job.

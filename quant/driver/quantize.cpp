@@ -21,10 +21,6 @@ using namespace quant;
 
 namespace {
 
-bool has_budget(const QuantizeOptions& options) {
-  return options.budget.max_kl || options.budget.min_agreement || options.budget.max_drop;
-}
-
 /// Runs the graph on every item of every sample, and offers each to `pool` if there is one.
 void observe_samples(const Graph& graph, const Samples& samples, Observer& observer,
                      const EngineFactory& engines, SamplePool* pool) {
@@ -68,12 +64,6 @@ QuantizeResult finish(Job& job, Candidate best, const Samples& checked,
   job.survey(best.source->statistics);
   return job.finish(std::move(best.quantized), {best.recipe(), best.source->gains},
                     best.source->statistics, checked);
-}
-
-void refuse_corrections(const QuantizeOptions& options) {
-  if (options.equalize == true || options.error_feedback == true || options.correct_bias == true) {
-    fail(ErrorCode::InvalidArgument, "corrections need calibration samples");
-  }
 }
 
 /// Statistics of another model would otherwise leave every layer in float.
@@ -137,18 +127,6 @@ QuantizeResult quantize(const std::filesystem::path& model, const CalibrationSta
       std::make_shared<Calibrated>(Calibrated{job.graph(), StatisticsAccess::snapshot(statistics)});
   require_statistics(source->graph, source->statistics);
   return finish(job, plain_candidate(source, job.target(), options), {}, options);
-}
-
-QuantizeResult quantize_dynamic(const std::filesystem::path& model,
-                                const std::filesystem::path& output,
-                                const QuantizeOptions& options) {
-  const KernelFloatMode mode;
-  refuse_corrections(options);
-  if (has_budget(options)) {
-    fail(ErrorCode::InvalidArgument, "dynamic quantization takes no accuracy budget");
-  }
-  Job job(model, output, options);
-  return job.finish(write_dynamic(job.graph(), job.target(), job.result()), {"dynamic"}, {}, {});
 }
 
 void remove_quantizers(const std::filesystem::path& model, const std::vector<NodeSelector>& nodes,
