@@ -256,7 +256,7 @@ void add_common_flags(CLI::App& app, CommonOptions& common) {
     }
   };
   app.add_option_function("--isa", choose_isa,
-                          "portable, avx2, avxvnni, avx512 or avx512vnni (the CPU's best)")
+                          "portable, avx2, avxvnni, avx512, avx512vnni or amx (the CPU's best)")
       ->type_name("NAME");
   app.add_flag("--json", common.json, "Print the result as JSON");
 }

@@ -13,8 +13,8 @@
 namespace octet {
 namespace {
 
-constexpr std::array<std::string_view, 5> kNames = {"portable", "avx2", "avxvnni", "avx512",
-                                                    "avx512vnni"};
+constexpr std::array<std::string_view, 6> kNames = {"portable", "avx2",       "avxvnni",
+                                                    "avx512",   "avx512vnni", "amx"};
 
 #if defined(__x86_64__)
 // Older compilers' __builtin_cpu_supports does not know this feature.
@@ -51,7 +51,7 @@ Isa parse_isa(std::string_view name) {
   const auto* found = std::find(kNames.begin(), kNames.end(), lower);
   if (found == kNames.end()) {
     fail(ErrorCode::InvalidArgument,
-         "unknown instruction set '{}': choose portable, avx2, avxvnni, avx512 or avx512vnni",
+         "unknown instruction set '{}': choose portable, avx2, avxvnni, avx512, avx512vnni or amx",
          name);
   }
   return static_cast<Isa>(found - kNames.begin());

@@ -11,7 +11,8 @@ const Kernels& baseline_kernels_for([[maybe_unused]] Isa isa) {
     case Isa::Avx2:
     case Isa::Avx512: return kAvx2Kernels;
     case Isa::AvxVnni: return kAvxVnniKernels;
-    case Isa::Avx512Vnni: return kAvx512VnniKernels;
+    case Isa::Avx512Vnni:
+    case Isa::Amx: return kAvx512VnniKernels;
   }
 #endif
   return kPortableKernels;
