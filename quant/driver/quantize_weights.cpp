@@ -24,7 +24,7 @@ QuantizeResult quantize_dynamic(const std::filesystem::path& model,
 }
 
 QuantizeResult quantize_weights(const std::filesystem::path& /*model*/,
-                                const WeightFormat& /*format*/, const Samples& /*calibration*/,
+                                const octet::WeightFormat& /*format*/, const Samples& /*calibration*/,
                                 const std::filesystem::path& /*output*/,
                                 const QuantizeOptions& /*options*/) {
   fail(ErrorCode::InvalidArgument, "block-quantized weights cannot be written yet");
