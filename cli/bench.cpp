@@ -11,6 +11,7 @@
 #include "console.h"
 #include "describe.h"
 #include "feeds.h"
+#include "outputs.h"
 
 namespace octet::cli {
 namespace {
@@ -156,14 +157,19 @@ Json profile_to_json(const std::vector<StepInfo>& steps) {
 }  // namespace
 
 void execute(const BenchCommand& command, const CommonOptions& common) {
+  const auto guard = guard_files(command);
   const Stopwatch loading;
   const Session session(command.model, common.session_options());
   Timings timings;
   timings.load = loading.milliseconds();
   const ShapeRanges ranges(command.shapes);
-  const auto feeds_for = [&, given = load_feeds(session, command.inputs)](int64_t index) {
-    return complete_feeds(session, ranges.at(index), given);
+  const Feeds given =
+      within_memory(common.limits, [&] { return load_feeds(session, command.inputs); });
+  const auto feeds_for = [&](int64_t index) {
+    return within_memory(common.limits,
+                         [&] { return complete_feeds(session, ranges.at(index), given); });
   };
+  if (ranges.count() > 1) feeds_for(ranges.count() - 1);  // Too large an end is refused now.
   time_runs(session, feeds_for, ranges.count(), command.runs, timings);
 
   std::vector<StepInfo> steps;

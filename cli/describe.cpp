@@ -1,6 +1,7 @@
 #include "describe.h"
 
 #include "console.h"
+#include "runtime/formats/npy.h"
 
 namespace octet::cli {
 
@@ -56,13 +57,15 @@ Json to_json(const StepInfo& step) {
 void save_and_report(const std::string& key, const std::vector<TensorFile>& tensors, bool json) {
   Json list = Json::list();
   Table table("<<<<");
+  AtomicFiles files;
   for (const auto& [name, tensor, file] : tensors) {
-    save_npy(file, tensor);
+    write_npy(files.add(file), tensor);
     const std::string type = to_string(tensor.type());
     list.append(Json::object(
         {{"name", name}, {"type", type}, {"shape", Json::list(tensor.shape())}, {"file", file}}));
     table.add({name, type, to_string(tensor.shape()), file});
   }
+  files.commit();
   json ? Json::object({{key, list}}).print() : table.print();
 }
 

@@ -9,6 +9,7 @@
 #include "arguments.h"
 #include "describe.h"
 #include "options.h"
+#include "runtime/platform/program.h"
 
 namespace octet::cli {
 namespace {
@@ -103,6 +104,17 @@ Feeds complete_feeds(const Session& session, const std::vector<std::string>& sha
     feeds.push_back({input.name, made_up_tensor(input.type, choose_shape(session, input, feeds))});
   }
   return feeds;
+}
+
+Feeds within_memory(const Limits& limits, const std::function<Feeds()>& make) {
+  const auto budget = std::make_shared<MemoryBudget>(limits.max_memory);
+  const BudgetScope scope(budget);
+  try {
+    return make();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::LimitExceeded) throw;
+    throw Error(error.code(), fmt::format("the inputs are too large: {}", error.what()));
+  }
 }
 
 }  // namespace octet::cli

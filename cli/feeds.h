@@ -4,6 +4,7 @@
 
 #include <octet/session.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,5 +18,9 @@ Feeds load_feeds(const Session& session, const std::vector<std::string>& argumen
 /// preprocessing recipe, or is 1 if it is the batch. Throws if one is still unknown.
 Feeds complete_feeds(const Session& session, const std::vector<std::string>& shapes,
                      Feeds feeds = {});
+
+/// A session does not count its inputs against `max_memory`, since they are the caller's. Here they
+/// are the program's, so the tensors that `make` creates are refused, unfilled, if they pass it.
+Feeds within_memory(const Limits& limits, const std::function<Feeds()>& make);
 
 }  // namespace octet::cli

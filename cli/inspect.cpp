@@ -88,14 +88,17 @@ void print_steps(const std::vector<StepInfo>& steps, Isa isa) {
 
 void execute(const InspectCommand& command, const CommonOptions& common) {
   const Session session(command.model, common.session_options());
-  if (common.json)
-    return print_json(session, session.steps(complete_feeds(session, command.shapes)));
+  const auto steps = [&] {
+    return session.steps(
+        within_memory(common.limits, [&] { return complete_feeds(session, command.shapes); }));
+  };
+  if (common.json) return print_json(session, steps());
   // These come first because they help in choosing --shape, should it be needed.
   print_specs("Inputs", session.inputs());
   print_specs("Outputs", session.outputs());
   print_metadata(session);
   if (common.skip_padding) print_padding(session.padding());
-  print_steps(session.steps(complete_feeds(session, command.shapes)), session.isa());
+  print_steps(steps(), session.isa());
   fmt::print("Binding these shapes took {:.3f} ms\n", session.binding_milliseconds());
 }
 

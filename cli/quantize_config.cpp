@@ -2,82 +2,90 @@
 
 #include <fmt/core.h>
 
-#include <fstream>
-#include <nlohmann/json.hpp>
 #include <set>
 #include <sstream>
+
+#include "runtime/formats/json_fields.h"
+#include "runtime/platform/program.h"
 
 namespace octet::cli {
 namespace {
 
-using Object = nlohmann::json::object_t;
-
-template <typename Value>
-Value choose(const std::vector<std::pair<const char*, Value>>& choices, const std::string& key,
-             const std::string& name) {
-  for (const auto& [choice, value] : choices) {
-    if (name == choice) return value;
+/// Reads each object of a list, and names the one that is at fault.
+void read_each(const std::string& key, const std::vector<Fields>& list, const auto& read) {
+  for (size_t i = 0; i < list.size(); ++i) {
+    read_part(fmt::format("{}[{}]", key, i), [&] { read(list[i]); });
   }
-  refuse("unknown {} '{}'", key, name);
 }
 
-NodeSelector read_selector(const Object& rule) {
+NodeSelector read_selector(const Fields& rule) {
+  rule.allow_only({"name", "regex", "op", "first_convs"});
   NodeSelector selector;
-  if (rule.contains("op")) selector = parse_operator_rule(rule.at("op"));
-  for (const auto& [key, value] : rule) {
-    if (key == "name") {
-      selector.name = value;
-    } else if (key == "regex") {
-      selector.pattern = value;
-    } else if (key == "first_convs") {
-      if (!value.is_number_unsigned() || value == 0) refuse("first_convs must be 1 or more");
-      selector.first_convolutions = value;
-    } else if (key != "op") {
-      refuse("unknown key '{}' in an ignore rule", key);
-    }
+  try {
+    if (rule.has("op")) selector = parse_operator_rule(rule.get<std::string>("op"));
+  } catch (const UsageError& error) {
+    refuse("{}", error.what());
+  }
+  selector.name = rule.get<std::string>("name", "");
+  selector.pattern = rule.get<std::string>("regex", "");
+  if (rule.has("first_convs")) {
+    const int count = rule.get<int>("first_convs");
+    if (count < 1) Fields::refuse("first_convs", "1 or more");
+    selector.first_convolutions = count;
   }
   return selector;
 }
 
-ConfiguredModel read_model(const Object& entry, const QuantizeCommand& flags) {
-  const std::filesystem::path folder = std::filesystem::path(flags.config).parent_path();
-  ConfiguredModel model{flags};
+void read_paths(const Fields& entry, const std::filesystem::path& folder,
+                QuantizeCommand& command) {
+  for (const auto& [key, path] : {std::pair{"model", &command.model},
+                                  {"output", &command.output},
+                                  {"calibration", &command.calibration},
+                                  {"validation", &command.validation},
+                                  {"labels", &command.labels},
+                                  {"preprocessing", &command.preprocessing.config}}) {
+    if (entry.has(key)) *path = folder / entry.get<std::string>(key);
+  }
+  if (!entry.has("profile")) return;
+  const auto name = entry.get<std::string>("profile");
+  command.options.profile =
+      std::filesystem::path(name).has_extension() ? (folder / name).string() : name;
+}
+
+void read_options(const Fields& entry, QuantizeOptions& options) {
+  const auto read_choice = [&](const std::string& key, auto& target, const auto& choices) {
+    if (entry.has(key)) target = Fields::choose(key, entry.get<std::string>(key), choices);
+  };
+  read_choice("format", options.format, format_names());
+  read_choice("method", options.method, method_names());
+  entry.read("max_kl", options.budget.max_kl);
+  entry.read("min_agreement", options.budget.min_agreement);
+  entry.read("max_drop", options.budget.max_drop);
+  entry.read("min_cosine", options.budget.min_cosine);
+  entry.read("min_iou", options.budget.min_iou);
+  entry.read("min_sqnr", options.budget.min_sqnr);
+  options.all_int8 = entry.get("all_int8", options.all_int8);
+  for (const std::string& rule : entry.get("output_kinds", std::vector<std::string>())) {
+    add_output_kind(rule, options.output_kinds);
+  }
+  read_each("ignore", entry.get("ignore", std::vector<Fields>()),
+            [&](const Fields& rule) { options.ignore.push_back(read_selector(rule)); });
+}
+
+ConfiguredModel read_model(const Fields& entry, const QuantizeCommand& flags) {
+  entry.allow_only({"model",         "output",     "calibration", "validation", "labels",
+                    "preprocessing", "profile",    "skip",        "dynamic",    "weights",
+                    "block_size",    "format",     "method",      "max_kl",     "min_agreement",
+                    "max_drop",      "min_cosine", "min_iou",     "min_sqnr",   "all_int8",
+                    "output_kinds",  "ignore"});
+  ConfiguredModel model{flags, entry.get("skip", false)};
   QuantizeCommand& command = model.command;
   command.config.clear();
-  const std::map<std::string, std::string*> paths = {
-      {"model", &command.model},
-      {"output", &command.output},
-      {"calibration", &command.calibration},
-      {"validation", &command.validation},
-      {"labels", &command.labels},
-      {"preprocessing", &command.preprocessing.config}};
-  AccuracyBudget& budget = command.options.budget;
-  const std::map<std::string, std::optional<double>*> limits = {
-      {"max_kl", &budget.max_kl},
-      {"min_agreement", &budget.min_agreement},
-      {"max_drop", &budget.max_drop}};
-  for (const auto& [key, value] : entry) {
-    if (paths.contains(key)) {
-      *paths.at(key) = folder / value.get<std::string>();
-    } else if (limits.contains(key)) {
-      *limits.at(key) = value.get<double>();
-    } else if (key == "skip" || key == "dynamic") {
-      (key == "skip" ? model.skip : command.dynamic) = value;
-    } else if (key == "format") {
-      command.options.format = choose(format_names(), key, value);
-    } else if (key == "method") {
-      command.options.method = choose(method_names(), key, value);
-    } else if (key == "profile") {
-      const std::string name = value;
-      command.options.profile = name.ends_with(".json") ? (folder / name).string() : name;
-    } else if (key == "ignore") {
-      for (const Object& rule : value.get<std::vector<Object>>()) {
-        command.options.ignore.push_back(read_selector(rule));
-      }
-    } else {
-      refuse("unknown key '{}'", key);
-    }
-  }
+  command.dynamic = entry.get("dynamic", command.dynamic);
+  entry.read("weights", command.weight_bits);
+  entry.read("block_size", command.block_size);
+  read_paths(entry, std::filesystem::path(flags.config).parent_path(), command);
+  read_options(entry, command.options);
   if (command.model.empty()) refuse("an entry has no 'model'");
   if (command.output.empty() && !model.skip) refuse("{} has no 'output'", command.model);
   return model;
@@ -121,7 +129,7 @@ std::vector<std::pair<const char*, OutputKind>> output_kind_names() {
 void add_output_kind(const std::string& rule, OutputKinds& kinds) {
   const size_t equals = rule.rfind('=');
   const std::string name = equals == std::string::npos ? "" : rule.substr(0, equals);
-  kinds[name] = choose(output_kind_names(), "output kind", rule.substr(equals + 1));
+  kinds[name] = Fields::choose("output kind", rule.substr(equals + 1), output_kind_names());
 }
 
 NodeSelector parse_operator_rule(const std::string& text) {
@@ -139,21 +147,18 @@ NodeSelector parse_operator_rule(const std::string& text) {
 }
 
 std::vector<ConfiguredModel> load_config(const QuantizeCommand& flags) {
-  std::ifstream file(flags.config);
-  if (!file) throw Error(ErrorCode::Io, "cannot read " + flags.config);
-  try {
-    const nlohmann::json config = nlohmann::json::parse(file);
-    if (config.at("version") != 1) refuse("this octet reads version 1");
+  const std::string text = read_whole_file(flags.config, kMaxSettingsBytes);
+  return read_part(flags.config, [&] {
+    const auto json = parse_settings(text);
+    const Fields config = Fields::of_file(json);
+    if (config.get<int>("version") != 1) refuse("this octet reads version 1");
+    config.allow_only({"version", "models"});
     std::vector<ConfiguredModel> models;
-    for (const Object& entry : config.at("models").get<std::vector<Object>>()) {
-      models.push_back(read_model(entry, flags));
-    }
-    if (config.size() != 2) refuse("the only keys are 'version' and 'models'");
+    read_each("models", config.get<std::vector<Fields>>("models"),
+              [&](const Fields& entry) { models.push_back(read_model(entry, flags)); });
     require_distinct_outputs(models);
     return models;
-  } catch (const std::exception& error) {
-    refuse("{}: {}", flags.config, error.what());
-  }
+  });
 }
 
 }  // namespace octet::cli

@@ -4,6 +4,7 @@
 
 #include "runtime/fail.h"
 #include "runtime/platform/atomic_file.h"
+#include "runtime/platform/file_guard.h"
 #include "runtime/platform/input_file.h"
 
 namespace octet {
@@ -18,13 +19,18 @@ quant::StatisticsTable StatisticsAccess::snapshot(const CalibrationStatistics& s
   return statistics.state_->table;
 }
 
+void note_samples(const Samples& samples) {
+  if (!FileGuard::would_replace_files()) return;
+  for (size_t i = 0; i < samples.size(); ++i) FileGuard::note_input(samples.name(i), "is a sample");
+}
+
 CalibrationStatistics::CalibrationStatistics() : state_(std::make_unique<State>()) {}
 
 CalibrationStatistics::CalibrationStatistics(const std::filesystem::path& file)
     : CalibrationStatistics() {
-  const InputFile input(file);
+  const std::string text = read_whole_file(file, UINT64_MAX);
   try {
-    state_->table = quant::StatisticsTable::from_json(input.read(0, input.size()));
+    state_->table = quant::StatisticsTable::from_json(text);
   } catch (const Error& error) {
     fail_within(file.string() + " is not a file of statistics", error);
   }

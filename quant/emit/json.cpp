@@ -1,6 +1,7 @@
 // Every JSON format of the quantizer, in one file because the parser is slow to compile.
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -33,12 +34,45 @@ const Choices<DataType> kActivationTypes = {{"uint8", DataType::UInt8},
                                             {"uint16", DataType::UInt16},
                                             {"int16", DataType::Int16}};
 
-Json parse_versioned(std::string_view text) {
-  Json json = parse_json(text);
-  if (const int version = Fields(json).get<int>("version"); version != kVersion) {
+/// `json` must outlive the result.
+Fields versioned(const Json& json) {
+  const Fields fields = Fields::of_file(json);
+  if (const int version = fields.get<int>("version"); version != kVersion) {
     fail(ErrorCode::Unsupported, "it has version {}, and this octet reads {}", version, kVersion);
   }
-  return json;
+  return fields;
+}
+
+// A name in a model may be any bytes, but a key in JSON must be UTF-8. So a name that is not, or
+// that starts with this mark, is written as the mark and then its bytes in hexadecimal.
+constexpr std::string_view kBytesMark = "\uFFFDhex:";
+
+std::string key_for(const std::string& name) {
+  const Json text = name;
+  const bool is_utf8 = text.dump(-1, ' ', false, Json::error_handler_t::replace) ==
+                       text.dump(-1, ' ', false, Json::error_handler_t::ignore);
+  if (is_utf8 && !name.starts_with(kBytesMark)) return name;
+  std::string key(kBytesMark);
+  for (const char byte : name) key += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  return key;
+}
+
+std::string name_for(const std::string& key) {
+  if (!key.starts_with(kBytesMark)) return key;
+  std::string name;
+  for (size_t at = kBytesMark.size(); at + 2 <= key.size(); at += 2) {
+    uint8_t byte = 0;
+    std::from_chars(&key[at], &key[at + 2], byte, 16);
+    name += static_cast<char>(byte);
+  }
+  return name;
+}
+
+ByName<std::string> rename(const ByName<std::string>& entries,
+                           std::string (*change)(const std::string&)) {
+  ByName<std::string> renamed;
+  for (const auto& [name, entry] : entries) renamed[change(name)] = entry;
+  return renamed;
 }
 
 std::string write_versioned(Json json) {
@@ -73,17 +107,21 @@ void read_placement(const Fields& fields, Profile& profile) {
 void read_number_formats(const Fields& fields, Profile& profile) {
   const Json none = Json::object();
   const Fields activations = fields.get("activations", Fields(none));
-  activations.allow_only({"type", "symmetric"});
-  activations.read("type", profile.activation_type, kActivationTypes);
-  profile.symmetric_activations = activations.get("symmetric", profile.symmetric_activations);
+  read_part("activations", [&] {
+    activations.allow_only({"type", "symmetric"});
+    activations.read("type", profile.activation_type, kActivationTypes);
+    profile.symmetric_activations = activations.get("symmetric", profile.symmetric_activations);
+  });
 
   const Fields weights = fields.get("weights", Fields(none));
-  weights.allow_only({"bits", "per_channel"});
-  profile.weight_bits = weights.get("bits", profile.weight_bits);
+  read_part("weights", [&] {
+    weights.allow_only({"bits", "per_channel"});
+    profile.weight_bits = weights.get("bits", profile.weight_bits);
+    profile.per_channel = weights.get("per_channel", profile.per_channel);
+  });
   if (profile.weight_bits < 2 || profile.weight_bits > 8) {
     fail(ErrorCode::InvalidArgument, "weights have 2 to 8 bits, not {}", profile.weight_bits);
   }
-  profile.per_channel = weights.get("per_channel", profile.per_channel);
   fields.read("bias", profile.integer_bias, {{"int32", true}, {"float32", false}});
 }
 
@@ -122,8 +160,8 @@ Json write_tensor(const TensorStatistics& tensor) {
 }  // namespace
 
 Profile parse_profile(std::string_view text) {
-  const Json json = parse_versioned(text);
-  const Fields fields(json);
+  const Json json = parse_settings(text);
+  const Fields fields = versioned(json);
   fields.allow_only({"version", "base", "activations", "weights", "bias", "quantize_outputs",
                      "operators", "fused"});
   Profile profile;
@@ -142,15 +180,17 @@ Profile parse_profile(std::string_view text) {
 std::string StatisticsTable::to_json() const {
   Json json;
   json["tensors"] = Json::object();
-  for (const auto& [value, tensor] : tensors_) json["tensors"][value] = write_tensor(tensor);
+  for (const auto& [value, tensor] : tensors_)
+    json["tensors"][key_for(value)] = write_tensor(tensor);
   return write_versioned(std::move(json));
 }
 
 StatisticsTable StatisticsTable::from_json(std::string_view text) {
-  const Json json = parse_versioned(text);
+  const Json json = parse_json(text);
   StatisticsTable table;
-  for (const auto& [value, tensor] : Fields(json).get<ByName<Fields>>("tensors")) {
-    table.tensors_[value] = read_tensor(tensor);
+  for (const auto& entry : versioned(json).get<ByName<Fields>>("tensors")) {
+    table.tensors_[name_for(entry.first)] = read_part(fmt::format("tensor '{}'", entry.first),
+                                                      [&] { return read_tensor(entry.second); });
   }
   return table;
 }
@@ -158,16 +198,17 @@ StatisticsTable StatisticsTable::from_json(std::string_view text) {
 std::string Record::to_json() const {
   Json json;
   json["recipe"] = recipe;
-  json["channel_gains"] = gains;
-  json["float_layers"] = float_layers;
+  json["channel_gains"] = rename(gains, key_for);
+  json["float_layers"] = rename(float_layers, key_for);
   return write_versioned(std::move(json));
 }
 
 Record Record::from_json(std::string_view text) {
-  const Json json = parse_versioned(text);
-  const Fields fields(json);
-  return {fields.get<std::string>("recipe"), fields.get<ChannelGains>("channel_gains"),
-          fields.get<ByName<std::string>>("float_layers")};
+  const Json json = parse_json(text);
+  const Fields fields = versioned(json);
+  return {fields.get<std::string>("recipe"),
+          rename(fields.get<ChannelGains>("channel_gains"), name_for),
+          rename(fields.get<ByName<std::string>>("float_layers"), name_for)};
 }
 
 }  // namespace octet::quant

@@ -9,7 +9,6 @@
 
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
-#include "runtime/platform/atomic_file.h"
 #include "runtime/platform/input_file.h"
 #include "runtime/tensor_values.h"
 
@@ -183,13 +182,17 @@ Tensor parse_npy(std::string_view bytes) {
   return to_native(Tensor::view(header.type, header.shape, bytes.data()).clone(), header);
 }
 
-void save_npy(const std::filesystem::path& path, const Tensor& tensor) {
+void write_npy(AtomicFile& file, const Tensor& tensor) {
   if (tensor.type() == DataType::BFloat16) {  // NumPy has no such type.
-    return save_npy(path, make_tensor(tensor.shape(), to_floats(tensor)));
+    return write_npy(file, make_tensor(tensor.shape(), to_floats(tensor)));
   }
-  AtomicFile file(path);
   file.write(format_header(tensor));
   file.write({static_cast<const char*>(tensor.data()), tensor.size_bytes()});
+}
+
+void save_npy(const std::filesystem::path& path, const Tensor& tensor) {
+  AtomicFile file(path);
+  write_npy(file, tensor);
   file.commit();
 }
 

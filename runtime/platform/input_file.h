@@ -12,7 +12,12 @@ namespace octet {
 /// kills the process. Failures throw `ErrorCode::Io`.
 class InputFile {
  public:
-  explicit InputFile(std::filesystem::path path);
+  enum class Purpose {
+    Input,   ///< The work depends on the file, so a `FileGuard` refuses it if it is an output.
+    Survey,  ///< The file is only measured or searched.
+  };
+
+  explicit InputFile(std::filesystem::path path, Purpose purpose = Purpose::Input);
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
@@ -29,11 +34,14 @@ class InputFile {
  private:
   void require_range(uint64_t offset, uint64_t length) const;
   void read_into(char* destination, uint64_t offset, uint64_t length) const;
-  [[noreturn]] void fail_because(const std::string& cause) const;
 
   std::filesystem::path path_;
   int descriptor_ = -1;
   uint64_t size_ = 0;
 };
+
+/// The bytes of a regular file, or of a pipe up to its end. Throws `ErrorCode::LimitExceeded` if
+/// there are more than `max_bytes`.
+std::string read_whole_file(const std::filesystem::path& path, uint64_t max_bytes);
 
 }  // namespace octet

@@ -1,12 +1,14 @@
 #pragma once
 
-// What the `octet` program needs from the system, and the public API has no reason to offer. This
-// is the one private header that cli/ includes.
+// What the `octet` program needs from the system, and the public API has no reason to offer.
 
 #include <cstddef>
 #include <optional>
 
+#include "runtime/memory_budget.h"
 #include "runtime/platform/atomic_file.h"
+#include "runtime/platform/file_guard.h"
+#include "runtime/platform/input_file.h"
 
 namespace octet {
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
+#include <sstream>
 #include <string>
 #include <thread>
 
@@ -41,17 +43,37 @@ int affinity_cpus() {
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
 
+std::set<std::string> split_at_commas(const std::string& text) {
+  std::set<std::string> parts;
+  std::istringstream stream(text);
+  for (std::string part; std::getline(stream, part, ',');) parts.insert(part);
+  return parts;
+}
+
+/// In v1 a mount is named after its controllers, though not always in the kernel's order.
+std::filesystem::path mount_of(const std::string& controllers,
+                               const std::filesystem::path& mounts) {
+  if (controllers.empty()) return mounts;
+  std::error_code failure;
+  for (std::filesystem::directory_iterator mount(mounts, failure), end; mount != end;
+       mount.increment(failure)) {
+    if (split_at_commas(mount->path().filename()) == split_at_commas(controllers)) return *mount;
+  }
+  return mounts / controllers;
+}
+
 template <typename T>
 std::optional<T> tightest_limit(const std::filesystem::path& root,
                                 std::optional<T> (*limit_in)(const std::filesystem::path&)) {
   std::optional<T> tightest;
   std::ifstream memberships(root / "proc/self/cgroup");
-  // Each line is "id:controllers:path"; the controllers name the mount, and are empty in v2.
+  // Each line is "id:controllers:path"; the controllers are empty in v2.
   for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
                                           std::getline(memberships, controllers, ':') &&
                                           std::getline(memberships, path);) {
+    const std::filesystem::path mount = mount_of(controllers, root / "sys/fs/cgroup");
     for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
-      const auto limit = limit_in(root / "sys/fs/cgroup" / controllers / group);
+      const auto limit = limit_in(mount / group);
       if (limit && (!tightest || *limit < *tightest)) tightest = limit;
       if (group.empty()) break;
     }

@@ -47,8 +47,11 @@ MAY_INCLUDE = {
     "bench": set(),
 }
 FOLDERS = sorted({layer.split("/")[0] for layer in MAY_INCLUDE})
-# The one private header that a client of the public API includes.
+# The private headers that a client of the public API includes: what the program needs for files.
 EXCEPTIONS = {("cli", "runtime/platform/program.h")}
+EXCEPTIONS |= {
+    ("cli", f"runtime/formats/{name}.h") for name in ("json_fields", "model_files", "npy")
+}
 LIBRARIES = {"CLI", "fmt", "google", "nanobind", "nlohmann", "onnx", "webp", "xsimd", "zip.h"}
 LIBRARIES |= {"octet_onnx.pb.h", "stb_image.h", "stb_image_write.h"}
 # Any other <name.h> is taken for the operating system's.

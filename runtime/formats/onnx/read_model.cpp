@@ -1,14 +1,15 @@
 #include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <octet_onnx.pb.h>
 
 #include <algorithm>
 
 #include "runtime/fail.h"
+#include "runtime/formats/model_files.h"
+#include "runtime/formats/onnx/file_stream.h"
 #include "runtime/formats/onnx/readers.h"
 #include "runtime/formats/onnx_file.h"
 #include "runtime/memory_budget.h"
-#include "runtime/platform/input_file.h"
+#include "runtime/platform/file_guard.h"
 
 namespace octet {
 namespace {
@@ -17,21 +18,6 @@ namespace {
 constexpr size_t kSignatureBytes = 64;
 // Stays in the second-level cache between the kernel's copy and protobuf's.
 constexpr int kStreamBlockBytes = 128 << 10;
-
-class FileStream : public google::protobuf::io::CopyingInputStream {
- public:
-  explicit FileStream(const InputFile& file) : file_(file) {}
-
-  int Read(void* buffer, int size) override {
-    const int64_t count = file_.read_some(buffer, offset_, size);
-    if (count > 0) offset_ += count;
-    return static_cast<int>(count);
-  }
-
- private:
-  const InputFile& file_;
-  uint64_t offset_ = 0;
-};
 
 // What people pass in place of a model, by its first bytes; empty if it is none of those.
 std::string_view identify(std::string_view start) {
@@ -72,13 +58,12 @@ std::string_view identify(std::string_view start) {
        kHighestNestingLimit);
 }
 
-// Each subgraph is three messages deep, and protobuf stops at 100 unless it is told otherwise.
 bool parse(google::protobuf::io::ZeroCopyInputStream& stream, uint64_t size,
            proto::ModelProto& message) {
   if (size > kMaxMessageBytes) return false;
   require_memory(size);
   google::protobuf::io::CodedInputStream coded(&stream);
-  coded.SetRecursionLimit(3 * kHighestNestingLimit + 100);
+  coded.SetRecursionLimit(kMaxMessageDepth);
   return message.ParseFromCodedStream(&coded) && coded.ConsumedEntireMessage() &&
          message.has_graph();
 }
@@ -101,8 +86,10 @@ Model read_model(proto::ModelProto& message, TensorReader& tensors, const ReadLi
   return model;
 }
 
-Model read_file(const std::filesystem::path& path, TensorReader& tensors,
-                const ReadLimits& limits) {
+}  // namespace
+
+Model load_model(const std::filesystem::path& path, const ReadLimits& limits) {
+  note_model(path);
   const InputFile file(path);
   try {
     FileStream source(file);
@@ -111,33 +98,17 @@ Model read_file(const std::filesystem::path& path, TensorReader& tensors,
     if (!parse(stream, file.size(), message)) {
       refuse_bytes(file.read(0, std::min<uint64_t>(file.size(), kSignatureBytes)), file.size());
     }
+    TensorReader tensors(path);
     return read_model(message, tensors, limits);
   } catch (const Error& error) {
     fail_within(path.string(), error);
   }
 }
 
-}  // namespace
-
-Model load_model(const std::filesystem::path& path, const ReadLimits& limits) {
-  TensorReader tensors(path);
-  return read_file(path, tensors, limits);
-}
-
 Model load_source_model(const std::filesystem::path& path, const std::filesystem::path& output,
                         const ReadLimits& limits) {
-  const auto require_distinct = [&](const std::filesystem::path& file, std::string_view role) {
-    if (std::error_code missing; std::filesystem::equivalent(file, output, missing)) {
-      fail(ErrorCode::InvalidArgument, "the output {} {}; choose another name", output.string(),
-           role);
-    }
-  };
-  require_distinct(path, "is the source model");
-  TensorReader tensors(path);
-  Model model = read_file(path, tensors, limits);
-  for (const std::filesystem::path& file : tensors.files())
-    require_distinct(file, "holds the weights of the source model");
-  return model;
+  const FileGuard guard({output});
+  return load_model(path, limits);
 }
 
 Model parse_model(std::span<const std::byte> bytes, const ReadLimits& limits) {

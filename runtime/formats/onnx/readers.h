@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "runtime/formats/onnx_file.h"
@@ -39,15 +38,11 @@ class TensorReader {
   /// Takes the elements out of `message`.
   Tensor take(proto::TensorProto& message);
 
-  /// The external files read so far.
-  const std::set<std::filesystem::path>& files() const { return files_; }
-
  private:
   Tensor read_external(const proto::TensorProto& message, DataType type, const Shape& shape);
   const InputFile& open(const std::string& location);
 
   std::optional<std::filesystem::path> model_;
-  std::set<std::filesystem::path> files_;
   // Only the latest file stays open: a model may have one for each tensor.
   std::string open_location_;
   std::unique_ptr<InputFile> open_file_;

@@ -234,8 +234,7 @@ const InputFile& TensorReader::open(const std::string& location) {
          location);
   }
   if (!open_file_ || location != open_location_) {
-    open_file_ =
-        std::make_unique<InputFile>(*files_.insert(resolve_location(*model_, location)).first);
+    open_file_ = std::make_unique<InputFile>(resolve_location(*model_, location));
     open_location_ = location;
   }
   return *open_file_;

@@ -1,10 +1,12 @@
 #include <octet_onnx.pb.h>
 
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
+#include "runtime/formats/model_files.h"
 #include "runtime/formats/onnx_file.h"
 #include "runtime/platform/atomic_file.h"
 
@@ -234,13 +236,15 @@ class GraphWriter {
 };
 
 // Writes the payloads to a file beside the model, and points their messages at it.
-void write_external(std::span<const Payload> payloads, const std::filesystem::path& model) {
+void write_external(std::span<const Payload> payloads, const std::filesystem::path& model,
+                    std::optional<AtomicFile>& data) {
   uint64_t hash = 0;
   for (const Payload& payload : payloads) {
     hash = hash * 1099511628211 + std::hash<std::string_view>()(bytes_of(payload.bytes));
   }
-  const std::string location = fmt::format("{}.{:016x}.data", model.filename().string(), hash);
-  AtomicFile file(model.parent_path() / location);
+  const std::filesystem::path path = data_file_for(model, hash);
+  const std::string location = path.filename();
+  AtomicFile& file = data.emplace(path);
   int64_t offset = 0;
   for (const auto& [message, bytes] : payloads) {
     message->set_data_location(proto::TensorProto::EXTERNAL);
@@ -252,13 +256,13 @@ void write_external(std::span<const Payload> payloads, const std::filesystem::pa
     offset = round_up(end, kAlignment);
     file.write(std::string(offset - end, '\0'));
   }
-  file.commit();
 }
 
 }  // namespace
 
-void save_model(const Model& model, const std::filesystem::path& path, size_t max_file_bytes) {
-  AtomicFile file(path);
+StagedModel::StagedModel(const Model& model, const std::filesystem::path& path,
+                         size_t max_file_bytes)
+    : path_(path), file_(path) {
   proto::ModelProto message;
   const auto standard = model.opsets.find("");
   const int opset = standard == model.opsets.end() ? 0 : standard->second;
@@ -282,13 +286,24 @@ void save_model(const Model& model, const std::filesystem::path& path, size_t ma
       payload.message->mutable_raw_data()->assign(bytes_of(payload.bytes));
     }
   }
-  if (!external.empty()) write_external(external, path);
+  std::optional<AtomicFile> data;
+  if (!external.empty()) write_external(external, path, data);
   if (message.ByteSizeLong() > kMaxMessageBytes) {
     fail(ErrorCode::LimitExceeded, "{}: the graph passes 2 GB even without its weights",
          path.string());
   }
-  file.write(message.SerializeAsString());
-  file.commit();
+  file_.write(message.SerializeAsString());
+  if (data) {
+    file_.set_aside();  // External data is looked for beside the model.
+    data->commit();
+  }
+  readable_path_ = file_.readable_path();
+}
+
+StagedModel::~StagedModel() { remove_unused_data(path_); }
+
+void save_model(const Model& model, const std::filesystem::path& path, size_t max_file_bytes) {
+  StagedModel(model, path, max_file_bytes).commit();
 }
 
 }  // namespace octet

@@ -5,8 +5,10 @@
 
 #include <filesystem>
 
+#include "runtime/formats/model_files.h"
 #include "runtime/formats/onnx_file.h"
 #include "runtime/platform/atomic_file.h"
+#include "runtime/platform/file_guard.h"
 #include "runtime/platform/input_file.h"
 #include "test/runtime/folder.h"
 #include "test/support/graph_builder.h"
@@ -112,6 +114,70 @@ TEST_CASE_FIXTURE(Folder, "saving over a model with external data leaves every c
   CHECK(max_difference(addend(load_model(model)), second) == 0);
   CHECK(max_difference(addend(load_model(path / "copy.onnx")), first) == 0);
   CHECK_THROWS_WITH(parse_model(std::as_bytes(std::span(bytes))), doctest::Contains("its path"));
+}
+
+TEST_CASE_FIXTURE(Folder, "data that no model in the folder needs any more is removed") {
+  std::mt19937 random(1);
+  const auto save = [&](size_t max_file_bytes) {
+    save_model(model_adding(random_floats(random, {1001, 3})), path / "m.onnx", max_file_bytes);
+  };
+  for (const char* name : {"m.onnx.data", "m.onnx.1.data", "n.onnx.0123456789abcdef.data"}) {
+    write_file_atomically(path / name, "someone else's");
+  }
+  save(2000);
+  save(2000);
+  CHECK(files() == 3 + 2);
+  fs::copy_file(path / "m.onnx", path / "m.bak");
+  save(2000);
+  CHECK(files() == 3 + 4);
+  fs::remove(path / "m.bak");
+  save(kMaxMessageBytes);
+  CHECK(files() == 3 + 1);
+}
+
+TEST_CASE_FIXTURE(Folder, "a staged model can be loaded and measured, and then dropped") {
+  std::mt19937 random(1);
+  const fs::path model = path / "m.onnx";
+  save_model(model_adding(random_floats(random, {1001, 3})), model, 2000);
+  const Tensor old = addend(load_model(model));
+  for (const size_t max_file_bytes : {size_t{2000}, kMaxMessageBytes}) {
+    {
+      const Tensor weights = random_floats(random, {2001, 3});
+      const StagedModel staged(model_adding(weights), model, max_file_bytes);
+      CHECK(max_difference(addend(load_model(staged.readable_path())), weights) == 0);
+      CHECK(model_bytes(staged.readable_path()) - weights.size_bytes() < 500);
+    }
+    CHECK(files() == 2);
+    CHECK(max_difference(addend(load_model(model)), old) == 0);
+  }
+}
+
+TEST_CASE_FIXTURE(Folder, "a guard keeps a file that was read, even if the error is caught") {
+  write_file_atomically(path / "a", "old");
+  write_file_atomically(path / "b", "old");
+  fs::create_hard_link(path / "a", path / "alias");
+  {
+    const FileGuard outer({path / "a", path / "b"});
+    const FileGuard inner({path / "c"});
+    CHECK_THROWS_WITH(contents(path / "alias"), doctest::Contains("is also an input"));
+    CHECK_THROWS_WITH(write_file_atomically(path / "a", "new"), doctest::Contains("alias"));
+    write_file_atomically(path / "b", "new");
+    CHECK(contents(path / "b") == "new");
+  }
+  CHECK(contents(path / "a") == "old");
+}
+
+TEST_CASE_FIXTURE(Folder, "files that belong together are never part old and part new") {
+  for (const char* name : {"a", "b", "c"}) write_file_atomically(path / name, "old");
+  {
+    AtomicFiles together;
+    for (const char* name : {"a", "b", "c"}) together.add(path / name).write("new");
+    fs::remove(path / "b");
+    fs::create_directory(path / "b");  // Stops the commit halfway.
+    CHECK_THROWS_AS(together.commit(), Error);
+  }
+  CHECK(contents(path / "a") == contents(path / "c"));
+  CHECK(files() == 3);
 }
 
 TEST_CASE_FIXTURE(Folder, "a model cut short anywhere is refused") {

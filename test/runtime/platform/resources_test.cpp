@@ -44,6 +44,13 @@ TEST_CASE_FIXTURE(Cgroups, "cgroup v1, as a container sees it at the root of the
   CHECK(cgroup_memory_limit(path) == size_t{1} << 20);
 }
 
+TEST_CASE_FIXTURE(Cgroups, "cgroup v1, with the controllers in another order than the mount's") {
+  write("proc/self/cgroup", "4:cpuacct,cpu:/job\n3:cpuset:/\n");
+  write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n");
+  write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "200000\n");
+  CHECK(cgroup_cpu_quota(path) == 2);
+}
+
 TEST_CASE("the count of CPUs follows the affinity mask") {
   cpu_set_t allowed;
   REQUIRE(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
