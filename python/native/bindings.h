@@ -8,12 +8,13 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 #include <octet/octet.h>
 
 #include <chrono>
+
+#include "text.h"
 
 namespace nb = nanobind;
 
@@ -22,11 +23,6 @@ namespace octet::python {
 using Path = std::filesystem::path;
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
-/// Names and messages come from files, so they need not be UTF-8.
-inline nb::str to_text(std::string_view text) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-}
 
 /// Calls into Python from work that has released the GIL, but at most 20 times a second, because
 /// taking the GIL can mean waiting for other threads.

@@ -3,6 +3,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
+
 #include "bindings.h"
 
 namespace octet::python {
@@ -46,6 +48,8 @@ void bind_tensor(nb::module_& module) {
       .def_static("view", view_array)
       .def_prop_ro("type", [](const Tensor& self) { return int(self.type()); })
       .def_prop_ro("shape", [](const Tensor& self) { return to_list(self.shape()); })
+      .def_prop_ro("address",
+                   [](const Tensor& self) { return reinterpret_cast<uintptr_t>(self.data()); })
       .def("memory",
            [](Tensor& self) { return Bytes(self.data(), {self.size_bytes()}, nb::find(&self)); });
 }
@@ -71,9 +75,12 @@ nb::list describe_steps(const std::vector<StepInfo>& steps) {
   return list;
 }
 
-/// `stop` is None, or says whether to give up.
-std::vector<Tensor> run(const Session& session, const NamedTensors& inputs, nb::handle stop) {
+/// `stop` is None, or says whether to give up. `offered` has memory for results, by their places.
+std::vector<Tensor> run(const Session& session, const NamedTensors& inputs, nb::handle stop,
+                        const std::map<size_t, Tensor>& offered) {
   const Feeds feeds = to_feeds(inputs);
+  std::vector<Tensor> results(session.outputs().size());
+  for (const auto& [place, tensor] : offered) results.at(place) = tensor;
   Heartbeat heartbeat;
   RunOptions options;
   options.should_stop = [&] {
@@ -83,7 +90,31 @@ std::vector<Tensor> run(const Session& session, const NamedTensors& inputs, nb::
     return !stop.is_none() && nb::cast<bool>(stop());
   };
   const nb::gil_scoped_release released;
-  return session.run(feeds, options);
+  session.run(feeds, results, options);
+  return results;
+}
+
+/// `Session::profile` a run at a time, with a look for Ctrl-C after each. Call it without the GIL.
+std::vector<StepInfo> profile_interruptibly(const Session& session, const Feeds& feeds, int runs) {
+  std::vector<StepInfo> steps = session.profile(feeds, 1);
+  std::vector<std::vector<double>> times(steps.size());
+  for (size_t i = 0; i < steps.size(); ++i) times[i].push_back(steps[i].milliseconds);
+  Heartbeat heartbeat;
+  for (int round = 1; round < runs; ++round) {
+    if (heartbeat.is_due()) {
+      const nb::gil_scoped_acquire gil;
+      check_signals();
+    }
+    const std::vector<StepInfo> again = session.profile(feeds, 1);
+    // A model that draws random numbers may take another branch.
+    if (!std::ranges::equal(again, steps, {}, &StepInfo::name, &StepInfo::name)) continue;
+    for (size_t i = 0; i < steps.size(); ++i) times[i].push_back(again[i].milliseconds);
+  }
+  for (size_t i = 0; i < steps.size(); ++i) {
+    std::ranges::sort(times[i]);
+    steps[i].milliseconds = times[i][times[i].size() / 2];
+  }
+  return steps;
 }
 
 nb::list profile(const Session& session, const NamedTensors& inputs, int runs,
@@ -92,7 +123,7 @@ nb::list profile(const Session& session, const NamedTensors& inputs, int runs,
   std::vector<StepInfo> steps;
   {
     const nb::gil_scoped_release released;
-    steps = runs > 0 ? session.profile(feeds, runs) : session.steps(feeds);
+    steps = runs > 0 ? profile_interruptibly(session, feeds, runs) : session.steps(feeds);
     if (trace) save_chrome_trace(*trace, steps);
   }
   return describe_steps(steps);
@@ -133,7 +164,7 @@ void bind_session(nb::module_& module) {
              return nb::make_tuple(padding.skipped, padding.mask, padding.reason);
            })
       .def("binding_ms", &Session::binding_milliseconds)
-      .def("run", run, nb::arg(), nb::arg().none())
+      .def("run", run, nb::arg(), nb::arg().none(), nb::arg())
       .def("profile", profile, nb::arg(), nb::arg(), nb::arg().none());
   module.def("model_info", [](nb::handle model, nb::handle given) {
     const Limits limits = to_limits(given);

@@ -6,6 +6,7 @@ session = octet.InferenceSession("model.int8.onnx")
 """
 
 from octet import _native
+from octet._binding import IOBinding, OrtValue
 from octet._errors import (
     CancelledError,
     Error,
@@ -18,13 +19,18 @@ from octet._errors import (
 from octet._native import supported_isas
 from octet._options import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
     Limits,
     RunOptions,
     SessionOptions,
+    disable_telemetry_events,
+    enable_telemetry_events,
     get_available_providers,
     get_device,
     set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_seed,
 )
 from octet._quantize import (
     CalibrationStatistics,
@@ -55,8 +61,10 @@ __all__ = [
     "Comparison",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "FileError",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidModelError",
@@ -64,6 +72,7 @@ __all__ = [
     "Limits",
     "ModelMetadata",
     "NodeArg",
+    "OrtValue",
     "PaddingInfo",
     "QuantFormat",
     "QuantType",
@@ -74,6 +83,8 @@ __all__ = [
     "UnsupportedError",
     "calibrate",
     "compare",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
     "find_images",
     "get_available_providers",
     "get_device",
@@ -83,6 +94,8 @@ __all__ = [
     "quantize_dynamic",
     "quantize_static",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
     "supported_isas",
     "top_classes",
 ]

@@ -1,5 +1,6 @@
 """NumPy arrays to and from octet's tensors, sharing memory wherever the layout allows."""
 
+import functools
 import importlib
 from typing import Any
 
@@ -32,16 +33,28 @@ TYPES = {
 _NUMBERS = {name: number for number, (_, name) in reversed(TYPES.items())}
 
 
-def _dtype(number: int) -> np.dtype[Any]:
+@functools.cache
+def dtype_of(number: int) -> np.dtype[Any]:
     name = TYPES[number][1]
     return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+
+
+def type_name(number: int) -> str:
+    """Such as "tensor(float)"."""
+    return f"tensor({TYPES[number][0] if number in TYPES else 'undefined'})"
+
+
+@functools.lru_cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes longer over a type's name than octet over a small model."""
+    return dtype.name
 
 
 def to_tensor(value: ArrayLike, name: str, declared: int = 0) -> Tensor:
     """Python's own lists and numbers take the `declared` type; arrays keep theirs."""
     is_untyped = declared in TYPES and not hasattr(value, "dtype")
-    array = np.asarray(value, _dtype(declared) if is_untyped else None)
-    kind = array.dtype.name
+    array = np.asarray(value, dtype_of(declared) if is_untyped else None)
+    kind = _name_of(array.dtype)
     if kind in ("int4", "uint4"):
         array = array.astype(kind.replace("4", "8"))
         kind = array.dtype.name
@@ -54,4 +67,4 @@ def to_tensor(value: ArrayLike, name: str, declared: int = 0) -> Tensor:
 
 
 def to_array(tensor: Tensor) -> Array:
-    return np.ndarray(tensor.shape, _dtype(tensor.type), tensor.memory())
+    return np.ndarray(tensor.shape, dtype_of(tensor.type), tensor.memory())

@@ -1,9 +1,14 @@
 """Options for sessions and runs, under ONNX Runtime's names."""
 
-from dataclasses import dataclass, field
+import contextlib
+import copy
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
+from typing import Any, NoReturn
 
-from octet._errors import InvalidArgumentError
+from octet._errors import InvalidArgumentError, UnsupportedError
+
+_SKIP_PADDING = "octet.skip_padding"
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -17,6 +22,12 @@ class GraphOptimizationLevel(IntEnum):
 class ExecutionMode(IntEnum):
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
+
+
+class ExecutionOrder(IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,18 +71,74 @@ class SessionOptions:
     log_severity_level: int = 2
     log_verbosity_level: int = 0
     logid: str = ""
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    use_per_session_threads: bool = True
+    optimized_model_filepath: str = ""
+    """No such file is written, and a warning says so."""
     _config: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """`octet.skip_padding`, "0" or "1", sets `skip_padding`. No other key has an effect."""
-        if key == "octet.skip_padding":
+        if key == _SKIP_PADDING:
             if value not in ("0", "1"):
                 raise InvalidArgumentError(f'{key} must be "0" or "1", not {value!r}')
             self.skip_padding = value == "1"
         self._config[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
-        return self._config[key]
+        return _entry(self._config, key)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """The dimensions of this name are declared to have this size, and no other is taken."""
+        if size < 0:
+            raise InvalidArgumentError(f"the dimension '{name}' cannot have the size {size}")
+        self._dimensions[name] = size
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> NoReturn:
+        raise UnsupportedError("octet fixes a dimension only by its name, not by its denotation")
+
+    def add_initializer(self, name: str, value: object) -> NoReturn:
+        raise UnsupportedError("octet cannot replace a model's initializers")
+
+    def add_external_initializers(self, names: object, values: object) -> NoReturn:
+        raise UnsupportedError("octet cannot replace a model's initializers")
+
+    def register_custom_ops_library(self, library: str) -> NoReturn:
+        raise UnsupportedError(f"octet cannot load the custom operators of {library}")
+
+
+class _MissingEntryError(InvalidArgumentError, KeyError):
+    """ONNX Runtime raises a RuntimeError, and a mapping a KeyError."""
+
+
+def _entry(config: dict[str, str], key: str) -> str:
+    if key not in config:
+        raise _MissingEntryError(f"there is no config entry '{key}'")
+    return config[key]
+
+
+def copy_options(given: Any) -> SessionOptions:
+    """A copy of octet's options, or of what Python can read of ONNX Runtime's own."""
+    options = SessionOptions()
+    if given is None:
+        return options
+    if not hasattr(given, "intra_op_num_threads"):
+        raise InvalidArgumentError(f"sess_options must be SessionOptions, not {given!r}")
+    for name in (each.name for each in fields(options)):
+        if hasattr(given, name):
+            setattr(options, name, copy.copy(getattr(given, name)))
+    if not isinstance(given, SessionOptions):
+        options.graph_optimization_level = GraphOptimizationLevel(
+            int(given.graph_optimization_level)
+        )
+        options.execution_mode = ExecutionMode(int(given.execution_mode))
+        options.execution_order = ExecutionOrder(int(given.execution_order))
+        skip_padding = "0"
+        with contextlib.suppress(RuntimeError):
+            skip_padding = given.get_session_config_entry(_SKIP_PADDING)
+        options.add_session_config_entry(_SKIP_PADDING, skip_padding)
+    return options
 
 
 @dataclass(slots=True, kw_only=True)
@@ -83,6 +150,15 @@ class RunOptions:
     log_severity_level: int = 2
     log_verbosity_level: int = 0
     logid: str = ""
+    only_execute_path_to_fetches: bool = False
+    _config: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """No key has an effect."""
+        self._config[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        return _entry(self._config, key)
 
 
 def get_available_providers() -> list[str]:
@@ -95,3 +171,19 @@ def get_device() -> str:
 
 def set_default_logger_severity(level: int) -> None:
     """Does nothing: octet never logs."""
+
+
+def set_default_logger_verbosity(level: int) -> None:
+    """Does nothing: octet never logs."""
+
+
+def disable_telemetry_events() -> None:
+    """Does nothing: octet has no telemetry."""
+
+
+def enable_telemetry_events() -> None:
+    """Does nothing: octet has no telemetry."""
+
+
+def set_seed(seed: int) -> NoReturn:
+    raise UnsupportedError("octet has no global seed: give the model's random nodes a `seed`")

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from octet import _native
 from octet._errors import Error, InvalidArgumentError
 from octet._options import Limits, SessionOptions
+from octet._scratch import nameless_file
 from octet._session import Feed, FilePath, InferenceSession
 from octet._vision import Config, make_recipe
 
@@ -32,9 +33,7 @@ _Feeds = list[tuple[str, _native.Tensor]]
 def model_file(model: Model, scratch: ExitStack) -> Path:
     if isinstance(model, str | os.PathLike):
         return Path(model)
-    file = Path(scratch.enter_context(tempfile.TemporaryDirectory())) / "model.onnx"
-    file.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-    return file
+    return nameless_file(model if isinstance(model, bytes) else model.SerializeToString(), scratch)
 
 
 class SampleSource:

@@ -5,7 +5,10 @@ import json
 import multiprocessing
 import os
 import pickle
+import queue
+import re
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -58,7 +61,13 @@ def test_changing_the_import_is_the_whole_migration(workspace):
         facts = [(x.name, x.type, x.shape) for x in session.get_inputs() + session.get_outputs()]
         facts += [meta.producer_name, meta.graph_name, meta.version, meta.description]
         facts += [meta.custom_metadata_map, session.get_providers(), ort.get_device()]
-        return facts, session.run(["scores"], {"input": IMAGE}, ort.RunOptions())
+        facts += [session._model_path, session._providers, session._provider_options]
+        ort.disable_telemetry_events()
+        session.disable_fallback()
+        run_options = ort.RunOptions()
+        run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        facts.append(run_options.get_run_config_entry("memory.enable_memory_arena_shrinkage"))
+        return facts, session.run(["scores"], {"input": IMAGE}, run_options)
 
     for source in ("model.onnx", Path("model.onnx"), model.SerializeToString()):
         facts, outputs = application(octet, source)
@@ -174,14 +183,136 @@ def test_terminate_stops_a_run(slow_session):
         session.run(None, feed, options)
 
 
-def test_ctrl_c_stops_a_run(slow_session):
-    session, feed = slow_session
+def interrupted(work):
+    """The statement that Ctrl-C arrives in."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt) as interrupt:
-        session.run(None, feed)
+        work()
     signal.signal(signal.SIGINT, previous)
-    assert "_session.run(" in str(interrupt.traceback[-1].statement)
+    return str(interrupt.traceback[-1].statement)
+
+
+def test_ctrl_c_stops_a_run(slow_session):
+    session, feed = slow_session
+    assert "_session.run(" in interrupted(lambda: session.run(None, feed))
+
+
+def test_ctrl_c_stops_a_profile(session):
+    # The trace is saved after the last run, which is minutes away.
+    where = interrupted(lambda: session.profile({"input": IMAGE}, 10**6, "trace.json"))
+    assert "_session.profile(" in where
+    assert not Path("trace.json").exists()
+
+
+def test_a_profile_gives_each_step_a_time(session):
+    steps = session.profile({"input": IMAGE}, 3)
+    assert [step.name for step in steps] == [step.name for step in session.steps({"input": IMAGE})]
+    assert sum(step.median_ms for step in steps) > 0
+
+
+def test_names_need_not_be_utf8(tmp_path):
+    nodes = [helper.make_node("Relu", ["in@"], ["out@"], name="node@")]
+    shapes = ({"in@": ["dim@"]}, {"out@": ["dim@"]})
+    model = save_model(tmp_path / "m.onnx", nodes, *shapes, metadata={"key@": "value@"})
+    latin1 = re.sub(rb"(?<=[a-z]{2})@", b"\xe9", model.read_bytes())
+    session = octet.InferenceSession(latin1)
+    [source], [result] = session.get_inputs(), session.get_outputs()
+    assert os.fsencode(source.name) == b"in\xe9"
+    assert source.shape == ["dim\udce9"]
+    assert session.get_modelmeta().custom_metadata_map == {"key\udce9": "value\udce9"}
+    assert session.run([result.name], {source.name: [-1, 2]})[0].tolist() == [0, 2]
+    assert session.steps({source.name: [1]})
+    with pytest.raises(octet.InvalidArgumentError, match="missing"):
+        session.run(None, {})
+
+
+def test_a_run_compares_no_name_with_every_output(tmp_path):
+    class Name(str):
+        comparisons = 0
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            Name.comparisons += 1
+            return str.__eq__(self, other)
+
+    names = [f"y{i}" for i in range(500)]
+    nodes = [helper.make_node("Split", ["x"], names)]
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": [500]}, {name: [1] for name in names})
+    results = octet.InferenceSession(model).run([*map(Name, names[::-1])], {"x": range(500)})
+    assert np.concatenate(results).tolist() == [*range(500)][::-1]
+    assert Name.comparisons < 5 * len(names)
+
+
+class Tagged(octet.InferenceSession):
+    def __init__(self, tag):
+        super().__init__("model.onnx")
+        self.tag = tag
+
+
+class Reloading(Tagged):
+    """Pickles itself as subclasses of ONNX Runtime's session have to."""
+
+    def __getstate__(self):
+        return {"tag": self.tag}
+
+    def __setstate__(self, state):
+        self.__init__(state["tag"])
+
+
+@pytest.mark.parametrize("kind", [Tagged, Reloading])
+def test_a_subclass_can_be_pickled(session, kind):
+    copy = pickle.loads(pickle.dumps(kind("mine")))
+    assert (type(copy), copy.tag, copy._model_path) == (kind, "mine", "model.onnx")
+    np.testing.assert_array_equal(*(s.run(None, {"input": IMAGE}) for s in (copy, session)))
+
+
+def test_run_async_calls_back_with_the_outputs_or_the_error(session):
+    calls = queue.SimpleQueue()
+    for feed in ({"input": IMAGE}, {}):
+        session.run_async(["scores"], feed, lambda *given: calls.put(given), len(feed))
+    (none, _, error), (outputs, _, no_error) = sorted(
+        (calls.get(timeout=60) for _ in range(2)), key=lambda call: call[1]
+    )
+    np.testing.assert_array_equal(outputs, session.run(None, {"input": IMAGE}))
+    assert (none, no_error) == ([], "")
+    assert "'input' is missing" in error
+
+
+def test_onnx_runtimes_own_options_are_taken(workspace):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 3
+    options.add_session_config_entry("octet.skip_padding", "1")
+    session = pickle.loads(pickle.dumps(octet.InferenceSession("model.onnx", options)))
+    taken = session.get_session_options()
+    assert (taken.intra_op_num_threads, taken.skip_padding) == (3, True)
+    assert session.run(None, {"input": IMAGE}, onnxruntime.RunOptions())[0].shape == (2, 3)
+
+
+@pytest.mark.parametrize("ort", [octet, onnxruntime])
+def test_a_free_dimension_can_be_fixed(workspace, ort):
+    options = ort.SessionOptions()
+    options.add_free_dimension_override_by_name("N", 2)
+    session = ort.InferenceSession("model.onnx", options)
+    options.add_free_dimension_override_by_name("N", 1)
+    assert [x.shape[0] for x in session.get_inputs() + session.get_outputs()] == [2, 2]
+    assert session.run(None, {"input": IMAGE})[0].shape == (2, 3)
+    with pytest.raises(Exception, match=r"fixed at 2|Expected: 2"):
+        session.run(None, {"input": IMAGE[:1]})
+
+
+def test_what_would_change_results_is_not_ignored(workspace):
+    options = octet.SessionOptions(optimized_model_filepath="optimized.onnx")
+    for call in (
+        lambda: octet.set_seed(1),
+        lambda: options.add_free_dimension_override_by_denotation("DATA_BATCH", 1),
+        lambda: options.add_initializer("weights", None),
+        lambda: options.register_custom_ops_library("libops.so"),
+    ):
+        with pytest.raises(octet.UnsupportedError):
+            call()
+    with pytest.warns(UserWarning, match="optimized_model_filepath"):
+        octet.InferenceSession("model.onnx", options)
 
 
 def test_a_pickle_needs_no_file(session):
@@ -246,6 +377,20 @@ def test_it_imports_beside_torch(shell, workspace, order):
     code += "print(octet.InferenceSession('model.onnx').run(None, {'input': x.numpy()})[0].shape)"
     site = Path(octet.__file__).parent.parent
     assert shell(CACHE / "venv-bench/bin/python", "-c", code, PYTHONPATH=site) == "(1, 3)\n"
+
+
+def test_the_wheel_keeps_to_the_stable_abi_where_it_can():
+    assert (".abi3." in octet._native.__file__) == (sys.version_info >= (3, 12))
+
+
+def test_a_killed_quantize_leaves_no_copy_of_the_model(workspace):
+    code = """import octet, os, pathlib
+def samples():
+    yield os.kill(os.getpid(), 9)
+octet.quantize(pathlib.Path("model.onnx").read_bytes(), samples(), "int8.onnx")"""
+    os.mkdir("temporary")
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | {"TMPDIR": "temporary"})
+    assert (done.returncode, os.listdir("temporary")) == (-signal.SIGKILL, [])
 
 
 def test_the_wheel_brings_its_own_libraries_and_the_program(shell):

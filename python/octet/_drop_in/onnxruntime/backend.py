@@ -1,0 +1,3 @@
+"""`octet.backend`."""
+
+from octet.backend import *  # noqa: F403

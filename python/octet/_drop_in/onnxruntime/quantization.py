@@ -1,0 +1,3 @@
+"""`octet.quantization`."""
+
+from octet.quantization import *  # noqa: F403
