@@ -10,6 +10,7 @@ option(OCTET_ONLY_THREAD_TESTS "Cut the library down to what the `threads` prese
 option(OCTET_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(OCTET_PRECOMPILE_HEADERS "Shorten a build from nothing" OFF)
 
+include(cmake/Versions.cmake)
 include(cmake/Compiler.cmake)
 include(cmake/Library.cmake)
 include(cmake/SharedLibrary.cmake)

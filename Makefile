@@ -1,14 +1,16 @@
 # The everyday commands. Each installs what it lacks, and says so.
 #
 #   make build         the program, at build/release/octet
-#   make demo          quantizes a pretrained ResNet, or your own MODEL=... with LABELS=...
+#   make demo          quantizes a ResNet and two MobileNets, or your own MODEL=... with LABELS=...
 #   make install       the program, libraries and headers, under PREFIX (/usr/local)
+#   make install-python  the Python package, into the active environment or .venv
 #   make deb           a Debian package, in build/dist
 #   make wheel         a self-contained Python wheel, in build/dist
 #   make test          the C++ and Python tests; ARGS go to pytest
 #   make test-models   real exporters' models, checked against PyTorch (slow the first time)
 #   make test-sanitize the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make test-package  the installed library, the .deb and the wheel, from outside the checkout
+#   make test-clients  fastembed, Optimum and others on octet; bench-clients times them
 #   make test-source   FetchContent and pip, from a git URL
 #   make test-portability ON=clang|conda|aarch64|old-x86
 #   make test-threads  the tests of concurrency under ThreadSanitizer

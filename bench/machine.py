@@ -20,12 +20,16 @@ def has_amx() -> bool:
     return "amx_int8" in _cpu_info("flags").split()
 
 
-def description() -> str:
+def hardware() -> str:
     cpu = re.sub(r"\((R|TM)\)", "", _cpu_info("model name")) or platform.machine()
     if model := _cpu_info("model"):
         cpu += f" (family {_cpu_info('cpu family')}, model {model})"
+    return f"{cpu}, {len(os.sched_getaffinity(0))} CPUs"
+
+
+def description() -> str:
     peers = f"ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}"
-    return f"{cpu}, {len(os.sched_getaffinity(0))} CPUs; {peers}"
+    return f"{hardware()}; {peers}"
 
 
 @functools.cache

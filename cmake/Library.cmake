@@ -2,9 +2,9 @@
 set(OCTET_LAYERS runtime ops quant providers session vision data capi)
 
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(xsimd REQUIRED)
+octet_find_package(fmt 9 libfmt-dev)
+octet_find_package(nlohmann_json 3.11 nlohmann-json3-dev)
+octet_find_package(xsimd 8.1 libxsimd-dev)
 include(${CMAKE_CURRENT_LIST_DIR}/Images.cmake)
 
 list(TRANSFORM OCTET_LAYERS APPEND "/*.cpp" OUTPUT_VARIABLE patterns)

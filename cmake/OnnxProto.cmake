@@ -4,8 +4,9 @@
 # Recent protobuf needs abseil, which only its own package file knows; Debian 12's has no such file.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
-  find_package(Protobuf REQUIRED)
+  find_package(Protobuf QUIET)
 endif()
+octet_require_version(protobuf "${Protobuf_VERSION}" 3.21 libprotobuf-dev)
 
 # Debian keeps the schema among the headers, and conda-forge in onnx's Python package.
 set(prefixes ${CMAKE_PREFIX_PATH} $ENV{CONDA_PREFIX})

@@ -12,6 +12,7 @@ for group in "$@"; do
         libonnx-dev libxsimd-dev libfmt-dev libcli11-dev nlohmann-json3-dev libstb-dev libwebp-dev
         libzip-dev doctest-dev" ;;
     python) packages="$packages python3 python3-venv ca-certificates" ;;
+    python-headers) packages="$packages python3-dev" ;;
     sanitize) packages="$packages clang libclang-rt-dev" ;;
     lint) packages="$packages clang-format clang-tidy" ;;
     package) packages="$packages dpkg-dev file python3-dev" ;;
