@@ -232,13 +232,16 @@ class Execution {
     for (size_t i = 0; i < run_.results.size(); ++i) {
       const Tensor value = tensor_in(memory_.outputs[i]);
       if (value.data() == run_.results[i].data() && value.size() > 0) continue;
-      // Only once, if several results are the same value.
-      if (!can_take(run_, i, value.type(), value.shape()) &&
-          std::erase(handed_on_, memory_.outputs[i]) > 0) {
-        run_.results[i] = value;
-        continue;
+      // `prepare_results` has fitted the others.
+      if (memory_.slots[memory_.outputs[i]].storage == Slot::Storage::Dynamic) {
+        // Only once, if several results are the same value.
+        if (!can_take(run_, i, value.type(), value.shape()) &&
+            std::erase(handed_on_, memory_.outputs[i]) > 0) {
+          run_.results[i] = value;
+          continue;
+        }
+        fit_result(run_, matching_.environment, i, value.type(), value.shape());
       }
-      fit_result(run_, matching_.environment, i, value.type(), value.shape());
       if (value.size() > 0) std::memcpy(run_.results[i].data(), value.data(), value.size_bytes());
     }
   }
