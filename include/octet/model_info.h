@@ -18,9 +18,10 @@ struct ModelInfo {
   std::string domain;
   std::string description;
   int64_t version = 0;
+  std::string graph_description = {};
 };
 
-/// Both read the whole model, but need none of its operators to be supported.
+/// Both step over the model's nodes and weights, so they check neither, and come near no limit.
 OCTET_API ModelInfo read_model_info(const std::filesystem::path& model, const Limits& limits = {});
 OCTET_API ModelInfo read_model_info(std::span<const std::byte> model, const Limits& limits = {});
 
