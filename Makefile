@@ -1,6 +1,6 @@
 # The everyday commands. Each installs what it lacks, and says so.
 #
-#   make build         the program, at build/release/octet
+#   make build         the program, at build/release/octet, and build/release/onnxruntime/
 #   make demo          quantizes a ResNet and two MobileNets, or your own MODEL=... with LABELS=...
 #   make install       the program, libraries and headers, under PREFIX (/usr/local)
 #   make install-python  the Python package, into the active environment or .venv
@@ -18,32 +18,36 @@
 #   make lint          clang-format, clang-tidy, ruff and mypy
 #   make format        rewrites the sources as `make lint` wants them
 #   make bench         races ONNX Runtime and OpenVINO; see ARGS=--help
+#   make bench-linked  programs on ONNX Runtime's C API, with its library and with octet's
 #   make bench-accuracy  what octet, ONNX Runtime and NNCF lose in quantizing; see docs/accuracy.md
 
 BUILD := build/release
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/octet
 VENV := $(CACHE)/venv
 TORCH_VENV := $(CACHE)/venv-bench
+ONNXRUNTIME := $(CACHE)/onnxruntime
 JOBS ?= $(shell nproc)
 CMAKE_ARGS ?=
 ARGS ?=
 
-CXX_FOLDERS := include runtime ops quant providers session vision data capi cli python examples bench test
+CXX_FOLDERS := include runtime ops quant providers session vision data capi ortapi cli python examples bench test
 CXX_FILES = $(shell find $(wildcard $(CXX_FOLDERS)) -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build build-all configure venv torch-venv test test-models test-sanitize lint format bench clean
 .NOTPARALLEL:
 
 build: configure
-	cmake --build $(BUILD) --parallel $(JOBS) --target octet
+	cmake --build $(BUILD) --parallel $(JOBS) --target octet onnxruntime
 
 build-all: configure
 	cmake --build $(BUILD) --parallel $(JOBS)
 
 configure:
 	@tools/install-packages.sh build
+	@tools/onnxruntime-header.sh "$(ONNXRUNTIME)"
 	@CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) \
-	  cmake --preset release --log-level=WARNING $(CMAKE_ARGS) >/dev/null
+	  cmake --preset release --log-level=WARNING -DOCTET_ONNXRUNTIME_PREFIX="$(ONNXRUNTIME)" \
+	  $(CMAKE_ARGS) >/dev/null
 
 venv:
 	@tools/python-env.sh "$(VENV)" tools/requirements.txt
@@ -90,6 +94,11 @@ bench: build torch-venv
 .PHONY: bench-accuracy
 bench-accuracy: build torch-venv
 	"$(TORCH_VENV)/bin/python" -m bench.accuracy $(ARGS)
+
+.PHONY: bench-linked
+bench-linked: build venv
+	cmake --build $(BUILD) --parallel $(JOBS) --target ortapi_linked_program
+	"$(VENV)/bin/python" -m bench.linked $(ARGS)
 
 include tools/packaging.mk
 include tools/reliability.mk

@@ -13,6 +13,7 @@ for group in "$@"; do
         libzip-dev doctest-dev" ;;
     python) packages="$packages python3 python3-venv ca-certificates" ;;
     python-headers) packages="$packages python3-dev" ;;
+    onnxruntime) packages="$packages libonnxruntime-dev" ;;
     sanitize) packages="$packages clang libclang-rt-dev" ;;
     lint) packages="$packages clang-format clang-tidy" ;;
     package) packages="$packages dpkg-dev file python3-dev" ;;

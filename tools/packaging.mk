@@ -14,7 +14,7 @@ configured = $$(sed -n 's/^$(1):[A-Z]*=//p' $(BUILD)/CMakeCache.txt)
 .PHONY: torch-clients-venv test-package test-clients bench-clients test-source test-portability
 
 libraries: configure
-	cmake --build $(BUILD) --parallel $(JOBS) --target octet octet_shared
+	cmake --build $(BUILD) --parallel $(JOBS) --target octet octet_shared onnxruntime
 
 install: libraries
 	cmake --install $(BUILD) --prefix "$(PREFIX)" --strip

@@ -128,6 +128,16 @@ def test_only_the_public_api_is_exported(shell, prefix, libraries):
         assert set(re.findall(r"\w+", name[1])) <= declared, symbol
 
 
+def test_the_drop_in_for_onnxruntime_has_a_folder_of_its_own(shell, libraries, workspace):
+    client = BUILD / "ortapi" / "client"
+    if not client.exists():
+        pytest.skip("needs ONNX Runtime's header and library: see docs/building.md")
+    folder = libraries / "octet" / "onnxruntime"
+    assert not list(libraries.glob("libonnxruntime*"))
+    assert {file.resolve().name for file in folder.iterdir()} == {"libonnxruntime.so.1"}
+    assert "this is octet" in shell(client, "memory", LD_LIBRARY_PATH=folder)
+
+
 def test_the_shared_library_is_under_six_megabytes(libraries):
     assert (libraries / "liboctet.so").stat().st_size < 6e6
 

@@ -41,6 +41,7 @@ MAY_INCLUDE = {
     "vision": RUNTIME,
     "data": RUNTIME | {"vision"},
     "capi": set(),
+    "ortapi": set(),
     "cli": set(),
     "python": set(),
     "examples": set(),
@@ -54,6 +55,7 @@ EXCEPTIONS |= {
 }
 LIBRARIES = {"CLI", "fmt", "google", "nanobind", "nlohmann", "onnx", "webp", "xsimd", "zip.h"}
 LIBRARIES |= {"octet_onnx.pb.h", "stb_image.h", "stb_image_write.h"}
+LIBRARIES |= {"onnxruntime_c_api.h"}
 # Any other <name.h> is taken for the operating system's.
 PORTABLE = r"octet/.*|sanitizer/.*|\w+intrin\.h|arm_neon\.h|(std\w+|string|math)\.h|\w+"
 MAY_USE_THE_SYSTEM = {"runtime/platform", "bench"}
@@ -108,6 +110,7 @@ def test_folder_includes_only_what_it_may(folder):
         ("cli/a.cpp", "runtime/graph/graph.h"),
         ("cli/a.cpp", "runtime/platform/input_file.h"),
         ("capi/a.cpp", "runtime/platform/program.h"),
+        ("ortapi/a.cpp", "session/engine.h"),
         ("include/octet/a.h", "xsimd/xsimd.hpp"),
     ],
 )
