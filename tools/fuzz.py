@@ -1,7 +1,8 @@
 """Runs the libFuzzer targets one after another; `make fuzz` builds them first.
 
-The first run gathers seeds from the files that the tests write. Each target's corpus grows in
-build/fuzz/corpus, and an input that fails is left in build/fuzz/findings.
+The first run gathers seeds from the files that the tests write, and each run adds those of
+fuzz_seeds.py. Each target's corpus grows in build/fuzz/corpus, and an input that fails is left in
+build/fuzz/findings.
 """
 
 import argparse
@@ -13,6 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
+
+from tools.fuzz_seeds import seed_models
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build" / "fuzz"
@@ -42,6 +45,10 @@ def seeds_in(folder: Path) -> Iterator[tuple[str, bytes]]:
                 yield "configuration", entry.value.encode()
 
 
+def add_seed(folder: Path, content: bytes) -> None:
+    (folder / hashlib.sha1(content).hexdigest()).write_bytes(content)
+
+
 def gather_seeds(corpus: Path) -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -51,7 +58,7 @@ def gather_seeds(corpus: Path) -> None:
         for target in MINUTES:
             (corpus / target).mkdir(parents=True)
         for target, content in seeds_in(scratch):
-            (corpus / target / hashlib.sha1(content).hexdigest()).write_bytes(content)
+            add_seed(corpus / target, content)
 
 
 def main() -> int:
@@ -63,6 +70,8 @@ def main() -> int:
     corpus, findings = BUILD / "corpus", BUILD / "findings"
     if not corpus.exists():
         gather_seeds(corpus)
+    for model in seed_models():
+        add_seed(corpus / "model", model.SerializeToString())
     findings.mkdir(exist_ok=True)
     for target in arguments.target or MINUTES:
         command = [

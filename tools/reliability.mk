@@ -6,7 +6,7 @@ fuzz: build venv
 	@tools/install-packages.sh sanitize
 	@cmake --preset fuzz --log-level=WARNING >/dev/null
 	cmake --build build/fuzz --parallel $(JOBS) --target fuzzers
-	"$(VENV)/bin/python" tools/fuzz.py $(ARGS)
+	"$(VENV)/bin/python" -m tools.fuzz $(ARGS)
 
 test-threads:
 	@tools/install-packages.sh build sanitize

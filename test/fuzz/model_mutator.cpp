@@ -10,6 +10,7 @@
 #include <random>
 
 #include "ops/op.h"
+#include "ops/passes/expand_operators.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
@@ -39,7 +40,7 @@ constexpr int64_t kEdgeIntegers[] = {0,
 constexpr float kEdgeFloats[] = {0,      -0.0F, 1,    -1,     0.5F,  2,        1e-3F,     1e-29F,
                                  1e-40F, 300,   3e9F, -1e19F, 3e38F, INFINITY, -INFINITY, NAN};
 constexpr int kElementTypes[] = {1, 1, 1, 2, 3, 4, 5, 6, 7, 7, 9, 10, 11, 12, 13, 16, 21, 22};
-constexpr int64_t kMaxRefilledElements = 4096;
+constexpr int64_t kMaxRefilledElements = 20'000;
 
 /// The attributes met so far, by operator, to lend to other nodes.
 using Vocabulary = std::map<std::string, std::map<std::string, std::vector<proto::AttributeProto>>>;
@@ -53,7 +54,7 @@ class Mutator {
     if (graph.node_size() == 0) graph.add_node();
     proto::NodeProto& node = pick(*graph.mutable_node());
     learn(node);
-    switch (below(16)) {
+    switch (below(18)) {
       case 0: return change_operator(node);
       case 1: return change_opset();
       case 2: return rewire(graph, node);
@@ -67,6 +68,8 @@ class Mutator {
       case 10: return change_input(graph);
       case 11: return swap_input_and_constant(graph);
       case 12: return change_outputs(graph);
+      case 13: return loosen_input(graph);
+      case 14: return resize_weights(graph);
       default:
         if (graph.initializer_size() > 0) change_tensor(pick(*graph.mutable_initializer()));
     }
@@ -93,6 +96,8 @@ class Mutator {
     }
     graph.clear_output();
     graph.MergeFrom(tail);
+    for (const proto::OperatorSetIdProto& opset : other.opset_import())
+      require_domain(opset.domain());
   }
 
  private:
@@ -150,11 +155,24 @@ class Mutator {
     (same == node.mutable_attribute()->end() ? *node.add_attribute() : *same) = lent;
   }
 
+  void require_domain(const std::string& domain) {
+    for (const proto::OperatorSetIdProto& opset : model_.opset_import()) {
+      if (opset.domain() == domain) return;
+    }
+    proto::OperatorSetIdProto& opset = *model_.add_opset_import();
+    opset.set_domain(domain);
+    opset.set_version(1);
+  }
+
+  /// To one with a definition, or to one that is spelled out at load.
   void change_operator(proto::NodeProto& node) {
+    static const std::vector<OperatorName> expanded = expanded_operators();
     const std::span<const OpDef> ops = all_ops();
     const OpDef& op = pick(ops);
-    node.set_op_type(std::string(op.name));
-    node.set_domain(std::string(op.domain));
+    const OperatorName chosen = below(4) == 0 ? pick(expanded) : OperatorName{op.domain, op.name};
+    node.set_op_type(std::string(chosen.name));
+    node.set_domain(std::string(chosen.domain));
+    require_domain(node.domain());
   }
 
   void change_opset() {
@@ -219,17 +237,53 @@ class Mutator {
     if (choice % 2 == 0) resize_all(graph, from, dim.dim_value());
   }
 
+  /// Lets a size change from run to run, alone or in every input that has it.
+  void loosen_input(proto::GraphProto& graph) {
+    std::vector<proto::TensorShapeProto::Dimension*> fixed;
+    for (auto& input : *graph.mutable_input()) {
+      if (!input.type().tensor_type().has_shape()) continue;
+      for (auto& dim :
+           *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
+        if (dim.has_dim_value()) fixed.push_back(&dim);
+      }
+    }
+    if (fixed.empty()) return;
+    const auto* chosen = pick(fixed);
+    const int64_t size = chosen->dim_value();
+    const bool everywhere = below(2) == 0;
+    for (auto* dim : fixed) {
+      if (dim == chosen || (everywhere && dim->dim_value() == size)) {
+        dim->set_dim_param("size" + std::to_string(size));
+      }
+    }
+    for (auto& output : *graph.mutable_output()) output.clear_type();
+  }
+
   void resize_all(proto::GraphProto& graph, int64_t from, int64_t to) {
+    // Operators on blocks repeat their sizes as attributes.
+    for (proto::NodeProto& node : *graph.mutable_node()) {
+      for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
+        if (from > 4 && attribute.i() == from) attribute.set_i(to);
+      }
+    }
     for (auto& input : *graph.mutable_input()) {
       for (auto& dim :
            *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
-        if (dim.dim_value() == from) dim.set_dim_value(to);
+        if (dim.has_dim_value() && dim.dim_value() == from) dim.set_dim_value(to);
       }
     }
     for (proto::TensorProto& tensor : *graph.mutable_initializer()) {
       std::replace(tensor.mutable_dims()->begin(), tensor.mutable_dims()->end(), from, to);
       refill(tensor);
     }
+  }
+
+  void resize_weights(proto::GraphProto& graph) {
+    if (graph.initializer_size() == 0) return;
+    const auto& dims = pick(graph.initializer()).dims();
+    if (dims.empty()) return;
+    const int64_t from = pick(dims);
+    resize_all(graph, from, near(from));
   }
 
   void retype(proto::GraphProto& graph, int from, int to) {

@@ -10,6 +10,9 @@ int main(int argc, char** argv) {
   for (int seed = 0; seed < 300; ++seed) {
     octet::Model model;
     model.graph = octet::test::random_graph(seed, seed % 3 != 0).graph;
+    if (seed % 2 == 1) {  // With a batch that changes from run to run.
+      (*model.graph[model.graph.inputs[0]].shape)[0] = -1;
+    }
     model.opsets[""] = 21;
     octet::save_model(model, fmt::format("{}/random_{}.onnx", argv[1], seed));
   }

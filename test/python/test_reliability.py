@@ -81,6 +81,25 @@ def test_a_long_attribute_that_functions_multiply_is_refused(run_capped):
     assert "functions expand to more than the limit" in run_capped(model_of(graph + functions))
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "inspect --shape x=12000x36000",
+        "bench --shape x=12000x36000",
+        "bench --shape x=1..12000x36000",
+        "bench --input x=huge.npy",
+    ],
+)
+def test_a_huge_input_is_refused_unfilled(octet, tmp_path, arguments):
+    onnx.save(model_of("g (float[A,B] x) => (float[1,1] y) { y = ReduceMax(x) }"), tmp_path / "m")
+    np.lib.format.open_memmap(tmp_path / "huge.npy", "w+", np.float32, (12000, 36000))
+    command, *flags = f"{arguments} --max-memory 100MiB --threads 1".split()
+    cap = capped(resource.RLIMIT_AS, GIBIBYTE)
+    assert (
+        "max_memory" in octet(command, "m", *flags, status=1, cwd=tmp_path, preexec_fn=cap).stderr
+    )
+
+
 @pytest.fixture
 def source(tmp_path):
     """A model whose quantized form has about 64 kB."""
