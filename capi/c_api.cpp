@@ -9,6 +9,9 @@
 struct octet_options {
   octet::SessionOptions value;
 };
+struct octet_recipe {
+  octet::Preprocessing value;
+};
 struct octet_session {
   octet::Session value;
 };
@@ -116,6 +119,21 @@ void run(const octet::Session& session, octet_tensor* const* inputs, octet_tenso
   }
 }
 
+octet::PreparedFrames prepare(const octet::Preprocessing& recipe,
+                              std::span<const octet_frame> given, const octet_tensor* into) {
+  static_assert(OCTET_PIXEL_NV12_BT709 == static_cast<int>(octet::PixelFormat::Nv12Bt709));
+  std::vector<octet::Frame> frames;
+  for (const octet_frame& frame : given) {
+    frames.push_back({frame.data,
+                      {frame.height, frame.width},
+                      static_cast<octet::PixelFormat>(frame.format),
+                      frame.stride,
+                      frame.chroma,
+                      frame.chroma_stride});
+  }
+  return preprocess_frames(frames, recipe, into != nullptr ? into->value : octet::Tensor());
+}
+
 void quantize(const char* model, const char* folder, const char* output,
               const octet::SessionOptions& given) {
   octet::QuantizeOptions options;
@@ -127,7 +145,7 @@ void quantize(const char* model, const char* folder, const char* output,
     if (images.empty()) return octet::npy_samples(folder, session.inputs());
     const octet::Preprocessing recipe = octet::preprocessing_for(session);
     options.metadata[octet::kPreprocessingKey] = to_json(recipe);
-    return octet::image_samples(std::move(images), session.inputs()[0].name, recipe);
+    return octet::image_samples(std::move(images), session.inputs(), recipe);
   }();
   if (samples.size() == 0) refuse(fmt::format("{} holds no images or .npy files", folder));
   octet::quantize(model, samples, output, options);
@@ -248,6 +266,33 @@ octet_status octet_tensor_from_image(const octet_session* session, const char* p
   });
 }
 
+octet_status octet_recipe_create(const octet_session* session, const char* json,
+                                 octet_recipe** recipe) {
+  return guarded([&] {
+    required(recipe, "recipe");
+    auto value = session != nullptr ? preprocessing_for(session->value) : octet::Preprocessing();
+    // This interface has no way to warn.
+    const auto strictly = [](const std::string& warning) { refuse(warning); };
+    if (json != nullptr) value = parse_preprocessing(json, value, strictly);
+    *recipe = new octet_recipe{value};
+  });
+}
+
+octet_status octet_tensor_from_frames(const octet_recipe* recipe, const octet_frame* frames,
+                                      size_t count, octet_placement* placements,
+                                      octet_tensor** tensor) {
+  return guarded([&] {
+    const octet::PreparedFrames prepared =
+        prepare(required(recipe, "recipe")->value, {required(frames, "frames"), count},
+                *required(tensor, "tensor"));
+    if (*tensor == nullptr) *tensor = new octet_tensor{prepared.input};
+    for (size_t i = 0; placements != nullptr && i < count; ++i) {
+      const octet::Placement& place = prepared.placements[i];
+      placements[i] = {place.scale_x, place.scale_y, place.offset_x, place.offset_y};
+    }
+  });
+}
+
 octet_status octet_tensor_array(octet_tensor* tensor, octet_array* array) {
   return guarded([&] {
     octet::Tensor& value = required(tensor, "tensor")->value;
@@ -268,6 +313,8 @@ octet_status octet_quantize(const char* model, const char* calibration_folder, c
 }
 
 void octet_options_free(octet_options* options) { delete options; }
+
+void octet_recipe_free(octet_recipe* recipe) { delete recipe; }
 
 void octet_session_free(octet_session* session) { delete session; }
 

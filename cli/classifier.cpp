@@ -7,7 +7,7 @@
 #include <future>
 
 #include "console.h"
-#include "data.h"
+#include "recipe.h"
 
 namespace octet::cli {
 namespace {
@@ -16,11 +16,11 @@ Classified classify_image(const Session& session, const Preprocessing& recipe,
                           const std::filesystem::path& file, const ClassifyJob& job) {
   Tensor image;
   try {
-    image = load_image(file, recipe.decoding);
+    image = preprocess(file, recipe);
   } catch (const Error& error) {
     return {.top = {}, .error = error.what()};
   }
-  const Tensor scores = session.run({{session.inputs()[0].name, preprocess(image, recipe)}}).at(0);
+  const Tensor scores = session.run(image_feeds(session.inputs(), image)).at(0);
   std::vector<Prediction> top = top_classes(scores, job.top);
   const size_t classes = scores.size() / (scores.shape().size() > 1 ? scores.shape()[0] : 1);
   if (job.labels != 0 && job.labels != classes) {
@@ -37,7 +37,7 @@ std::vector<Classified> classify_images(const ClassifyJob& job, const CommonOpti
   const size_t workers = job.images.size() >= threads ? threads : 1;
   if (workers > 1) options.threads = 1;
   const Session session(job.model, options);
-  const Preprocessing recipe = resolve_recipe(session, job.preprocessing);
+  const Preprocessing recipe = resolve_recipe(session, job.preprocessing, job.announce_recipe);
 
   std::vector<Classified> results(job.images.size());
   std::atomic<size_t> next = 0;

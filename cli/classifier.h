@@ -23,6 +23,7 @@ struct ClassifyJob {
   /// The model must have this many classes; 0 accepts any number.
   size_t labels = 0;
   PreprocessingOptions preprocessing;
+  bool announce_recipe = true;
 };
 
 /// One result for each image, in order. Given enough images, each thread decodes and runs its own.

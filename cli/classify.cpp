@@ -4,6 +4,7 @@
 #include "commands.h"
 #include "console.h"
 #include "json.h"
+#include "runtime/platform/program.h"
 
 namespace octet::cli {
 namespace {
@@ -57,9 +58,11 @@ void print(const std::string& file, const std::vector<Prediction>& top,
 void execute(const ClassifyCommand& command, const CommonOptions& common) {
   const auto labels = command.labels.empty() ? std::vector<Label>() : load_labels(command.labels);
   const ImageList images = expand_folders(command.images);
+  // Scripts call this once for each image, and would log the same recipe every time.
+  const bool is_watched = error_terminal_width().has_value();
   const std::vector<Classified> results =
       classify_images({command.model, images.files, static_cast<size_t>(command.top), labels.size(),
-                       command.preprocessing},
+                       command.preprocessing, is_watched},
                       common);
 
   Json list = Json::list();

@@ -10,12 +10,9 @@
 #include <string>
 
 #include "options.h"
+#include "recipe.h"
 
 namespace octet::cli {
-
-/// The model's stored or default recipe, overridden by `--preprocessing` and then by each flag.
-/// Throws if its result would not fit the model's input.
-Preprocessing resolve_recipe(const Session& session, const PreprocessingOptions& options);
 
 /// A folder of images or of .npy files, as given to `--calibration` or `--data`.
 struct SampleFolder {

@@ -52,6 +52,8 @@ struct PreprocessingOptions {
   std::optional<ImageLayout> layout;
   std::optional<bool> exif;
   std::optional<int64_t> max_pixels;
+  std::optional<int> multiple;
+  std::optional<int> pad_multiple;
 
   bool operator==(const PreprocessingOptions&) const = default;
 };

@@ -1,6 +1,6 @@
 # find_package(octet) gives octet::octet, the shared library.
-# find_package(octet COMPONENTS static) adds octet::static, which needs fmt, protobuf, libwebp and
-# libzip.
+# find_package(octet COMPONENTS static) adds octet::static, which needs fmt, protobuf, libjpeg,
+# libwebp and libzip.
 
 include(${CMAKE_CURRENT_LIST_DIR}/octetTargets.cmake)
 

@@ -62,7 +62,9 @@ bool is_npz(const fs::path& path) { return lower_case(path.extension()) == ".npz
 
 /// Other arrays, such as labels, are passed over. A lone array may have any key.
 Feeds npz_feeds(const fs::path& file, const std::vector<TensorSpec>& inputs) {
-  const Feeds arrays = vision::load_npz(file);
+  const Feeds arrays = vision::load_npz(file, [&](const std::string& key, size_t count) {
+    return count == 1 || std::ranges::count(inputs, key, &TensorSpec::name) > 0;
+  });
   if (inputs.size() == 1 && arrays.size() == 1) return {{inputs[0].name, arrays[0].tensor}};
   Feeds feeds;
   for (const TensorSpec& input : inputs) {
@@ -165,20 +167,27 @@ std::vector<LabelledImage> find_labelled_images(const fs::path& folder,
   return images;
 }
 
-Samples image_samples(std::vector<fs::path> images, std::string input, const Preprocessing& recipe,
-                      UnreadableImage on_unreadable) {
+Samples image_samples(std::vector<fs::path> images, const std::vector<TensorSpec>& inputs,
+                      const Preprocessing& recipe, UnreadableImage on_unreadable) {
   vision::check_recipe(recipe);
   return path_samples(std::move(images), [=](const fs::path& file) -> Feeds {
     Tensor image;
     try {
-      image = load_image(file, recipe.decoding);
+      image = preprocess(file, recipe);
     } catch (const Error& error) {
       if (!on_unreadable) throw;
       on_unreadable(file, error);
       return {};
     }
-    return {{input, preprocess(image, recipe)}};
+    return image_feeds(inputs, image);
   });
+}
+
+Samples image_samples(std::vector<fs::path> images, std::string input, const Preprocessing& recipe,
+                      UnreadableImage on_unreadable) {
+  std::vector<TensorSpec> inputs(1);
+  inputs[0].name = std::move(input);
+  return image_samples(std::move(images), inputs, recipe, std::move(on_unreadable));
 }
 
 Samples npy_samples(const fs::path& folder, const std::vector<TensorSpec>& inputs) {

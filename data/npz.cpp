@@ -34,7 +34,7 @@ Archive open_archive(std::string_view file) {
   return archive;
 }
 
-std::vector<zip_stat_t> list_members(zip_t* archive) {
+std::vector<zip_stat_t> list_arrays(zip_t* archive) {
   std::vector<zip_stat_t> members(zip_get_num_entries(archive, 0));
   uint64_t room = INT_MAX;
   for (size_t i = 0; i < members.size(); ++i) {
@@ -42,6 +42,9 @@ std::vector<zip_stat_t> list_members(zip_t* archive) {
     if (members[i].size > room) fail(ErrorCode::LimitExceeded, "its arrays hold more than 2 GB");
     room -= members[i].size;
   }
+  std::erase_if(members, [](const zip_stat_t& member) {
+    return !std::string_view(member.name).ends_with(kSuffix);
+  });
   return members;
 }
 
@@ -68,14 +71,15 @@ std::string extract(zip_t* archive, const zip_stat_t& member) {
 
 }  // namespace
 
-Feeds load_npz(const std::filesystem::path& path) {
-  return parse_file(path, INT_MAX, [](std::string_view file) {
+Feeds load_npz(const std::filesystem::path& path, const ArrayFilter& is_wanted) {
+  return parse_file(path, INT_MAX, [&](std::string_view file) {
     const Archive archive = open_archive(file);
     Feeds arrays;
-    for (const zip_stat_t& member : list_members(archive.get())) {
+    const std::vector<zip_stat_t> members = list_arrays(archive.get());
+    for (const zip_stat_t& member : members) {
       const std::string_view name = member.name;
-      if (!name.ends_with(kSuffix)) continue;
       const std::string key(name.substr(0, name.size() - kSuffix.size()));
+      if (is_wanted && !is_wanted(key, members.size())) continue;
       try {
         arrays.push_back({key, parse_npy(extract(archive.get(), member))});
       } catch (const Error& error) {

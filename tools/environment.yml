@@ -8,6 +8,7 @@ dependencies:
   - cxx-compiler
   - doctest
   - fmt
+  - libjpeg-turbo
   - libprotobuf
   - libwebp-base
   - libzip

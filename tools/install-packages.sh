@@ -10,7 +10,7 @@ for group in "$@"; do
     build)
       packages="$packages g++ make cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev
         libonnx-dev libxsimd-dev libfmt-dev libcli11-dev nlohmann-json3-dev libstb-dev libwebp-dev
-        libzip-dev doctest-dev" ;;
+        libjpeg-dev libzip-dev doctest-dev" ;;
     python) packages="$packages python3 python3-venv ca-certificates" ;;
     python-headers) packages="$packages python3-dev" ;;
     onnxruntime) packages="$packages libonnxruntime-dev" ;;

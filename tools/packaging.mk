@@ -34,7 +34,7 @@ package-tools: venv
 	@tools/install-packages.sh package
 	@tools/python-env.sh "$(VENV)" tools/requirements-package.txt
 
-# auditwheel copies protobuf, fmt, libwebp and libzip, with what they need, into the wheel.
+# auditwheel copies protobuf, fmt, libjpeg, libwebp and libzip, with what they need, into the wheel.
 wheel: libraries package-tools
 	rm -f build/wheel/*.whl $(DIST)/*.whl
 	CXX=$(call configured,CMAKE_CXX_COMPILER) CMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache) \

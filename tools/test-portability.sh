@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 cache="${XDG_CACHE_HOME:-$HOME/.cache}/octet"
 native=build/release/octet
 work=build/portability
-kernel_tests="test_int8 test_fp32"
+kernel_tests="test_int8 test_fp32 test_vision"
 
 # Arguments: the build folder, then options for CMake.
 build() {
@@ -34,7 +34,7 @@ check() {
 
 # Unpacks Debian's arm64 libraries into the cache, leaving the system's packages as they are.
 fetch_arm64_libraries() {
-  [ -f "$1/usr/include/zip.h" ] && return
+  [ -f "$1/usr/include/jpeglib.h" ] && return
   apt=$(mktemp -d)
   mkdir -p "$apt/lists/partial"
   set -- "$1" -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::Cache="$apt" \
@@ -43,8 +43,8 @@ fetch_arm64_libraries() {
   shift
   apt-get "$@" update
   apt-get "$@" install --download-only --no-install-recommends \
-    libfmt-dev libprotobuf-dev libwebp-dev libxsimd-dev libzip-dev
-  for package in "$apt"/archives/lib[bfpswxz]*.deb "$apt"/archives/zlib1g_*.deb; do
+    libfmt-dev libjpeg-dev libprotobuf-dev libwebp-dev libxsimd-dev libzip-dev
+  for package in "$apt"/archives/lib[bfjpswxz]*.deb "$apt"/archives/zlib1g_*.deb; do
     dpkg-deb --extract "$package" "$apt/root"
   done
   rm -rf "$root"

@@ -38,17 +38,14 @@ void copy_if_any(void* to, const void* from, size_t bytes) {
 #undef memcpy
 
 namespace octet::vision {
-namespace {
 
-void check_size(int64_t width, int64_t height, int64_t max_pixels) {
+void check_pixel_count(int64_t width, int64_t height, int64_t max_pixels) {
   if (width < 1 || height < 1) fail(ErrorCode::InvalidArgument, "the image has no pixels");
   if (width * height > max_pixels) {
     fail(ErrorCode::LimitExceeded, "the image has {}x{} pixels, past the limit of {}", width,
          height, max_pixels);
   }
 }
-
-}  // namespace
 
 Tensor decode_with_stb(std::string_view file, int64_t max_pixels) {
   constexpr size_t kTables = 1 << 20;
@@ -59,11 +56,10 @@ Tensor decode_with_stb(std::string_view file, int64_t max_pixels) {
   int height = 0;
   stb_block_limit = kTables;
   if (stbi_info_from_memory(bytes, size, &width, &height, nullptr) == 0) {
-    fail(ErrorCode::InvalidArgument,
-         "the image's header is damaged, or asks for a rare coding such as 12-bit JPEG");
+    fail(ErrorCode::InvalidArgument, "the image's header is damaged, or of a rare kind");
   }
   const int64_t rows = std::abs(int64_t{height});  // Negative in a top-down BMP.
-  check_size(width, rows, max_pixels);
+  check_pixel_count(width, rows, max_pixels);
 
   // Eight bytes a pixel and whole JPEG blocks, twice over for buffers that grow by doubling.
   stb_block_limit = kTables + 2 * (file.size() + 8 * (int64_t{width} + 32) * (rows + 32));
@@ -84,7 +80,7 @@ Tensor decode_webp(std::string_view file, int64_t max_pixels) {
     fail(ErrorCode::InvalidArgument, "the WebP's header is damaged");
   }
   if (features.has_animation != 0) fail(ErrorCode::InvalidArgument, "the WebP is an animation");
-  check_size(features.width, features.height, max_pixels);
+  check_pixel_count(features.width, features.height, max_pixels);
   Tensor image(DataType::UInt8, {features.height, features.width, 3});
   if (WebPDecodeRGBInto(bytes, file.size(), image.values<uint8_t>().data(), image.size(),
                         features.width * 3) == nullptr) {

@@ -45,12 +45,23 @@ Tensor turn_upright(const Tensor& stored, int orientation) {
   return upright;
 }
 
+Tensor decode_as_stored(vision::ImageFormat format, std::string_view file, int64_t max_pixels) {
+  const vision::Decoder decoder = vision::choose_decoder(format, file);
+  if (decoder == vision::Decoder::Libwebp) return vision::decode_webp(file, max_pixels);
+  if (decoder == vision::Decoder::Stb) {
+    try {
+      return vision::decode_with_stb(file, max_pixels);
+    } catch (const Error& error) {
+      // libjpeg passes over stray bytes and odd headers, and knows arithmetic coding.
+      if (format != vision::ImageFormat::Jpeg || error.code() != ErrorCode::InvalidArgument) throw;
+    }
+  }
+  return vision::decode_with_libjpeg(file, max_pixels);
+}
+
 Tensor decode(std::string_view file, const ImageOptions& options) {
   const vision::ImageFormat format = vision::identify_image(file);
-  vision::check_structure(format, file);
-  const Tensor image = format == vision::ImageFormat::WebP
-                           ? vision::decode_webp(file, options.max_pixels)
-                           : vision::decode_with_stb(file, options.max_pixels);
+  const Tensor image = decode_as_stored(format, file, options.max_pixels);
   const int orientation = options.exif_orientation ? vision::exif_orientation(format, file) : 1;
   return orientation == 1 ? image : turn_upright(image, orientation);
 }

@@ -1,8 +1,6 @@
 #include "vision/labels.h"
 
-#include <algorithm>
 #include <charconv>
-#include <optional>
 
 #include "runtime/formats/json_fields.h"
 #include "vision/parse_file.h"
@@ -10,72 +8,9 @@
 namespace octet::vision {
 namespace {
 
-constexpr std::string_view kSpace = " \t\r\n";
-
-std::string_view skip(std::string_view text, std::string_view characters) {
-  return text.substr(std::min(text.find_first_not_of(characters), text.size()));
-}
-
-std::string_view trim(std::string_view text) {
-  text = skip(text, kSpace);
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
-/// What follows `prefix` and a separator; nothing if the text starts in another way.
-std::optional<std::string_view> after(std::string_view prefix, std::string_view text) {
-  if (!text.starts_with(prefix)) return std::nullopt;
-  const std::string_view rest = skip(text.substr(prefix.size()), " \t:,;_");
-  if (rest.empty() || rest.size() == text.size() - prefix.size()) return std::nullopt;
-  return rest;
-}
-
-std::vector<std::string_view> nonblank_lines(std::string_view text) {
-  std::vector<std::string_view> lines;
-  for (text = skip(text, kSpace); !text.empty(); text = skip(text, kSpace)) {
-    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    lines.push_back(trim(line));
-    text.remove_prefix(line.size());
-  }
-  return lines;
-}
-
-/// Drops the numbers from lines such as "0: tench", if every line starts with its own.
-void drop_indices(std::vector<std::string_view>& lines) {
-  std::vector<std::string_view> names;
-  for (const std::string_view line : lines) {
-    const auto name = after(std::to_string(names.size()), line);
-    if (!name) return;
-    names.push_back(*name);
-  }
-  lines = names;
-}
-
-void require_utf8(std::string_view line, size_t index) {
-  try {
-    Json(line).dump();
-  } catch (const Json::type_error&) {
-    fail(ErrorCode::InvalidArgument, "the label of class {} is not UTF-8; save the file as UTF-8",
-         index);
-  }
-}
-
-std::vector<Label> parse_lines(std::string_view text) {
-  if (text.find('\0') != std::string_view::npos) {
-    fail(ErrorCode::InvalidArgument, "the file is binary or UTF-16; save the labels as UTF-8");
-  }
-  std::vector<std::string_view> lines = nonblank_lines(text);
-  drop_indices(lines);
-  std::vector<Label> labels;
-  for (const std::string_view line : lines) {
-    require_utf8(line, labels.size());
-    labels.push_back(split_label(line));
-  }
-  return labels;
-}
-
 /// A name, or Keras's pair of a WordNet id and a name.
 Label to_label(const Json& entry, size_t index) {
-  if (entry.is_string()) return split_label(trim(entry.get_ref<const std::string&>()));
+  if (entry.is_string()) return split_label(entry.get_ref<const std::string&>());
   if (entry.is_array() && entry.size() == 2 && entry[0].is_string() && entry[1].is_string()) {
     return {.name = entry[1].get<std::string>(), .wnid = entry[0].get<std::string>()};
   }
@@ -119,30 +54,33 @@ std::vector<Label> from_json(const Json& json) {
   return labels;
 }
 
-/// A list of names may itself start with a bracket, as in "[background]".
-bool is_json(std::string_view text) {
-  if (!text.starts_with('[')) return text.starts_with('{');
-  return skip(text.substr(1), kSpace).find_first_of("\"[]") == 0;
+constexpr std::string_view kSpace = " \t\r\n";
+
+/// Whether the first character that is no space is `bracket`, and the next one is among `then`.
+bool opens_with(std::string_view text, char bracket, std::string_view then) {
+  const size_t first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos || text[first] != bracket) return false;
+  return text.find_first_of(then, first + 1) == text.find_first_not_of(kSpace, first + 1);
+}
+
+std::vector<Label> parse_any_form(std::string_view text) {
+  // A list of names may itself start with a bracket, as in "[background]".
+  if (opens_with(text, '[', "\"[]") || opens_with(text, '{', "\"}/")) {
+    return from_json(parse_json(text));
+  }
+  if (opens_with(text, '{', "0123456789'")) {  // A Python dictionary, with an entry on each line.
+    text.remove_prefix(text.find('{') + 1);
+    text = text.substr(0, text.rfind('}'));
+  }
+  return parse_label_lines(text);
 }
 
 }  // namespace
 
-Label split_label(std::string_view text) {
-  constexpr size_t kLength = 9;
-  const std::string_view wnid = text.substr(0, kLength);
-  if (wnid.size() == kLength && wnid.find_first_of("nN") == 0 &&
-      skip(wnid.substr(1), "0123456789").empty()) {
-    if (const auto name = text == wnid ? wnid : after(wnid, text)) {
-      return {.name = std::string(*name), .wnid = "n" + std::string(wnid.substr(1))};
-    }
-  }
-  return {.name = std::string(text), .wnid = ""};
-}
-
 std::vector<Label> parse_labels(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  std::vector<Label> labels = is_json(trim(text)) ? from_json(parse_json(text)) : parse_lines(text);
+  std::vector<Label> labels = parse_any_form(text);
   if (labels.empty()) fail(ErrorCode::InvalidArgument, "there are no labels");
   return labels;
 }
@@ -150,5 +88,5 @@ std::vector<Label> parse_labels(std::string_view text) {
 }  // namespace octet::vision
 
 std::vector<octet::Label> octet::load_labels(const std::filesystem::path& path) {
-  return vision::parse_file(path, vision::kMaxTextBytes, vision::parse_labels);
+  return vision::parse_text_file(path, vision::parse_labels);
 }

@@ -1,152 +1,173 @@
 #include "vision/resize.h"
 
+#include <octet/isa.h>
+
 #include <algorithm>
-#include <cmath>
-#include <numbers>
+
+#include "runtime/aligned.h"
+#include "vision/frame.h"
+#include "vision/taps.h"
 
 namespace octet::vision {
 namespace {
 
-/// Weights are fixed-point numbers with this many fraction bits.
-constexpr int kPrecision = 22;
-constexpr int32_t kHalf = 1 << (kPrecision - 1);
+/// OpenCV's rounding of BT.601.
+constexpr YuvMatrix kBt601 = {1220542, 1673527, -409993, -852492, 2116026};
+constexpr YuvMatrix kBt709 = {1220945, 1879825, -223607, -558796, 2215014};
 
-uint8_t to_byte(int32_t sum) { return static_cast<uint8_t>(std::clamp(sum >> kPrecision, 0, 255)); }
+/// A frame's rows as pixels that the pass across can read.
+class SourceRows {
+ public:
+  SourceRows(const Frame& frame, const RowKernels& kernels) : frame_(frame), kernels_(kernels) {
+    if (is_nv12(frame.format)) converted_.resize(2 * row_bytes());
+  }
 
-double triangle(double x) { return std::max(0.0, 1 - std::abs(x)); }
+  PixelLayout layout() const {
+    return layout_of(is_nv12(frame_.format) ? PixelFormat::Rgba : frame_.format);
+  }
+  int64_t row_bytes() const { return int64_t{frame_.size.width} * layout().bytes; }
 
-double cubic(double x) {
-  constexpr double kA = -0.5;
-  x = std::abs(x);
-  if (x < 1) return ((kA + 2) * x - (kA + 3)) * x * x + 1;
-  return x < 2 ? (((x - 5) * x + 8) * x - 4) * kA : 0;
-}
+  /// A row past an edge is that edge. It is valid until `slot`, 0 or 1, is used again.
+  const uint8_t* row(int64_t y, int slot) {
+    y = std::clamp<int64_t>(y, 0, frame_.size.height - 1);
+    const uint8_t* stored = static_cast<const uint8_t*>(frame_.data) + y * frame_.stride;
+    if (!is_nv12(frame_.format)) return stored;
+    uint8_t* pixels = &converted_[slot * row_bytes()];
+    kernels_.from_nv12(
+        stored, static_cast<const uint8_t*>(frame_.chroma) + y / 2 * frame_.chroma_stride,
+        frame_.format == PixelFormat::Nv12 ? kBt601 : kBt709, frame_.size.width, pixels);
+    return pixels;
+  }
 
-double sinc(double x) {
-  return x == 0 ? 1 : std::sin(x * std::numbers::pi) / (x * std::numbers::pi);
-}
-
-double lanczos(double x) { return x >= -3 && x < 3 ? sinc(x) * sinc(x / 3) : 0; }
-
-/// For each output position along one axis, the run of input positions that it sums.
-struct Taps {
-  struct Run {
-    int64_t first;
-    int64_t count;
-  };
-  std::vector<Run> runs;
-  std::vector<int32_t> weights;  ///< Those of each run in turn.
-
-  int64_t size() const { return std::ssize(runs); }
-  int64_t input_begin() const { return runs.front().first; }
-  int64_t input_end() const { return runs.back().first + runs.back().count; }
+ private:
+  const Frame& frame_;
+  const RowKernels& kernels_;
+  std::vector<uint8_t> converted_;
 };
 
-Taps nearest_taps(int64_t input, ResizedAxis axis) {
-  const double step = static_cast<double>(input) / static_cast<double>(axis.length);
-  Taps taps;
-  // Summed rather than multiplied, so that ties fall as they do in Pillow.
-  double centre = step / 2;
-  for (int64_t i = 0; i < axis.first + axis.count; ++i, centre += step) {
-    if (i >= axis.first)
-      taps.runs.push_back({std::min(static_cast<int64_t>(centre), input - 1), 1});
+std::vector<int16_t> split_weights(const std::vector<int32_t>& weights) {
+  std::vector<int16_t> split(2 * weights.size());
+  for (size_t i = 0; i < weights.size(); ++i) {
+    int16_t* low = &split[i / 2 * 4 + i % 2];
+    low[0] = static_cast<int16_t>(weights[i] & ((1 << kLowBits) - 1));
+    low[2] = static_cast<int16_t>(weights[i] >> kLowBits);
   }
-  taps.weights.assign(taps.runs.size(), 1 << kPrecision);
-  return taps;
+  return split;
 }
 
-Taps filter_taps(int64_t input, ResizedAxis axis, double (*kernel)(double), double support) {
-  const double step = static_cast<double>(input) / static_cast<double>(axis.length);
-  const double spread = std::max(step, 1.0);  // Widening the kernel is what antialiases.
-  const double radius = support * spread;
-  Taps taps;
-  std::vector<double> exact;
-  for (int64_t i = axis.first; i < axis.first + axis.count; ++i) {
-    const double centre = (static_cast<double>(i) + 0.5) * step;
-    const auto first = static_cast<int64_t>(std::max(std::floor(centre - radius + 0.5), 0.0));
-    const auto last = std::min(static_cast<int64_t>(std::floor(centre + radius + 0.5)), input);
-    exact.clear();
-    double total = 0;
-    for (int64_t j = first; j < last; ++j) {
-      total += exact.emplace_back(kernel((static_cast<double>(j) - centre + 0.5) * (1 / spread)));
-    }
-    taps.runs.push_back({first, last - first});
-    for (const double weight : exact) {
-      taps.weights.push_back(static_cast<int32_t>(std::lround(weight / total * (1 << kPrecision))));
-    }
-  }
-  return taps;
+int64_t loadable_outputs(const Taps& taps, const SourceRows& source) {
+  const int64_t last_load = (taps.stride - 1) / kLoadedPixels * kLoadedPixels;
+  const int64_t pixel_bytes = source.layout().bytes;
+  const int64_t last_start = source.row_bytes() - kLoadedBytes;
+  const auto stays_in_row = [&](Run run) {
+    return (run.first + last_load) * pixel_bytes <= last_start;
+  };
+  return std::ranges::find_if_not(taps.runs, stays_in_row) - taps.runs.begin();
 }
 
-Taps make_taps(int64_t input, ResizedAxis axis, ResizeFilter filter) {
-  switch (filter) {
-    case ResizeFilter::Bilinear: return filter_taps(input, axis, triangle, 1);
-    case ResizeFilter::Bicubic: return filter_taps(input, axis, cubic, 2);
-    case ResizeFilter::Lanczos: return filter_taps(input, axis, lanczos, 3);
-    case ResizeFilter::Nearest: break;
+/// Returns the rows that some run reads, in order, and makes the runs count in that list.
+std::vector<int64_t> keep_read_rows(std::vector<Run>& runs) {
+  std::vector<Run> sorted = runs;
+  std::ranges::sort(sorted, {}, &Run::first);
+  std::vector<int64_t> rows;
+  for (const Run run : sorted) {
+    const int64_t begin = rows.empty() ? run.first : std::max(run.first, rows.back() + 1);
+    for (int64_t y = begin; y < run.first + run.count; ++y) rows.push_back(y);
   }
-  return nearest_taps(input, axis);
+  for (Run& run : runs) run.first = std::ranges::lower_bound(rows, run.first) - rows.begin();
+  return rows;
 }
 
-/// Resizes each of the rows [begin, end).
-Tensor resize_across(const Tensor& image, const Taps& taps, int64_t begin, int64_t end) {
-  Tensor result(DataType::UInt8, {end - begin, taps.size(), 3});
-  uint8_t* out = result.values<uint8_t>().data();
-  for (int64_t y = begin; y < end; ++y) {
-    const uint8_t* row = image.values<uint8_t>().data() + y * image.shape()[1] * 3;
-    const int32_t* weight = taps.weights.data();
-    for (const auto [first, count] : taps.runs) {
-      int32_t red = kHalf;
-      int32_t green = kHalf;
-      int32_t blue = kHalf;
-      const uint8_t* pixel = row + first * 3;
-      for (const int32_t* last = weight + count; weight != last; ++weight, pixel += 3) {
-        red += pixel[0] * *weight;
-        green += pixel[1] * *weight;
-        blue += pixel[2] * *weight;
-      }
-      *out++ = to_byte(red);
-      *out++ = to_byte(green);
-      *out++ = to_byte(blue);
-    }
+/// How many of the latest rows must be kept, given that they are made two at a time.
+int64_t rows_to_keep(const std::vector<Run>& runs) {
+  int64_t made = 0;
+  int64_t most = 0;
+  for (const Run run : runs) {
+    made = std::max(made, round_up(run.first + run.count, 2));
+    most = std::max(most, made - run.first);
   }
-  return result;
+  return round_up(most, 2);
 }
 
-/// Resizes each column of an image whose first row is row `top` of the taps' input.
-Tensor resize_down(const Tensor& image, const Taps& taps, int64_t top) {
-  const int64_t row_bytes = image.shape()[1] * 3;
-  Tensor result(DataType::UInt8, {taps.size(), image.shape()[1], 3});
-  uint8_t* out = result.values<uint8_t>().data();
-  const int32_t* weights = taps.weights.data();
-  std::vector<int32_t> sums;
-  for (const auto [first, count] : taps.runs) {
-    sums.assign(row_bytes, kHalf);
-    for (int64_t y = first - top; y < first - top + count; ++y) {
-      const uint8_t* row = image.values<uint8_t>().data() + y * row_bytes;
-      const int32_t weight = *weights++;
-      std::transform(sums.begin(), sums.end(), row, sums.begin(),
-                     [weight](int32_t sum, uint8_t value) { return sum + value * weight; });
+/// Both passes. Rows that have been resized across wait in a ring, which stays in the cache.
+template <typename T, typename Down>
+void stream_rows(SourceRows& source, const Taps& across, Taps down,
+                 void (*pass_across)(const Across&, const uint8_t* const*, T* const*),
+                 Down pass_down, const RowSink& sink) {
+  const std::vector<int16_t> split = split_weights(across.weights);
+  const Across job = {.layout = source.layout(),
+                      .outputs = std::ssize(across.runs),
+                      .loadable_outputs = loadable_outputs(across, source),
+                      .runs = across.runs.data(),
+                      .taps = across.stride,
+                      .weights = across.weights.data(),
+                      .split_weights = split.data()};
+  const std::vector<int64_t> read_rows = keep_read_rows(down.runs);
+  const int64_t values = job.outputs * kPixelValues;
+  const int64_t slots = rows_to_keep(down.runs);
+  AlignedVector<T> ring(slots * values);
+  const auto slot = [&](int64_t index) { return &ring[index % slots * values]; };
+
+  AlignedVector<uint8_t> result(values);
+  std::vector<const T*> terms(down.stride);
+  int64_t made = 0;
+  for (int64_t y = 0; y < std::ssize(down.runs); ++y) {
+    const Run run = down.runs[y];
+    for (; made < run.first + run.count; made += 2) {
+      const int64_t next = std::min<int64_t>(made + 1, std::ssize(read_rows) - 1);
+      const uint8_t* const rows[] = {source.row(read_rows[made], 0),
+                                     source.row(read_rows[next], 1)};
+      T* const to[] = {slot(made), slot(made + 1)};
+      pass_across(job, rows, to);
     }
-    out = std::transform(sums.begin(), sums.end(), out, to_byte);
+    for (int64_t i = 0; i < run.count; ++i) terms[i] = slot(run.first + i);
+    pass_down(terms.data(), &down.weights[y * down.stride], run.count, values, result.data());
+    sink(y, result.data());
   }
-  return result;
 }
+
+void resize_across_first(const Frame& frame, const Geometry& geometry, ResizeFilter filter,
+                         const RowKernels& kernels, const RowSink& sink) {
+  SourceRows source(frame, kernels);
+  const Taps across = taps_across(geometry.columns, filter);
+  Taps down = taps_down(geometry.rows, filter);
+  if (filter == ResizeFilter::OpenCv) {
+    stream_rows(source, across, std::move(down), kernels.opencv_across, kernels.opencv_down, sink);
+  } else {
+    stream_rows(source, across, std::move(down), kernels.pillow_across, kernels.pillow_down, sink);
+  }
+}
+
+AxisGeometry unchanged(int64_t length) { return {length, length, length, 0}; }
 
 }  // namespace
 
-Tensor resize_window(const Tensor& image, ResizedAxis rows, ResizedAxis columns,
-                     ResizeFilter filter) {
-  const int64_t height = image.shape()[0];
-  const int64_t width = image.shape()[1];
-  const Taps down = make_taps(height, rows, filter);
-  const Taps across = make_taps(width, columns, filter);
-  // The first pass rounds to bytes, so the order shows in the result. It is Pillow's.
-  if (height > 100 * width && rows.length < height) {
-    return resize_across(resize_down(image, down, 0), across, 0, rows.count);
+const RowKernels& best_row_kernels() {
+#if defined(__x86_64__)
+  static const bool has_avx2 = std::ranges::count(supported_isas(), Isa::Avx2) > 0;
+  if (has_avx2) return kAvx2RowKernels;
+#endif
+  return kPortableRowKernels;
+}
+
+void resize(const Frame& frame, const Geometry& geometry, ResizeFilter filter,
+            const RowKernels& kernels, const RowSink& sink) {
+  const int64_t width = geometry.columns.source;
+  const int64_t height = geometry.rows.source;
+  // The first pass rounds, so the order shows in the result. Pillow shrinks a sliver down first.
+  if (filter == ResizeFilter::OpenCv || height <= 100 * width || geometry.rows.resized >= height) {
+    return resize_across_first(frame, geometry, filter, kernels, sink);
   }
-  const Tensor narrowed = resize_across(image, across, down.input_begin(), down.input_end());
-  return resize_down(narrowed, down, down.input_begin());
+  const int64_t rows = geometry.rows.count();
+  const int64_t row_bytes = width * kPixelValues;
+  std::vector<uint8_t> shortened(rows * row_bytes);
+  resize_across_first(frame, {geometry.rows, unchanged(width)}, filter, kernels,
+                      [&](int64_t y, const uint8_t* pixels) {
+                        std::copy_n(pixels, row_bytes, &shortened[y * row_bytes]);
+                      });
+  const Frame rest = {
+      shortened.data(), {static_cast<int>(rows), frame.size.width}, PixelFormat::Rgba, row_bytes};
+  resize_across_first(rest, {unchanged(rows), geometry.columns}, filter, kernels, sink);
 }
 
 }  // namespace octet::vision

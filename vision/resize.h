@@ -4,18 +4,19 @@
 
 #include <cstdint>
 
+#include "vision/geometry.h"
+#include "vision/row_kernels.h"
+
 namespace octet::vision {
 
-/// One axis of a resize: the full new length, and the part of it that is wanted.
-struct ResizedAxis {
-  int64_t length = 0;
-  int64_t first = 0;
-  int64_t count = 0;
-};
+/// Given the kept rows from the top, counted from 0, with `kPixelValues` bytes for each pixel.
+using RowSink = std::function<void(int64_t y, const uint8_t* pixels)>;
 
-/// Part of a resized uint8 image of shape height x width x 3, with Pillow's exact bytes.
-/// Only the wanted part is computed.
-Tensor resize_window(const Tensor& image, ResizedAxis rows, ResizedAxis columns,
-                     ResizeFilter filter);
+const RowKernels& best_row_kernels();
+
+/// Resizes a `completed` frame to Pillow's exact bytes, or OpenCV's. Only the kept part is
+/// computed, and only the rows that it needs are read.
+void resize(const Frame& frame, const Geometry& geometry, ResizeFilter filter,
+            const RowKernels& kernels, const RowSink& sink);
 
 }  // namespace octet::vision

@@ -39,6 +39,7 @@ enum {
 };
 
 typedef struct octet_options octet_options;
+typedef struct octet_recipe octet_recipe;
 typedef struct octet_session octet_session;
 typedef struct octet_tensor octet_tensor;
 
@@ -110,6 +111,51 @@ OCTET_API octet_status octet_tensor_from_image(const octet_session* session, con
                                                octet_tensor** tensor);
 OCTET_API octet_status octet_tensor_array(octet_tensor* tensor, octet_array* array);
 
+/* Bytes in memory order. Alpha is ignored. NV12 is in video range, with BT.601's colours as in
+ * OpenCV or with BT.709's as in HD video. */
+typedef int32_t octet_pixel_format;
+enum {
+  OCTET_PIXEL_RGB = 0,
+  OCTET_PIXEL_BGR = 1,
+  OCTET_PIXEL_RGBA = 2,
+  OCTET_PIXEL_BGRA = 3,
+  OCTET_PIXEL_GRAY = 4,
+  OCTET_PIXEL_NV12 = 5,
+  OCTET_PIXEL_NV12_BT709 = 6
+};
+
+/* An image in the caller's memory. */
+typedef struct octet_frame {
+  const void* data; /* The top row. */
+  int32_t height;
+  int32_t width;
+  octet_pixel_format format;
+  ptrdiff_t stride;        /* Bytes from row to row, negative if bottom up; 0 if packed. */
+  const void* chroma;      /* NV12's second plane; null if it follows the first. */
+  ptrdiff_t chroma_stride; /* 0 if it is `stride`. */
+} octet_frame;
+
+/* A point (x, y) of the input is the frame's ((x - offset_x) / scale_x, (y - offset_y) / scale_y).
+ */
+typedef struct octet_placement {
+  double scale_x;
+  double scale_y;
+  double offset_x;
+  double offset_y;
+} octet_placement;
+
+/* How frames become an input: the session's stored or default recipe, changed by `json`, which is
+ * an octet recipe or a hub's configuration. Either may be null. An unknown key in `json` is an
+ * error. A recipe may outlive the session, and any number of threads may use it at once. */
+OCTET_API octet_status octet_recipe_create(const octet_session* session, const char* json,
+                                           octet_recipe** recipe);
+/* One input that holds the frames as a batch. If `*tensor` is null it becomes a new tensor for the
+ * caller to free; any other is written into, and must have the input's type and shape.
+ * `placements` is null, or has room for `count`. */
+OCTET_API octet_status octet_tensor_from_frames(const octet_recipe* recipe,
+                                                const octet_frame* frames, size_t count,
+                                                octet_placement* placements, octet_tensor** tensor);
+
 /* Calibrates a float model on a folder of images or .npy files, and writes its int8 form.
  * An unreadable file is an error. */
 OCTET_API octet_status octet_quantize(const char* model, const char* calibration_folder,
@@ -117,6 +163,7 @@ OCTET_API octet_status octet_quantize(const char* model, const char* calibration
 
 /* Each accepts null. A tensor may outlive the session that made it. */
 OCTET_API void octet_options_free(octet_options* options);
+OCTET_API void octet_recipe_free(octet_recipe* recipe);
 OCTET_API void octet_session_free(octet_session* session);
 OCTET_API void octet_tensor_free(octet_tensor* tensor);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// From image files to a model's input, and from its output to class names.
+// From image files and frames to a model's input, and from its output to class names.
 //
 //     octet::Session session("resnet18.onnx");
 //     octet::Tensor input = octet::preprocess("cat.jpg", octet::preprocessing_for(session));
@@ -26,7 +26,7 @@
 namespace octet {
 
 struct ImageOptions {
-  /// Turns the picture upright, as its EXIF orientation says.
+  /// Turns the picture upright, as the orientation in its EXIF or XMP data says.
   bool exif_orientation = true;
   /// A larger image is refused before it is decoded.
   int64_t max_pixels = int64_t{1} << 28;
@@ -49,8 +49,13 @@ enum class ResizeMode {
   Cover,    ///< Keeps the aspect ratio; the short side reaches the size.
   Fit,      ///< Keeps the aspect ratio; the long side reaches the size.
   Stretch,  ///< Both sides reach the size.
+  /// Keeps the aspect ratio, as DETR does; the short side reaches the smaller of the size's two
+  /// numbers, unless the long side would then pass the larger.
+  Bounded,
+  None,  ///< The image keeps its own size.
 };
-enum class ResizeFilter { Nearest, Bilinear, Bicubic, Lanczos };
+/// The first four are Pillow's. `OpenCv` is OpenCV's INTER_LINEAR, which does not antialias.
+enum class ResizeFilter { Nearest, Bilinear, Bicubic, Lanczos, OpenCv };
 /// Where a centre crop starts when its margin is odd.
 enum class CropRounding {
   Even,   ///< As in torchvision and timm.
@@ -58,6 +63,9 @@ enum class CropRounding {
 };
 enum class ImageChannels { Rgb, Bgr, Gray };
 enum class ImageLayout { Nchw, Nhwc };
+
+/// As a recipe's crop, keeps the whole resized image, so that the input's size follows the image's.
+inline constexpr ImageSize kNoCrop = {0, 0};
 
 /// How an image becomes an input: resize, centre crop, then (pixel / divisor - mean) / std.
 /// The defaults are torchvision's for ImageNet, and the result is torchvision's on a Pillow image.
@@ -77,12 +85,24 @@ struct Preprocessing {
   ImageLayout layout = ImageLayout::Nchw;
   ImageOptions decoding = {};
 
-  // The rest describes the model's input, and is left out of a stored recipe.
+  // The next four describe the model's input, and are left out of a stored recipe.
 
   /// Float32, Float16 or Float64; or UInt8, which gives the pixels without normalising them.
   DataType type = DataType::Float32;
   /// Copies of the image, for a model whose batch size is fixed.
   int batch = 1;
+  /// False for an input of three dimensions.
+  bool batch_axis = true;
+  /// The sides that the model fixes; 0 where it takes any.
+  ImageSize input_size = {};
+
+  /// With `kNoCrop`, each resized side is rounded to the nearest multiple of this.
+  int multiple = 1;
+  /// With `kNoCrop`, the image is then centred in `fill` up to the next multiple of this.
+  int pad_multiple = 1;
+
+  /// Nobody has stated the divisor, mean or std, so they are ImageNet's. It is not stored.
+  bool guessed = false;
 };
 
 /// The input for one uint8 image of shape height x width x 3.
@@ -91,23 +111,78 @@ OCTET_API Tensor preprocess(const Tensor& image, const Preprocessing& recipe = {
 /// The input for one image file.
 OCTET_API Tensor preprocess(const std::filesystem::path& image, const Preprocessing& recipe = {});
 
+/// Bytes in memory order. Alpha is ignored. NV12 is a plane of luma and a half-size plane of U, V
+/// pairs, in video range, with BT.601's colours as in OpenCV or with BT.709's as in HD video.
+enum class PixelFormat { Rgb, Bgr, Rgba, Bgra, Gray, Nv12, Nv12Bt709 };
+
+/// An image in the caller's memory, which is read in place.
+struct Frame {
+  const void* data = nullptr;  ///< The top row.
+  ImageSize size = {};
+  PixelFormat format = PixelFormat::Rgb;
+  /// Bytes from one row to the next, negative if they lie bottom up; 0 if they are packed.
+  std::ptrdiff_t stride = 0;
+  /// NV12's second plane; null if it follows the first.
+  const void* chroma = nullptr;
+  /// 0 if it is `stride`.
+  std::ptrdiff_t chroma_stride = 0;
+};
+
+/// Where an image lies in the input. A point (x, y) of the input, in pixels, is the image's
+/// ((x - offset_x) / scale_x, (y - offset_y) / scale_y).
+struct Placement {
+  double scale_x = 1;
+  double scale_y = 1;
+  double offset_x = 0;
+  double offset_y = 0;
+};
+
+struct PreparedFrames {
+  Tensor input;
+  std::vector<Placement> placements;  ///< One for each frame.
+};
+
+/// One input that holds the frames as a batch. The last is repeated to fill a fixed batch.
+/// If `into` is given, it must have the input's type and shape, and becomes the input.
+OCTET_API PreparedFrames preprocess_frames(const std::vector<Frame>& frames,
+                                           const Preprocessing& recipe, Tensor into = {});
+
+/// Told of something in a recipe that is ignored, such as an unknown key.
+using RecipeWarning = std::function<void(const std::string& message)>;
+
 /// The key in a model's metadata under which `to_json` of its recipe is stored.
 inline constexpr const char* kPreprocessingKey = "octet.preprocessing";
 
 /// The recipe stored in the model; without one, the default fitted to the size, layout and
-/// channels of the model's input. Throws unless the model has one input, which can be an image.
-OCTET_API Preprocessing preprocessing_for(const Session& session);
+/// channels of the model's input. Throws unless the model has one input, which can be an image,
+/// and at most a `pixel_mask` besides.
+OCTET_API Preprocessing preprocessing_for(const Session& session,
+                                          const RecipeWarning& warn = nullptr);
+
+/// The crop for a recipe whose resize has been changed with no word about the crop. A stretch or a
+/// fit is kept whole, and a bounded or absent resize uncropped, as far as the model's input allows.
+OCTET_API ImageSize crop_after_resize(const Preprocessing& recipe);
+
+/// Reasons to think that a recipe is not the one that the model was trained with, to show the user.
+OCTET_API std::vector<std::string> preprocessing_doubts(const Session& session,
+                                                        const Preprocessing& recipe);
+
+/// A preprocessed image under its input's name, followed by ones for DETR's `pixel_mask` if that
+/// is among the inputs.
+OCTET_API Feeds image_feeds(const std::vector<TensorSpec>& inputs, const Tensor& image);
 
 /// The recipe as versioned JSON.
 OCTET_API std::string to_json(const Preprocessing& recipe);
 
-/// Reads what `to_json` wrote, a Hugging Face `preprocessor_config.json` or timm's `config.json`.
+/// Reads what `to_json` wrote, a Hugging Face image processor's file or timm's `config.json`.
 /// Whatever the text does not settle comes from `base`.
-OCTET_API Preprocessing parse_preprocessing(std::string_view json, const Preprocessing& base = {});
+OCTET_API Preprocessing parse_preprocessing(std::string_view json, const Preprocessing& base = {},
+                                            const RecipeWarning& warn = nullptr);
 
 /// As `parse_preprocessing`, from a file.
 OCTET_API Preprocessing load_preprocessing(const std::filesystem::path& path,
-                                           const Preprocessing& base = {});
+                                           const Preprocessing& base = {},
+                                           const RecipeWarning& warn = nullptr);
 
 struct Label {
   std::string name;  ///< Such as "tench, Tinca tinca".
@@ -115,7 +190,8 @@ struct Label {
 };
 
 /// Reads class names: UTF-8 text with one a line, after an optional index or WordNet id; or JSON
-/// with a list, an object keyed by index, or a Hugging Face or timm `config.json`.
+/// with a list, an object keyed by index, or a Hugging Face or timm `config.json`. Indices decide
+/// the order. The file may be a pipe.
 OCTET_API std::vector<Label> load_labels(const std::filesystem::path& path);
 
 struct Prediction {
@@ -147,6 +223,11 @@ using UnreadableImage = std::function<void(const std::filesystem::path& file, co
 /// `on_unreadable` to tell; then it is passed over.
 OCTET_API Samples image_samples(std::vector<std::filesystem::path> images, std::string input,
                                 const Preprocessing& recipe,
+                                UnreadableImage on_unreadable = nullptr);
+
+/// The same for a model's inputs, as `image_feeds` fills them.
+OCTET_API Samples image_samples(std::vector<std::filesystem::path> images,
+                                const std::vector<TensorSpec>& inputs, const Preprocessing& recipe,
                                 UnreadableImage on_unreadable = nullptr);
 
 /// The `.npy` files under a folder as samples; none if it has no such file. With one input, each

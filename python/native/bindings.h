@@ -72,6 +72,7 @@ inline Limits to_limits(nb::handle given) {
   return limits;
 }
 
+void bind_vision(nb::module_& module);
 void bind_quantization(nb::module_& module);
 
 }  // namespace octet::python

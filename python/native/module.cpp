@@ -181,46 +181,6 @@ void bind_session(nb::module_& module) {
   });
 }
 
-void bind_vision(nb::module_& module) {
-  using Recipe = Preprocessing;
-  nb::class_<Recipe>(module, "Recipe")
-      .def(nb::init<>())
-      .def_static("of", preprocessing_for)
-      .def("to_json", [](const Recipe& self) { return to_json(self); })
-      .def("with_json", [](const Recipe& self,
-                           std::string_view text) { return parse_preprocessing(text, self); })
-      .def("with_file",
-           [](const Recipe& self, const Path& file) { return load_preprocessing(file, self); })
-      .def_prop_rw(
-          "max_pixels", [](const Recipe& self) { return self.decoding.max_pixels; },
-          [](Recipe& self, int64_t pixels) { self.decoding.max_pixels = pixels; })
-      .def(
-          "from_file", [](const Recipe& self, const Path& file) { return preprocess(file, self); },
-          WithoutGil())
-      .def(
-          "from_pixels",
-          [](const Recipe& self, const Tensor& image) { return preprocess(image, self); },
-          WithoutGil())
-      .def("from_bytes", [](const Recipe& self, const nb::bytes& file) {
-        const std::span<const std::byte> bytes = as_span(file);
-        const nb::gil_scoped_release released;
-        return preprocess(decode_image(bytes, self.decoding), self);
-      });
-  module.def("find_images", find_images, WithoutGil());
-  module.def("load_labels", [](const Path& file) {
-    std::vector<std::string> names;
-    for (const Label& label : load_labels(file)) names.push_back(label.name);
-    return names;
-  });
-  module.def("top_classes", [](const Tensor& scores, size_t count) {
-    std::vector<std::pair<int64_t, float>> top;
-    for (const auto [index, probability] : top_classes(scores, count))
-      top.emplace_back(index, probability);
-    return top;
-  });
-  module.attr("PREPROCESSING_KEY") = kPreprocessingKey;
-}
-
 }  // namespace
 }  // namespace octet::python
 

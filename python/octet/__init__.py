@@ -16,6 +16,7 @@ from octet._errors import (
     LimitExceededError,
     UnsupportedError,
 )
+from octet._frames import Placement, preprocess_frames
 from octet._native import supported_isas
 from octet._options import (
     ExecutionMode,
@@ -74,6 +75,7 @@ __all__ = [
     "NodeArg",
     "OrtValue",
     "PaddingInfo",
+    "Placement",
     "QuantFormat",
     "QuantType",
     "QuantizeResult",
@@ -90,6 +92,7 @@ __all__ = [
     "get_device",
     "load_labels",
     "preprocess",
+    "preprocess_frames",
     "quantize",
     "quantize_dynamic",
     "quantize_static",

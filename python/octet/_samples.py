@@ -87,13 +87,13 @@ class SampleSource:
         if tensors:
             return tensors
         self._read_images = True
-        recipe, name = self._recipe, self._session.get_inputs()[0].name
+        recipe, session = self._recipe, self._session._session
         unreadable = set()
 
         def read(index: int) -> _Feeds:
             if index not in unreadable:
                 try:
-                    return [(name, recipe.from_file(images[index]))]
+                    return _native.image_feeds(session, recipe.from_file(images[index]))
                 except Error as error:
                     unreadable.add(index)
                     warnings.warn(f"skipped {error}", stacklevel=1)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,39 @@ from octet._session import FilePath, InferenceSession
 
 Config = FilePath | Mapping[str, Any]
 
+_MULTIPLES = {"multiple", "pad_multiple"}
+
 
 def _as_pair(size: int | Sequence[int]) -> Sequence[int]:
     return size if isinstance(size, Sequence) else (size, size)
+
+
+def _with_fields(recipe: _native.Recipe, fields: dict[str, Any]) -> _native.Recipe:
+    """Changes the recipe as the program's flags of the same names do."""
+    recipe.max_pixels = fields.pop("max_pixels", recipe.max_pixels)
+    current = json.loads(recipe.to_json())
+    known = current.keys() | _MULTIPLES
+    if unknown := fields.keys() - known:
+        raise TypeError(f"a recipe has no {sorted(unknown)}; its fields are {sorted(known)}")
+    fields = {name: value for name, value in fields.items() if value is not None}
+    if fields.keys() & _MULTIPLES:
+        fields.setdefault("crop", "none")
+    if str(fields.get("resize")) == "none":
+        del fields["resize"]
+        fields["resize_mode"] = "none"
+
+    crops = not isinstance(fields.get("crop", "none"), str) and current["crop"] != "none"
+    if "resize" in fields:
+        is_exact = isinstance(fields["resize"], Sequence)
+        fields.setdefault("resize_mode", "stretch" if is_exact else "cover")
+    elif crops:
+        sides = zip(current["resize"], _as_pair(fields["crop"]), current["crop"], strict=True)
+        fields["resize"] = [side * new // old for side, new, old in sides]
+    text = json.dumps({"version": 1} | fields, default=lambda array: array.tolist())
+    recipe = recipe.with_json(text)
+    if "crop" not in fields and ("resize" in fields or fields.get("resize_mode") == "none"):
+        recipe.follow_resize()
+    return recipe
 
 
 def make_recipe(
@@ -27,21 +58,11 @@ def make_recipe(
         recipe = recipe.with_json(json.dumps(dict(config)))
     elif config is not None:
         recipe = recipe.with_file(config)
-    if not fields:
-        return recipe
-
-    fields = dict(fields)
-    recipe.max_pixels = fields.pop("max_pixels", recipe.max_pixels)
-    current = json.loads(recipe.to_json())
-    if unknown := fields.keys() - current.keys():
-        raise TypeError(f"a recipe has no {sorted(unknown)}; its fields are {sorted(current)}")
-    if "resize" in fields:
-        is_exact = isinstance(fields["resize"], Sequence)
-        fields.setdefault("resize_mode", "stretch" if is_exact else "cover")
-    elif "crop" in fields:
-        sides = zip(current["resize"], _as_pair(fields["crop"]), current["crop"], strict=True)
-        fields["resize"] = [side * new // old for side, new, old in sides]
-    return recipe.with_json(json.dumps(current | fields, default=lambda array: array.tolist()))
+    if fields:
+        recipe = _with_fields(recipe, dict(fields))
+    for doubt in recipe.doubts(session._session) if session else ():
+        warnings.warn(doubt, stacklevel=3)
+    return recipe
 
 
 def preprocess(

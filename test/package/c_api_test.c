@@ -73,6 +73,40 @@ static void test_output_that_is_the_input(void) {
   octet_session_free(session);
 }
 
+static void test_frames(const octet_session* session) {
+  /* One row of two blue pixels, and then bytes that belong to no pixel. */
+  const uint8_t bgra[] = {255, 0, 0, 9, 255, 0, 0, 9, 7, 7, 7, 7};
+  const char* letterbox =
+      "{\"version\": 1, \"resize\": 224, \"resize_mode\": \"fit\", \"filter\": \"opencv\","
+      " \"mean\": 0, \"std\": 1}";
+  octet_frame frame = {bgra, 1, 2, OCTET_PIXEL_BGRA, sizeof bgra, NULL, 0};
+  octet_recipe* recipe = NULL;
+  octet_tensor* input = NULL;
+  octet_placement place;
+  octet_array array;
+  const float* blue;
+  FAILS(octet_recipe_create(NULL, "{\"version\": 1, \"sdt\": 1}", &recipe), OCTET_INVALID_ARGUMENT,
+        "'sdt'");
+  SUCCEEDS(octet_recipe_create(session, letterbox, &recipe));
+  SUCCEEDS(octet_tensor_from_frames(recipe, &frame, 1, &place, &input));
+  CHECK(place.scale_x == 112 && place.scale_y == 112 && place.offset_x == 0 &&
+        place.offset_y == 56);
+  SUCCEEDS(octet_tensor_array(input, &array));
+  blue = (const float*)array.data + 2 * 224 * 224;
+  CHECK(blue[55 * 224] == 0 && blue[56 * 224] == 1);
+
+  frame.format = OCTET_PIXEL_RGBA;
+  SUCCEEDS(octet_tensor_from_frames(recipe, &frame, 1, NULL, &input));
+  CHECK(blue[56 * 224] == 0);
+  frame.stride = 7;
+  FAILS(octet_tensor_from_frames(recipe, &frame, 1, NULL, &input), OCTET_INVALID_ARGUMENT,
+        "stride");
+  frame.format = 99;
+  FAILS(octet_tensor_from_frames(recipe, &frame, 1, NULL, &input), OCTET_INVALID_ARGUMENT, "99");
+  octet_tensor_free(input);
+  octet_recipe_free(recipe);
+}
+
 int main(void) {
   octet_options* options;
   octet_session* session;
@@ -94,6 +128,7 @@ int main(void) {
 
   test_descriptions(session);
   test_own_output(session);
+  test_frames(session);
   octet_session_free(session);
   puts("passed");
   return 0;

@@ -100,6 +100,12 @@ def test_quantize_names_and_counts_a_corrupt_image(octet, model, tmp_path, paint
     assert "skipped 1 of 4" in done.stderr
 
 
+def test_labels_may_come_from_a_pipe(octet, model, paint):
+    arguments = ("classify", model, paint("a.png", "blue"), "--labels", "/dev/stdin", "--json")
+    [result] = json.loads(octet(*arguments, input="2: sky\n0: rose\n1: leaf\n").stdout)
+    assert result["top"][0]["label"] == "sky"
+
+
 def test_a_wrong_count_of_labels_gives_both_numbers(octet, model, labels):
     labels.write_text("background\n" + LABELS)
     done = octet("classify", model, PHOTOGRAPH, "--labels", labels, status=1)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from image_models import PHOTOGRAPH, identity
 from onnx import TensorProto
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 MEAN = np.float32([0.485, 0.456, 0.406])
 STD = np.float32([0.229, 0.224, 0.225])
@@ -98,6 +98,45 @@ def test_two_sides_stretch(pixels, size):
     np.testing.assert_array_equal(actual, noise(*size).resize((40, 24), Image.Resampling.BILINEAR))
 
 
+@pytest.mark.parametrize(
+    ("flags", "size"),
+    [
+        (["--resize", "32x48"], (32, 48)),
+        (["--resize", "320x480"], (320, 480)),
+        (["--resize", 35, "--crop", "None"], (35, 45)),
+        (["--resize", 100, "--multiple", 32], (96, 128)),
+        (["--resize", 45, "--resize-mode", "fit", "--multiple", 14], (28, 42)),
+        (["--resize", "none"], (70, 90)),
+        (["--resize", "none", "--multiple", 8], (72, 88)),
+        (["--resize", "40x60", "--resize-mode", "bounded"], (40, 51)),
+        (["--resize", "40x45", "--resize-mode", "bounded"], (35, 45)),
+    ],
+)
+def test_a_model_of_any_size_gets_the_whole_image(pixels, flags, size):
+    expected = noise(90, 70).resize(size[::-1], Image.Resampling.BILINEAR)
+    np.testing.assert_array_equal(pixels(noise(90, 70), *flags), expected)
+
+
+def test_only_the_fixed_side_of_an_input_is_cropped(preprocess, photo):
+    assert preprocess(photo, "--resize", "64x300", shape=(1, 3, 48, "w")).shape == (1, 3, 48, 300)
+    flags = ("--resize", "48x1", "--resize-mode", "cover", "--crop", "none")
+    assert preprocess(photo, *flags, shape=(1, 3, 48, "w")).shape == (1, 3, 48, 63)
+
+
+def test_padding_reaches_the_next_multiple(pixels):
+    flags = ("--resize", 64, "--resize-mode", "fit", "--pad-multiple", 32, "--fill", "1,2,3")
+    expected = Image.new("RGB", (64, 64), (1, 2, 3))
+    expected.paste(noise(128, 72).resize((64, 36), Image.Resampling.BILINEAR), (0, 14))
+    np.testing.assert_array_equal(pixels(noise(128, 72), *flags), expected)
+
+
+def test_an_input_may_lack_the_batch_axis(preprocess, photo):
+    expected = normalise(resize_and_crop(photo, 64, 56))[0]
+    np.testing.assert_array_equal(preprocess(photo, shape=(3, 56, 56)), expected)
+    np.testing.assert_array_equal(preprocess(photo, shape=(56, 56, 3)), expected.transpose(1, 2, 0))
+    assert "CHW" in preprocess(photo, shape=("N", 28, 28), status=1)
+
+
 def test_a_crop_past_the_edge_is_padded(pixels):
     image = noise(50, 33)
     actual = pixels(image, "--resize", 21, "--crop", 28)
@@ -159,6 +198,40 @@ def test_a_hubs_configuration_is_followed(preprocess, tmp_path, config, steps, s
     np.testing.assert_array_equal(actual, normalise(resize_and_crop(image, *steps), *statistics))
 
 
+def processor(family, **fields):
+    return {"image_processor_type": f"{family}ImageProcessor", **fields}
+
+
+def bounds(shortest, longest):
+    return {"shortest_edge": shortest, "longest_edge": longest}
+
+
+# The sizes are those that transformers gives an image of 48 x 64.
+@pytest.mark.parametrize(
+    ("config", "size", "crop", "name"),
+    [
+        ({"image_processor": processor("Siglip", size=[30, 20])}, (30, 20), None, "bicubic"),
+        (processor("ViT", size=41, do_center_crop=True, crop_size=30), (41, 41), 30, "bilinear"),
+        (processor("MobileNetV2", size=bounds(42, 48), crop_size=32), (36, 48), 32, "bilinear"),
+        (processor("ConvNext", size=32), (36, 48), 32, "bicubic"),
+        (processor("Beit", size=32), (32, 32), None, "bicubic"),
+        (processor("CLIP", size=24, do_center_crop=False), (24, 32), None, "bicubic"),
+        (processor("Detr"), (800, 1066), None, "bilinear"),
+        (processor("Detr", size=bounds(40, 50)), (38, 50), None, "bilinear"),
+        (processor("Detr", size=60, max_size=70), (52, 70), None, "bilinear"),
+        (processor("Detr", do_resize=False), (48, 64), None, "bilinear"),
+    ],
+)
+def test_a_processor_has_its_own_geometry(pixels, tmp_path, config, size, crop, name):
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    expected = np.asarray(noise(64, 48).resize(size[::-1], Image.Resampling[name.upper()]))
+    if crop:
+        top, left = ((side - crop) // 2 for side in size)
+        expected = expected[top : top + crop, left : left + crop]
+    actual = pixels(noise(64, 48), "--preprocessing", tmp_path / "config.json")
+    np.testing.assert_array_equal(actual, expected)
+
+
 @pytest.mark.parametrize(
     ("mode", "kind", "options", "tolerance"),
     [
@@ -175,6 +248,68 @@ def test_every_kind_of_file_decodes_as_in_pillow(decode, photo, mode, kind, opti
     file = encode(photo.convert(mode), kind, **options)
     expected = np.int16(Image.open(io.BytesIO(file)).convert("RGB"))
     np.testing.assert_allclose(decode(file, photo.size), expected, rtol=0, atol=tolerance)
+
+
+def without_segment(file, marker, count=99):
+    """A JPEG without the first `count` segments of a kind."""
+    for _ in range(count):
+        start = file.find(bytes([0xFF, marker]), 0, file.index(b"\xff\xda"))
+        if start >= 0:
+            file = file[:start] + file[start + 2 + int.from_bytes(file[start + 2 :][:2], "big") :]
+    return file
+
+
+@pytest.mark.parametrize(
+    ("mode", "options", "change"),
+    [
+        ("RGB", {}, lambda file: file.replace(b"\xff\xda", b"\0\0\xff\xda")),
+        ("RGB", {}, lambda file: file.replace(b"\xff\xc4", b"junk\xff\xc4")),
+        ("RGB", {"progressive": True}, lambda file: file.replace(b"\xff\xda", b"\0\xff\xda", 1)),
+        (
+            "RGB",
+            {"restart_marker_rows": 1},
+            lambda f: f.replace(b"\xff\xd1", bytes(9) + b"\xff\xd1"),
+        ),
+        ("RGB", {}, lambda file: without_segment(file, 0xC4)),
+        ("RGB", {}, lambda file: without_segment(file, 0xC4, 1)),
+        ("L", {}, lambda file: without_segment(file, 0xC4)),
+        ("CMYK", {}, lambda file: without_segment(file, 0xEE)),
+        ("RGB", {}, lambda file: file[:-2]),
+    ],
+)
+def test_a_jpeg_as_a_webcam_writes_it_gives_the_picture(decode, photo, mode, options, change):
+    file = encode(photo.convert(mode), "JPEG", **options)
+    assert change(file) != file
+    expected = np.int16(Image.open(io.BytesIO(file)).convert("RGB"))
+    np.testing.assert_allclose(decode(change(file), photo.size), expected, rtol=0, atol=3)
+
+
+def test_a_jpeg_that_lost_pixels_is_refused_by_either_decoder(preprocess, photo):
+    frame = without_segment(encode(photo, "JPEG"), 0xC4)
+    progressive = encode(photo, "JPEG", progressive=True)
+    for file in (frame[:-200], frame[:-200] + b"\xff\xd9", progressive.rpartition(b"\xff\xc4")[0]):
+        assert "truncated" in preprocess(file, status=1)
+    assert "past the limit" in preprocess(frame, "--max-pixels", 99, status=1)
+
+
+def test_a_compressed_bmp_is_refused_by_name(preprocess, photo):
+    file = bytearray(encode(photo.convert("P"), "BMP"))
+    file[30] = 1
+    assert "run-length" in preprocess(bytes(file), status=1)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("field", ['<a tiff:Orientation="6"/>', "<tiff:Orientation>6</a>"])
+def test_xmp_gives_the_orientation_unless_exif_does(decode, photo, kind, field):
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", field)
+    options = {"pnginfo": text} if kind == "PNG" else {"xmp": field.encode()}
+    exif = Image.Exif()
+    for tags, turns in [({0x010F: "maker"}, -1), ({0x0112: 1}, 0)]:
+        exif.update(tags)
+        file = encode(photo, kind, exif=exif, **options)
+        expected = np.rot90(np.int16(Image.open(io.BytesIO(file))), turns)
+        np.testing.assert_allclose(decode(file, expected.shape[1::-1]), expected, atol=3)
 
 
 def test_sixteen_bit_png_is_scaled_and_not_clipped(decode, photo):
@@ -246,6 +381,8 @@ def test_an_overlong_huffman_table_is_refused(preprocess, photo):
     ("flags", "status", "cause"),
     [
         (["--crop", "64"], 1, "gives 1x3x64x64, but input 'x' is 1x3x32x32"),
+        (["--multiple", "32"], 1, "but input 'x' is 1x3x32x32"),
+        (["--multiple", "8", "--crop", "32"], 2, "place of --crop"),
         (["--mean", "123,116,103"], 1, "divisor of 1"),
         (["--std", "0"], 1, "must be positive"),
         (["--resize", "20000"], 1, "from 1 to 8192"),

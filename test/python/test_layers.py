@@ -54,7 +54,7 @@ EXCEPTIONS |= {
     ("cli", f"runtime/formats/{name}.h") for name in ("json_fields", "model_files", "npy")
 }
 LIBRARIES = {"CLI", "fmt", "google", "nanobind", "nlohmann", "onnx", "webp", "xsimd", "zip.h"}
-LIBRARIES |= {"octet_onnx.pb.h", "stb_image.h", "stb_image_write.h"}
+LIBRARIES |= {"octet_onnx.pb.h", "jerror.h", "jpeglib.h", "stb_image.h", "stb_image_write.h"}
 LIBRARIES |= {"onnxruntime_c_api.h"}
 # Any other <name.h> is taken for the operating system's.
 PORTABLE = r"octet/.*|sanitizer/.*|\w+intrin\.h|arm_neon\.h|(std\w+|string|math)\.h|\w+"

@@ -1,10 +1,13 @@
 // Decoding and resizing are tested against Pillow, in test/python/test_images.py.
 
 #include <doctest/doctest.h>
+#include <fmt/core.h>
 #include <octet/vision.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "runtime/tensor_values.h"
 #include "vision/image_file.h"
@@ -40,6 +43,17 @@ TEST_CASE("labels read the same however they were saved") {
            "\xEF\xBB\xBF tench, Tinca\t\n\ncafé \n \n",
            "0: tench, Tinca\n1: café\n",
            "0\ttench, Tinca\n1\tcafé\n",
+           "1: café\n0: tench, Tinca\n",
+           "1 café\n0 tench, Tinca\n",
+           "2. café\n1. tench, Tinca\n",
+           "01 - café\n00 - tench, Tinca\n",
+           "0\u00A0tench,\u00A0Tinca\u00A0\n1:\u202Fcafé\n",
+           "\"tench, Tinca\",\ncafé,\n,,\n",
+           "0,\"tench, Tinca\",\n1,café,\n",
+           "0 \"tench, Tinca\"\n1 'café'\n",
+           "sep=;\n\"id\";\"name\"\n\"1\";\"café\"\n;\n\"0\";\"tench, Tinca\"\n",
+           "name,id\ncafé,1\n\"tench, Tinca\",0\n",
+           "{0: 'tench, Tinca',\n 1: \"café\"}\n",
            R"(["tench, Tinca", "caf\u00e9"])",
            "\xEF\xBB\xBF[\r\n\"tench, Tinca\", \"café\"]",
            R"({"1": "café", "0": "tench, Tinca"})",
@@ -53,8 +67,9 @@ TEST_CASE("labels read the same however they were saved") {
 }
 
 TEST_CASE("a WordNet id is kept apart from the name") {
-  for (const char* file : {"n01440764 tench", "N01440764\ttench", "n01440764,tench",
-                           "0 n01440764 tench", R"({"0": ["n01440764", "tench"]})"}) {
+  for (const char* file :
+       {"n01440764 tench", "N01440764\ttench", "n01440764,tench", "0 n01440764 tench",
+        "n01440764\u00A0tench", R"("n01440764","tench",)", R"({"0": ["n01440764", "tench"]})"}) {
     CHECK(listed(file) == "n01440764<tench>");
   }
   CHECK(listed("n01440764") == "n01440764<n01440764>");
@@ -64,6 +79,22 @@ TEST_CASE("names that only look like indices or JSON stay whole") {
   CHECK(listed("0\n1") == "<0><1>");
   CHECK(listed("0 mph\n20 mph") == "<0 mph><20 mph>");
   CHECK(listed("[background]\ncat") == "<[background]><cat>");
+  CHECK(listed("1 star\n2 stars") == "<1 star><2 stars>");
+  CHECK(listed("16:9\n4:3") == "<16:9><4:3>");
+  CHECK(listed("Grade: 1\nGrade: 0") == "<Grade: 1><Grade: 0>");
+  CHECK(listed("Ford, 2012\nAudi, 2007") == "<Ford, 2012><Audi, 2007>");
+  CHECK(listed(",\n\"\n#\n'tis\nthe \"big\" one") == "<,><\"><#><'tis><the \"big\" one>");
+  CHECK(listed("0 __background__\n1,\"12\"\" ruler\"") == "<__background__><12\" ruler>");
+}
+
+TEST_CASE("indices decide the order of lines that were sorted as text") {
+  std::vector<std::string> lines;
+  for (int i = 0; i < 120; ++i) lines.push_back(fmt::format("{0}: class{0}\n", i));
+  std::ranges::sort(lines);
+  const auto labels =
+      vision::parse_labels(std::accumulate(lines.begin(), lines.end(), std::string()));
+  REQUIRE(labels.size() == 120);
+  for (int i = 0; i < 120; ++i) CHECK(labels[i].name == fmt::format("class{}", i));
 }
 
 TEST_CASE("JSON keys are ordered as numbers") {
@@ -76,6 +107,11 @@ TEST_CASE("bad labels name their fault") {
   for (const auto& [file, cause] : {std::pair{" \n"sv, "no labels"},
                                     {"\xFF\xFEx\0"sv, "UTF-16"},
                                     {"a\ncaf\xE9", "class 1 is not UTF-8"},
+                                    {"0: a\r\n\r\n2: b", "line 3 has 2 where 1"},
+                                    {"0,a\n1,b\n1,c", "line 3 has 1 where 2"},
+                                    {"0: a\n1: b\nc", "line 3 ('c')"},
+                                    {"a\n1: b\n2: c", "line 1 ('a')"},
+                                    {"2 b\n1 a", "out of order"},
                                     {R"(["a", )", "not valid JSON"},
                                     {R"(["a", 7])", "class 1"},
                                     {R"({"1": "a", "2": "b"})", "'2' is class 2"},
@@ -107,6 +143,19 @@ TEST_CASE("a recipe survives JSON") {
   CHECK(to_json(parse_preprocessing(stored)) == stored);
 }
 
+TEST_CASE("a recipe without a crop survives JSON") {
+  const Preprocessing read = parse_preprocessing(to_json({.resize_mode = ResizeMode::Bounded,
+                                                          .filter = ResizeFilter::OpenCv,
+                                                          .crop = kNoCrop,
+                                                          .multiple = 14,
+                                                          .pad_multiple = 32}));
+  CHECK(read.resize_mode == ResizeMode::Bounded);
+  CHECK(read.filter == ResizeFilter::OpenCv);
+  CHECK(read.crop == kNoCrop);
+  CHECK(read.multiple == 14);
+  CHECK(read.pad_multiple == 32);
+}
+
 TEST_CASE("a size means what its image processor takes it to") {
   const auto read = [](const std::string& family, const std::string& size) {
     return parse_preprocessing(R"({"image_processor_type": ")" + family +
@@ -135,6 +184,11 @@ TEST_CASE("a bad recipe names its fault") {
         {"[1]", "expected an octet recipe"},
         {R"({"version": 2})", "version 2"},
         {R"({"version": 1, "crop": [0, 5]})", "crop size is 0x5"},
+        {R"({"version": 1, "crop": 0})", "crop size is 0x0"},
+        {R"({"version": 1, "crop": "none", "multiple": 0})", "multiple"},
+        {R"({"image_processor_type": "ViTImageProcessor", "do_center_crop": true})", "'crop_size'"},
+        {R"({"image_processor_type": "DetrImageProcessor", "size": {"max_height": 9}})", "'size'"},
+        {R"({"image_processor_type": "DetrImageProcessor", "pad_size": 9})", "'pad_size'"},
         {R"({"version": 1, "crop": 1e30})", "'crop'"},
         {R"({"version": 1, "mean": [1, 2]})", "'mean' must be 1 or 3"},
         {R"({"version": 1, "filter": "box"})", "'bicubic'"},
@@ -148,6 +202,29 @@ TEST_CASE("preprocess takes only an RGB image") {
   check_refused([] { preprocess(Tensor(DataType::UInt8, {3, 8, 8})); }, "3x8x8");
   check_refused([] { preprocess(Tensor(DataType::UInt8, {0, 8, 3})); }, "0x8x3");
   check_refused([] { preprocess(Tensor(DataType::Float32, {8, 8, 3})); }, "float32");
+}
+
+TEST_CASE("frames that make no sense are refused") {
+  const std::array<uint8_t, 64> bytes = {};
+  const Frame good = {bytes.data(), {2, 4}};
+  const auto refused = [](const std::vector<Frame>& frames, const Preprocessing& recipe,
+                          std::string_view cause) {
+    check_refused([&] { preprocess_frames(frames, recipe); }, cause);
+  };
+  refused({}, {}, "no frames");
+  refused({{nullptr, {2, 4}}}, {}, "null");
+  refused({{bytes.data(), {0, 4}}}, {}, "0x4");
+  refused({{bytes.data(), {2, 4}, PixelFormat::Bgra, 15}}, {}, "stride is only 15");
+  refused({{bytes.data(), {2, 3}, PixelFormat::Nv12}}, {}, "even");
+  refused({good, good, good}, {.batch = 2}, "takes 2");
+  refused({good, good}, {.batch_axis = false}, "takes 1");
+  refused({good, {bytes.data(), {4, 2}}}, {.crop = kNoCrop}, "need a crop");
+  refused({{bytes.data(), {1, 20}}}, {.resize = {8000, 8000}, .crop = kNoCrop}, "past the limit");
+  check_refused(
+      [&] {
+        preprocess_frames({good}, {}, Tensor(DataType::Float32, {1, 3, 8, 8}));
+      },
+      "1x3x8x8");
 }
 
 TEST_CASE("EXIF data that is cut short counts as upright") {
