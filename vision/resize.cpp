@@ -103,7 +103,7 @@ void stream_rows(SourceRows& source, const Taps& across, Taps down,
                       .weights = across.weights.data(),
                       .split_weights = split.data()};
   const std::vector<int64_t> read_rows = keep_read_rows(down.runs);
-  const int64_t values = job.outputs * kPixelValues;
+  const int64_t values = round_up(job.outputs * kPixelValues, kRowBlock);
   const int64_t slots = rows_to_keep(down.runs);
   AlignedVector<T> ring(slots * values);
   const auto slot = [&](int64_t index) { return &ring[index % slots * values]; };

@@ -10,6 +10,9 @@ namespace octet::vision {
 /// After the pass across, a pixel is red, green, blue and a value that means nothing.
 constexpr int kPixelValues = 4;
 
+/// The pass down takes rows of a multiple of this many values.
+constexpr int kRowBlock = 32;
+
 /// Weights are fixed-point numbers with this many fraction bits.
 constexpr int kPillowPrecision = 22;
 constexpr int kOpenCvPrecision = 11;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The row kernels as plain loops, which the compiler vectorises for each instruction set.
+// The row kernels that every instruction set shares, as plain loops for the compiler to vectorise.
 
 #include "vision/row_kernels.h"
 
@@ -35,29 +35,6 @@ struct RowLoops {
         to[x * kPixelValues + c] =
             static_cast<T>(kIsPillow ? clamp_to_byte((sums[c] + kHalf) >> kPillowPrecision)
                                      : sums[c] >> kOpenCvShift);
-      }
-    }
-  }
-
-  template <typename T>
-  static void across(const Across& job, const uint8_t* const rows[2], T* const to[2]) {
-    for (int row = 0; row < 2; ++row) row_across(job, 0, rows[row], to[row]);
-  }
-
-  static void pillow_down(const uint8_t* const* rows, const int32_t* weights, int64_t count,
-                          int64_t values, uint8_t* __restrict to) {
-    constexpr int64_t kBlock = 1024;
-    int32_t sums[kBlock];
-    for (int64_t start = 0; start < values; start += kBlock) {
-      const int64_t size = values - start < kBlock ? values - start : kBlock;
-      for (int64_t i = 0; i < size; ++i) sums[i] = kHalf;
-      for (int64_t tap = 0; tap < count; ++tap) {
-        const uint8_t* row = rows[tap] + start;
-        const int32_t weight = weights[tap];
-        for (int64_t i = 0; i < size; ++i) sums[i] += row[i] * weight;
-      }
-      for (int64_t i = 0; i < size; ++i) {
-        to[start + i] = static_cast<uint8_t>(clamp_to_byte(sums[i] >> kPillowPrecision));
       }
     }
   }
