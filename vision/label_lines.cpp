@@ -89,16 +89,76 @@ struct Line {
   std::string text;
 };
 
-std::vector<Line> nonblank_lines(std::string_view text) {
+std::vector<Line> numbered_lines(std::string_view text) {
   std::vector<Line> lines;
-  for (size_t number = 1; !text.empty(); ++number) {
+  while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    if (std::string plain = plain_line(trim(line)); !plain.empty()) {
-      lines.push_back({number, std::move(plain)});
-    }
+    lines.push_back({lines.size() + 1, std::string(line)});
     text.remove_prefix(line.size());
     text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
   }
+  return lines;
+}
+
+/// At most so many fields. The last keeps any further separators.
+std::vector<std::string> split_fields(std::string_view line, char separator, size_t most) {
+  std::vector<std::string> fields;
+  for (bool has_more = true; has_more;) {
+    std::string& field = fields.emplace_back();
+    line = skip(line, " ");
+    const bool is_quoted = line.starts_with('"') && take_quoted(line, field);
+    const size_t end = fields.size() < most ? line.find(separator) : kNowhere;
+    if (!is_quoted) field = skip_at_end(line.substr(0, end), ",;\t ");
+    has_more = end != kNowhere;
+    line.remove_prefix(has_more ? end + 1 : 0);
+  }
+  return fields;
+}
+
+/// The column under the first of these titles that a heading has, in any case and spacing.
+std::optional<size_t> find_column(std::vector<std::string> heading,
+                                  std::initializer_list<std::string_view> titles) {
+  for (std::string& title : heading) {
+    std::erase_if(title, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+    for (char& c : title) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  }
+  for (const std::string_view title : titles) {
+    const auto column = std::ranges::find(heading, title);
+    if (column != heading.end()) return column - heading.begin();
+  }
+  return std::nullopt;
+}
+
+/// If a heading near the top names a column of indices and one of names, the rows under it as
+/// "index: name", whatever other columns there are.
+std::optional<std::vector<Line>> rows_under_heading(std::span<const Line> lines) {
+  constexpr size_t kNearTheTop = 8;
+  for (size_t top = 0; top < std::min(lines.size(), kNearTheTop); ++top) {
+    for (const char separator : {',', ';', '\t'}) {
+      const std::vector<std::string> heading = split_fields(lines[top].text, separator, SIZE_MAX);
+      const auto index = find_column(heading, {"index", "idx", "classid", "labelid", "id"});
+      const auto name =
+          find_column(heading, {"displayname", "classname", "name", "label", "class"});
+      if (!index || !name) continue;
+      std::vector<Line> rows;
+      for (const Line& line : lines.subspan(top + 1)) {
+        std::vector<std::string> fields = split_fields(line.text, separator, heading.size());
+        fields.resize(heading.size());
+        if (line.text.starts_with('#') || (fields[*index].empty() && fields[*name].empty()))
+          continue;
+        rows.push_back({line.number, fields[*index] + ": " + fields[*name]});
+      }
+      return rows;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Line> plain_lines(std::string_view text) {
+  std::vector<Line> lines = numbered_lines(text);
+  if (auto rows = rows_under_heading(lines)) return std::move(*rows);
+  for (Line& line : lines) line.text = plain_line(trim(line.text));
+  std::erase_if(lines, [](const Line& line) { return line.text.empty(); });
   return lines;
 }
 
@@ -230,7 +290,14 @@ std::vector<Label> parse_label_lines(std::string_view text) {
   if (text.find('\0') != kNowhere) {
     fail(ErrorCode::InvalidArgument, "the file is binary or UTF-16; save the labels as UTF-8");
   }
-  const std::vector<Line> lines = nonblank_lines(with_plain_spaces(text));
+  const std::vector<Line> lines = plain_lines(with_plain_spaces(text));
+  for (const Line& line : lines) {
+    if (line.text.starts_with("```") || line.text.starts_with("{\"")) {
+      fail(ErrorCode::InvalidArgument,
+           "line {} is JSON or a Markdown fence, not a label; the file must hold only the labels",
+           line.number);
+    }
+  }
   std::optional<Names> names = by_index(lines, Side::First);
   if (!names) names = by_index(lines, Side::Last);
   if (!names) {
