@@ -7,7 +7,7 @@
 #include "commands.h"
 #include "comparison.h"
 #include "console.h"
-#include "feeds.h"
+#include "outputs.h"
 #include "quantize_config.h"
 
 namespace octet::cli {
@@ -60,21 +60,9 @@ void set_labelled_validation(const QuantizeCommand& command, const Session& sess
   options.validation = all;
 }
 
-/// With no data at all, the result is still run, if the model's shapes allow making an input up.
-Samples made_up_sample(const Session& session) {
-  try {
-    const Feeds feeds = complete_feeds(session, {});
-    session.run(feeds);
-    return std::vector<Feeds>{feeds};
-  } catch (const std::runtime_error&) {
-    return {};
-  }
-}
-
 struct Prepared {
   QuantizeOptions options;
   std::optional<SampleFolder> calibration = std::nullopt;
-  bool made_up = false;
 };
 
 Prepared open_data(const QuantizeCommand& command, const CommonOptions& common) {
@@ -93,23 +81,19 @@ Prepared open_data(const QuantizeCommand& command, const CommonOptions& common) 
   }
   if (recipe) options.metadata[kPreprocessingKey] = to_json(*recipe);
 
-  const AccuracyBudget& budget = options.budget;
   if (!command.labels.empty()) {
     set_labelled_validation(command, session, options);
   } else if (!command.validation.empty()) {
     options.validation = open_samples(command.validation, session, command.preprocessing).samples;
-  } else if (!prepared.calibration && !budget.max_kl && !budget.min_agreement) {
-    options.validation = made_up_sample(session);
-    prepared.made_up = true;
   }
   return prepared;
 }
 
-void print_result(const QuantizeCommand& command, const QuantizeResult& result, bool made_up) {
+void print_result(const QuantizeCommand& command, const QuantizeResult& result) {
   constexpr size_t kShown = 10;
-  fmt::print("Wrote {}: {} of {} layers in int8 ({})\n", printable(command.output),
+  fmt::print("Wrote {}: {} of {} layers {} ({})\n", printable(command.output),
              result.quantized_layers, result.quantized_layers + result.float_layers.size(),
-             result.recipe);
+             command.weight_bits ? "quantized" : "in int8", result.recipe);
   size_t shown = 0;
   for (const auto& [name, reason] : result.float_layers) {
     if (++shown > kShown) break;
@@ -118,8 +102,8 @@ void print_result(const QuantizeCommand& command, const QuantizeResult& result, 
   if (shown > kShown) fmt::print("  and {} more\n", result.float_layers.size() - kShown);
   if (result.check.samples == 0) {
     fmt::print("It loads. To run it too, give --validation.\n");
-  } else if (made_up) {
-    fmt::print("Checked on a made-up input; --validation takes real ones:\n");
+  } else if (result.check.made_up) {
+    fmt::print("Checked on made-up inputs; --validation takes real ones:\n");
   } else {
     fmt::print("Checked on {} samples:\n", result.check.samples);
   }
@@ -145,13 +129,7 @@ Json quantize_model(const QuantizeCommand& command, const CommonOptions& common)
   prepared.options.progress = bar.callback();
   QuantizeResult result = write_quantized(command, prepared);
   bar.clear();
-  if (result.collapsed && prepared.made_up && !command.dynamic) {
-    result.collapsed = false;
-    result.warnings.back() =
-        "the check is poor, but its made-up input may lie outside the calibrated ranges; "
-        "give --validation to tell whether the model has collapsed";
-  }
-  if (!common.json) print_result(command, result, prepared.made_up);
+  if (!common.json) print_result(command, result);
   std::fflush(stdout);
   for (const std::string& warning : result.warnings) warn(warning);
   if (prepared.calibration && !prepared.calibration->skipped->empty()) {
@@ -161,12 +139,14 @@ Json quantize_model(const QuantizeCommand& command, const CommonOptions& common)
 
   Json float_layers = Json::object();
   for (const auto& [name, reason] : result.float_layers) float_layers.set(name, reason);
+  Json check = to_json(result.check, prepared.options.validation);
+  check.set("made_up", result.check.made_up);
   return Json::object({{"model", command.model},
                        {"output", command.output},
                        {"recipe", result.recipe},
                        {"quantized_layers", result.quantized_layers},
                        {"float_layers", float_layers},
-                       {"check", to_json(result.check, {})},
+                       {"check", check},
                        {"collapsed", result.collapsed},
                        {"warnings", Json::list(result.warnings)},
                        {"skipped", prepared.calibration ? Json::list(*prepared.calibration->skipped)
@@ -181,6 +161,7 @@ void quantize_listed(const QuantizeCommand& flags, const CommonOptions& common) 
   for (const ConfiguredModel& model : models) {
     if (!model.skip) check_usage(model.command);
   }
+  const Guard guard = guard_files(flags, models);
   Json results = Json::list();
   for (const auto& [command, skip] : models) {
     if (!skip) {
@@ -203,6 +184,7 @@ void report_output(const std::string& output, const CommonOptions& common) {
 void execute(const QuantizeCommand& command, const CommonOptions& common) {
   if (!command.config.empty()) return quantize_listed(command, common);
   check_usage(command);
+  const Guard guard = guard_files(command);
   const Json result = quantize_model(command, common);
   if (common.json) result.print();
 }
@@ -211,10 +193,7 @@ void execute(const CalibrateCommand& command, const CommonOptions& common) {
   if (command.calibration.empty() && command.statistics.empty()) {
     throw UsageError("--calibration or --statistics is required");
   }
-  if (std::error_code missing;
-      std::filesystem::equivalent(command.model, command.output, missing)) {
-    throw UsageError("--output names the model itself");
-  }
+  const Guard guard = guard_files(command);
   CalibrationStatistics statistics = merge_statistics(command.statistics);
   if (!command.calibration.empty()) {
     const SampleFolder data =

@@ -4,9 +4,10 @@
 #include <chrono>
 
 #include "ops/passes/quantized_states.h"
-#include "quant/driver/output_error.h"
+#include "quant/driver/judge.h"
 #include "quant/driver/sample_pool.h"
 #include "runtime/fail.h"
+#include "runtime/formats/model_files.h"
 
 namespace octet::quant {
 namespace {
@@ -40,36 +41,43 @@ void require_same_ends(const Graph& a, const Graph& b) {
 }
 
 /// The fastest in a quarter of a second of warm runs, which other work on the machine moves least.
-double time_runs(const Engine& engine, const Tensors& inputs) {
+double time_runs(const Engine& engine, const Tensors& inputs, const EngineFactory& engines) {
   using Clock = std::chrono::steady_clock;
   constexpr int kFewestRuns = 7;
   constexpr int kMostRuns = 50;
   Tensors outputs;
-  engine.run(inputs, outputs);
+  engines.run(engine, inputs, outputs);
   Clock::duration fastest = Clock::duration::max();
   const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(250);
   for (int run = 0; run < kFewestRuns || (run < kMostRuns && Clock::now() < deadline); ++run) {
     const Clock::time_point start = Clock::now();
-    engine.run(inputs, outputs);
+    engines.run(engine, inputs, outputs);
     fastest = std::min(fastest, Clock::now() - start);
   }
   return std::chrono::duration<double, std::milli>(fastest).count();
 }
 
-void note_change(size_t index, const Tensors& expected, const Tensors& actual,
-                 std::vector<ChangedSample>& changed) {
-  if (expected.empty() || (!changed.empty() && changed.back().index == index)) return;
-  const std::vector<int64_t> before = top_indices(expected[0]);
-  const std::vector<int64_t> after = top_indices(actual[0]);
+void note_change(size_t index, const Readings& readings, const Tensors& expected,
+                 const Tensors& actual, std::vector<ChangedSample>& changed) {
+  size_t i = 0;
+  for (; i < expected.size(); ++i) {
+    const OutputKind kind = readings.outputs[i].kind;
+    const bool one_decision = kind == OutputKind::Decisions && expected[i].size() == 1;
+    if (kind == OutputKind::Classes || kind == OutputKind::Tokens || one_decision) break;
+  }
+  if (i == expected.size() || (!changed.empty() && changed.back().index == index)) return;
+  const std::vector<int64_t> before = top_classes(readings.outputs[i], expected[i]);
+  const std::vector<int64_t> after = top_classes(readings.outputs[i], actual[i]);
   const auto [a, b] = std::mismatch(before.begin(), before.end(), after.begin(), after.end());
   if (a != before.end() && b != after.end()) changed.push_back({index, *a, *b});
 }
 
 }  // namespace
 
-Comparison compare_outputs(const std::filesystem::path& reference,
-                           const std::filesystem::path& quantized, const Samples& data,
-                           const EngineFactory& engines) {
+ComparedOutputs compare_outputs(const std::filesystem::path& reference,
+                                const std::filesystem::path& quantized, const Samples& data,
+                                const OutputKinds& kinds, const EngineFactory& engines) {
+  constexpr size_t kWorstSamples = 8;
   const Graph graph = engines.load(reference).graph;
   Model model = engines.load(quantized);
   const Graph other = graph_to_run(model);
@@ -79,25 +87,28 @@ Comparison compare_outputs(const std::filesystem::path& reference,
   BatchSplitter splitter(graph, engines);
 
   Comparison result;
-  result.reference.file_bytes = std::filesystem::file_size(reference);
-  result.quantized.file_bytes = std::filesystem::file_size(quantized);
-  OutputError error;
+  result.reference.file_bytes = model_bytes(reference);
+  result.quantized.file_bytes = model_bytes(quantized);
+  engines.begin("comparing", data.size());
+  const std::shared_ptr<const Readings> readings = read_outputs(graph, first, data, kinds, engines);
+  OutputError error(readings, kWorstSamples);
   Tensors expected, actual;
   result.samples = read_samples(data, engines, "comparing", [&](size_t index, const Feeds& feeds) {
     for (const Tensors& item : splitter.split(feeds)) {
-      first.run(item, expected);
-      second.run(order_feeds(other, name_feeds(graph, item)), actual);
-      error.add(expected, actual);
-      note_change(index, expected, actual, result.changed);
+      engines.run(first, item, expected);
+      engines.run(second, order_feeds(other, name_feeds(graph, item)), actual);
+      error.add(index, image_size(item), expected, actual);
+      note_change(index, *readings, expected, actual, result.changed);
       if (result.reference.milliseconds > 0) continue;
-      result.reference.milliseconds = time_runs(first, item);
-      result.quantized.milliseconds = time_runs(second, item);
+      result.reference.milliseconds = time_runs(first, item, engines);
+      result.quantized.milliseconds = time_runs(second, item, engines);
     }
   });
   result.top1_agreement = error.top1_agreement();
   result.mean_kl = error.mean_kl();
   result.sqnr_db = error.sqnr_db();
-  return result;
+  result.outputs = error.outputs();
+  return {std::move(result), error.collapse()};
 }
 
 }  // namespace octet::quant
@@ -108,10 +119,11 @@ Comparison compare(const std::filesystem::path& reference, const std::filesystem
                    const Samples& data, const CompareOptions& options) {
   const quant::EngineFactory engines(options.threads, options.isa, options.limits,
                                      options.progress);
-  Comparison result = quant::compare_outputs(reference, quantized, data, engines);
+  Comparison result =
+      quant::compare_outputs(reference, quantized, data, options.output_kinds, engines).comparison;
   if (options.layer_samples > 0) {
-    result.layers =
-        quant::compare_layers(reference, quantized, data, options.layer_samples, engines);
+    result.layers = quant::compare_layers(reference, quantized, data, options.layer_samples,
+                                          options.output_kinds, engines);
   }
   return result;
 }

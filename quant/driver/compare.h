@@ -8,15 +8,19 @@
 
 namespace octet::quant {
 
-/// Everything but the layers.
-Comparison compare_outputs(const std::filesystem::path& reference,
-                           const std::filesystem::path& quantized, const Samples& data,
-                           const EngineFactory& engines);
+struct ComparedOutputs {
+  Comparison comparison;  ///< Everything but the layers.
+  std::string collapse;   ///< As `OutputError::collapse`.
+};
+
+ComparedOutputs compare_outputs(const std::filesystem::path& reference,
+                                const std::filesystem::path& quantized, const Samples& data,
+                                const OutputKinds& kinds, const EngineFactory& engines);
 
 /// On the first `count` usable samples. Leaves out a layer that the two models do not both have.
 std::vector<LayerComparison> compare_layers(const std::filesystem::path& reference,
                                             const std::filesystem::path& quantized,
                                             const Samples& data, size_t count,
-                                            const EngineFactory& engines);
+                                            const OutputKinds& kinds, const EngineFactory& engines);
 
 }  // namespace octet::quant

@@ -9,10 +9,13 @@
 #include "quant/common/layer.h"
 #include "quant/correct/channel_classes.h"
 #include "quant/driver/compare.h"
-#include "quant/driver/output_error.h"
 #include "quant/driver/sample_pool.h"
 #include "quant/driver/slice.h"
 #include "quant/emit/prepare.h"
+#include "quant/measure/tally.h"
+#include "runtime/fail.h"
+#include "runtime/graph/renumber.h"
+#include "runtime/memory_budget.h"
 #include "runtime/tensor_values.h"
 
 namespace octet::quant {
@@ -24,15 +27,14 @@ struct LayerPair {
   std::string expected_output;      ///< In the reference.
   ValueId actual_output{};          ///< In the quantized model.
   std::vector<std::string> inputs;  ///< In the reference, in the order that `alone` takes them.
-  std::unique_ptr<Engine> alone;    ///< The quantized layer with its input quantizers.
-  SignalAndNoise accumulated;
-  SignalAndNoise own;
+  Graph alone;                      ///< The quantized layer with its input quantizers.
+  bool measured = false;            ///< Not if its input was never float.
 };
 
 class LayerMatcher {
  public:
-  LayerMatcher(const Graph& reference, const Graph& quantized, const EngineFactory& engines)
-      : reference_(reference), quantized_(quantized), uses_(quantized), engines_(engines) {
+  LayerMatcher(const Graph& reference, const Graph& quantized)
+      : reference_(reference), quantized_(quantized), uses_(quantized) {
     for (const ValueId input : quantized.inputs) values_[quantized[input].name] = input;
     for (const Node& node : quantized.nodes) {
       for (const ValueId output : node.outputs) {
@@ -98,28 +100,33 @@ class LayerMatcher {
       entries[entry] = {name, dequantize};
       known.insert(entry);
     }
-    Graph part = slice(quantized_, known, {output});
+    Graph part = slice_nodes(quantized_, uses_, known, {output});
+    const std::vector<ValueId> old_ids = take_values(part, quantized_.values);
     for (ValueId& input : part.inputs) {
-      if (!entries.contains(input)) return false;
-      const auto& [name, dequantize] = entries[input];
+      const auto entry = entries.find(old_ids[index_of(input)]);
+      if (entry == entries.end()) return false;
+      const auto& [name, dequantize] = entry->second;
       pair.inputs.push_back(name);
       if (dequantize) {
         Node quantize = *dequantize;
         quantize.op_type = "QuantizeLinear";
         quantize.outputs = {input};
         quantize.inputs[0] = input = part.add_value(name);
+        for (ValueId& parameter : std::span(quantize.inputs).subspan(1)) {
+          parameter =
+              part.add_constant(quantized_[parameter].name, *quantized_.constant(parameter));
+        }
         part.nodes.insert(part.nodes.begin(), quantize);
       }
       part[input].type = DataType::Float32;
     }
-    pair.alone = std::make_unique<Engine>(std::move(part), engines_.options());
+    pair.alone = std::move(part);
     return true;
   }
 
   const Graph& reference_;
   const Graph& quantized_;
   const Uses uses_;
-  const EngineFactory& engines_;
   std::map<std::string, ValueId> values_;
   std::map<std::string, const Node*> layers_;
 };
@@ -138,12 +145,13 @@ void draw_histogram(const TensorStatistics& statistics, LayerComparison& layer) 
   }
 }
 
-void describe_step(const std::vector<StepInfo>& steps, const Record& record, LayerPair& pair) {
+using Steps = std::multimap<std::string, StepInfo>;
+
+void describe_step(const Steps& steps, const Record& record, LayerPair& pair) {
   LayerComparison& layer = pair.result;
-  for (const StepInfo& step : steps) {
-    if (step.name != pair.step_name || (!layer.kernel.empty() && step.multiply_adds == 0)) {
-      continue;
-    }
+  for (auto [entry, end] = steps.equal_range(pair.step_name); entry != end; ++entry) {
+    const StepInfo& step = entry->second;
+    if (!layer.kernel.empty() && step.multiply_adds == 0) continue;
     layer.provider = step.provider;
     layer.kernel = step.kernel;
     layer.milliseconds = step.milliseconds;
@@ -155,23 +163,28 @@ void describe_step(const std::vector<StepInfo>& steps, const Record& record, Lay
 }
 
 /// Outputs, unlike observed values, survive the passes that move a quantizer above a layer's end.
-Graph with_layer_outputs(Graph quantized, const std::vector<LayerPair>& pairs) {
+Graph with_layer_outputs(Graph quantized, std::span<const LayerPair> pairs) {
   quantized.outputs.clear();
   for (const LayerPair& pair : pairs) quantized.outputs.push_back(pair.actual_output);
   return quantized;
 }
 
-/// Runs both models and every isolated layer on one item at a time.
+/// Runs both models and each isolated layer on one item at a time, all within one memory budget.
 class LayerMeter {
  public:
-  LayerMeter(const Graph& reference, const Graph& quantized, std::vector<LayerPair>& pairs,
+  LayerMeter(const Graph& reference, const Graph& quantized, std::span<LayerPair> pairs,
              const EngineFactory& engines)
       : pairs_(pairs),
-        keeper_(
-            [this](const std::string& value) { return expected_.contains(value); },
-            [this](const std::string& value, const Tensor& t) { expected_[value] = t.clone(); }),
-        reference_(engines.engine(reference, &keeper_)),
-        quantized_(engines.engine(with_layer_outputs(quantized, pairs))) {
+        engines_(engines),
+        budget_(std::make_shared<MemoryBudget>(engines.options().limits.max_memory)),
+        errors_(pairs.size()),
+        keeper_([this](const std::string& value) { return expected_.contains(value); },
+                [this](const std::string& value, const Tensor& tensor) {
+                  const BudgetScope scope(budget_);
+                  expected_[value] = tensor.clone();
+                }),
+        reference_(engines.engine(reference, &keeper_, budget_)),
+        quantized_(engines.engine(with_layer_outputs(quantized, pairs), nullptr, budget_)) {
     for (LayerPair& pair : pairs) {
       for (const std::string& input : pair.inputs) expected_[input];
       expected_[pair.expected_output];
@@ -179,38 +192,95 @@ class LayerMeter {
   }
 
   void add(const Tensors& item) {
-    reference_.run(item);
-    const Tensors actual = quantized_.run(item);
+    Tensors actual, alone;
+    for (auto& [name, tensor] : expected_) tensor = {};
+    engines_.run(reference_, item, alone);
+    engines_.run(quantized_, item, actual);
     for (size_t i = 0; i < pairs_.size(); ++i) {
-      LayerPair& pair = pairs_[i];
-      pair.accumulated.add(expected_[pair.expected_output], actual[i]);
+      const LayerPair& pair = pairs_[i];
+      errors_[i].accumulated.add(expected_[pair.expected_output], std::exchange(actual[i], {}));
       Tensors inputs;
       for (const std::string& name : pair.inputs) inputs.push_back(expected_[name]);
       const auto is_float = [](const Tensor& t) { return t.type() == DataType::Float32; };
       if (!std::ranges::all_of(inputs, is_float)) continue;
-      pair.own.add(expected_[pair.expected_output], pair.alone->run(inputs)[0]);
+      // An engine holds an arena and packed weights, so only one layer's lives at a time.
+      alone.clear();
+      engines_.run(engines_.engine(pair.alone, nullptr, budget_), inputs, alone);
+      errors_[i].own.add(expected_[pair.expected_output], alone[0]);
       statistics_.add(pair.result.name, inputs.empty() ? Tensor() : expected_[pair.result.input],
                       true);
     }
   }
 
-  /// By the name of the layer that reads them.
-  const StatisticsTable& inputs() const { return statistics_; }
+  void write_results() const {
+    for (size_t i = 0; i < pairs_.size(); ++i) {
+      LayerComparison& layer = pairs_[i].result;
+      layer.sqnr_db = errors_[i].accumulated.decibels();
+      layer.alone_sqnr_db = errors_[i].own.decibels();
+      const TensorStatistics* input = statistics_.find(layer.name);
+      pairs_[i].measured = input != nullptr;
+      if (input) draw_histogram(*input, layer);
+    }
+  }
 
  private:
-  std::vector<LayerPair>& pairs_;
+  struct Errors {
+    SignalAndNoise accumulated;
+    SignalAndNoise own;
+  };
+
+  const std::span<LayerPair> pairs_;
+  const EngineFactory& engines_;
+  const std::shared_ptr<MemoryBudget> budget_;
+  std::vector<Errors> errors_;
   std::map<std::string, Tensor> expected_;
-  StatisticsTable statistics_;
+  StatisticsTable statistics_;  ///< Of the inputs, by the name of the layer that reads them.
   Watcher keeper_;
   const Engine reference_;
   const Engine quantized_;
 };
+
+/// Where the values of all the layers do not fit in memory together, takes half at a time.
+void measure_layers(const Graph& reference, const Graph& quantized, std::span<LayerPair> pairs,
+                    const std::vector<Tensors>& items, const EngineFactory& engines) {
+  try {
+    LayerMeter meter(reference, quantized, pairs, engines);
+    engines.begin("comparing layers", items.size());
+    for (size_t i = 0; i < items.size(); ++i) {
+      meter.add(items[i]);
+      engines.report("comparing layers", i + 1, items.size());
+    }
+    return meter.write_results();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::LimitExceeded || pairs.size() == 1) throw;
+  }
+  measure_layers(reference, quantized, pairs.first(pairs.size() / 2), items, engines);
+  measure_layers(reference, quantized, pairs.subspan(pairs.size() / 2), items, engines);
+}
+
+/// Those of the first `count` usable samples.
+std::vector<Tensors> first_items(const Graph& graph, const Samples& data, size_t count,
+                                 const EngineFactory& engines) {
+  BatchSplitter splitter(graph, engines);
+  std::vector<Tensors> items;
+  for (size_t i = 0, done = 0; i < data.size() && done < count; ++i) {
+    const Feeds feeds = data.read(i);
+    if (feeds.empty()) continue;
+    ++done;
+    for (Tensors& item : splitter.split(feeds)) {
+      for (Tensor& input : item) input = input.clone();  // The reader may reuse its memory.
+      items.push_back(std::move(item));
+    }
+  }
+  return items;
+}
 
 }  // namespace
 
 std::vector<LayerComparison> compare_layers(const std::filesystem::path& reference,
                                             const std::filesystem::path& quantized,
                                             const Samples& data, size_t count,
+                                            const OutputKinds& /*kinds*/,
                                             const EngineFactory& engines) {
   constexpr int kTimedRuns = 5;
   Graph graph = engines.load(reference).graph;
@@ -225,33 +295,22 @@ std::vector<LayerComparison> compare_layers(const std::filesystem::path& referen
   prepare(other.graph);
 
   std::vector<LayerPair> pairs;
-  const LayerMatcher matcher(graph, other.graph, engines);
+  const LayerMatcher matcher(graph, other.graph);
   for (const Node& node : graph.nodes) {
     std::optional<LayerPair> pair = is_layer(node) ? matcher.match(node) : std::nullopt;
     if (pair) pairs.push_back(std::move(*pair));
   }
-  if (pairs.empty()) return {};
+  const std::vector<Tensors> items = first_items(graph, data, count, engines);
+  if (pairs.empty() || items.empty()) return {};
+  measure_layers(graph, other.graph, pairs, items, engines);
 
-  LayerMeter meter(graph, other.graph, pairs, engines);
-  BatchSplitter splitter(graph, engines);
-  std::vector<StepInfo> steps;
-  for (size_t i = 0, done = 0; i < data.size() && done < count; ++i) {
-    const Feeds feeds = data.read(i);
-    if (feeds.empty()) continue;
-    for (const Tensors& item : splitter.split(feeds)) {
-      meter.add(item);
-      if (steps.empty()) steps = engines.engine(other.graph).steps(item, kTimedRuns);
-    }
-    engines.report("comparing layers", ++done, std::min(count, data.size()));
+  Steps steps;
+  for (const StepInfo& step : engines.engine(other.graph).steps(items[0], kTimedRuns)) {
+    steps.emplace(step.name, step);
   }
-
   std::vector<LayerComparison> layers;
   for (LayerPair& pair : pairs) {
-    const TensorStatistics* input = meter.inputs().find(pair.result.name);
-    if (!input) continue;
-    pair.result.sqnr_db = pair.accumulated.decibels();
-    pair.result.alone_sqnr_db = pair.own.decibels();
-    draw_histogram(*input, pair.result);
+    if (!pair.measured) continue;
     describe_step(steps, record, pair);
     layers.push_back(std::move(pair.result));
   }

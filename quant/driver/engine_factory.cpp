@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/op.h"
 #include "runtime/fail.h"
+#include "runtime/graph/subgraphs.h"
 #include "session/read_within.h"
 
 namespace octet::quant {
@@ -24,6 +26,23 @@ void check_declaration(const Value& input, const Tensor& tensor) {
   }
 }
 
+void seed_random_nodes(Graph& outermost) {
+  const auto is_unseeded = [](const Node& node) {
+    return has_trait(node, Trait::Random) && !node.attributes.has("seed");
+  };
+  const auto draws = [&](const Graph& g) { return std::ranges::any_of(g.nodes, is_unseeded); };
+  if (!any_graph(outermost, draws)) return;
+  edit_graphs(outermost, [&](Graph& graph) {
+    for (Node& node : graph.nodes) {
+      if (!is_unseeded(node)) continue;
+      constexpr int64_t kExactInFloat = 16'777'213;
+      int64_t seed = 0;
+      for (const unsigned char c : label(graph, node)) seed = (seed * 257 + c) % kExactInFloat;
+      node.attributes.set("seed", node.is("Dropout") ? Attribute(seed) : static_cast<float>(seed));
+    }
+  });
+}
+
 }  // namespace
 
 EngineFactory::EngineFactory(int threads, std::optional<Isa> isa, const Limits& limits,
@@ -38,22 +57,44 @@ Model EngineFactory::load(const std::filesystem::path& model) const {
   return load_within(options_.limits, model);
 }
 
-Engine EngineFactory::engine(Graph graph, Observer* observer) const {
+Engine EngineFactory::engine(Graph graph, Observer* observer,
+                             std::shared_ptr<MemoryBudget> budget) const {
+  seed_random_nodes(graph);
   SessionOptions options = options_;
   options.observer = observer;
-  return {std::move(graph), options};
+  return {std::move(graph), options, std::move(budget)};
 }
 
 void EngineFactory::report(std::string_view stage, size_t done, size_t total) const {
-  if (progress_) progress_(stage, done, total);
+  if (!progress_) return;
+  last_ = {std::string(stage), done, total};
+  progress_(stage, done, total);
+}
+
+void EngineFactory::begin(std::string_view stage, size_t total) const {
+  last_ = {std::string(stage), 0, total};
+}
+
+void EngineFactory::run(const Engine& engine, std::span<const Tensor> inputs,
+                        Tensors& outputs) const {
+  constexpr std::chrono::milliseconds kPause(100);
+  if (!progress_ || std::this_thread::get_id() != caller_) return engine.run(inputs, outputs);
+  const auto repeat_report = [&] {
+    if (std::chrono::steady_clock::now() - last_.time > kPause) {
+      report(std::string(last_.stage), last_.done, last_.total);
+    }
+    return false;
+  };
+  engine.run(inputs, outputs, {repeat_report});
 }
 
 void EngineFactory::watch(std::string_view stage, const Graph& graph,
                           std::span<const Tensors> items, Watcher watcher) const {
   const Engine watched = engine(graph, &watcher);
   Tensors outputs;
+  begin(stage, items.size());
   for (size_t i = 0; i < items.size(); ++i) {
-    watched.run(items[i], outputs);
+    run(watched, items[i], outputs);
     report(stage, i + 1, items.size());
   }
 }
@@ -86,6 +127,7 @@ Feeds name_feeds(const Graph& graph, const Tensors& inputs) {
 size_t read_samples(const Samples& samples, const EngineFactory& engines, std::string_view stage,
                     const std::function<void(size_t index, const Feeds&)>& use) {
   size_t usable = 0;
+  if (!stage.empty()) engines.begin(stage, samples.size());
   for (size_t i = 0; i < samples.size(); ++i) {
     if (const Feeds feeds = samples.read(i); !feeds.empty()) {
       ++usable;
@@ -95,7 +137,7 @@ size_t read_samples(const Samples& samples, const EngineFactory& engines, std::s
         fail_within(samples.name(i), error);
       }
     }
-    engines.report(stage, i + 1, samples.size());
+    if (!stage.empty()) engines.report(stage, i + 1, samples.size());
   }
   if (usable == 0) {
     fail(ErrorCode::InvalidArgument, "{}",

@@ -6,14 +6,17 @@
 #include "ops/passes/qdq.h"
 #include "ops/passes/quantized_states.h"
 #include "quant/driver/compare.h"
+#include "quant/driver/made_up.h"
+#include "quant/driver/statistics.h"
 #include "quant/emit/prepare.h"
 #include "quant/emit/writers.h"
+#include "quant/measure/readings.h"
 #include "quant/place/selection.h"
 #include "runtime/fail.h"
+#include "runtime/formats/model_files.h"
+#include "runtime/formats/onnx_file.h"
 #include "runtime/graph/subgraphs.h"
-#include "runtime/platform/atomic_file.h"
 #include "runtime/platform/input_file.h"
-#include "session/read_within.h"
 
 namespace octet::quant {
 namespace {
@@ -26,10 +29,7 @@ Profile load_profile(const QuantizeOptions& options) {
   Profile profile;
   try {
     std::string json(builtin_profile(name));
-    if (json.empty()) {
-      const InputFile file(name);
-      json = file.read(0, file.size());
-    }
+    if (json.empty()) json = read_whole_file(name, 16 << 20);
     profile = parse_profile(json);
   } catch (const Error& error) {
     fail_within(fmt::format("profile '{}' is not cpu, onnxruntime, tensorrt or a valid file", name),
@@ -76,6 +76,9 @@ void check_options(const QuantizeOptions& options) {
   require_within("the largest KL divergence", options.budget.max_kl, 0, INFINITY);
   require_within("the least agreement", options.budget.min_agreement, 0, 1);
   require_within("the largest drop in accuracy", options.budget.max_drop, 0, 1);
+  require_within("the least cosine", options.budget.min_cosine, 0, 1);
+  require_within("the least IoU", options.budget.min_iou, 0, 1);
+  require_within("the least SQNR", options.budget.min_sqnr, -200, 200);
   if (options.budget.max_drop && options.labels.empty()) {
     fail(ErrorCode::InvalidArgument, "a limit on the drop in accuracy needs labelled samples");
   }
@@ -85,25 +88,23 @@ void check_options(const QuantizeOptions& options) {
   }
 }
 
-/// Low agreement alone may only mean that the float model's own top scores are close.
-bool has_collapsed(const Comparison& check) {
-  return check.sqnr_db < 6 ||
-         (check.sqnr_db < 15 && (check.top1_agreement < 0.6 || check.mean_kl > 0.5));
-}
-
-std::string describe_collapse(const Comparison& check, std::vector<LayerComparison> layers) {
+std::string describe_collapse(const std::string& evidence, std::vector<LayerComparison> layers) {
   constexpr size_t kNamed = 3;
-  std::string text = fmt::format(
-      "THE QUANTIZED MODEL HAS COLLAPSED: top-1 agreement is {:.1f}% and SQNR {:.1f} dB.",
-      100 * check.top1_agreement, check.sqnr_db);
-  std::stable_sort(layers.begin(), layers.end(),
-                   [](const auto& a, const auto& b) { return a.alone_sqnr_db < b.alone_sqnr_db; });
+  std::string text = fmt::format("THE QUANTIZED MODEL HAS COLLAPSED: {}.", evidence);
+  std::stable_sort(layers.begin(), layers.end(), does_more_harm);
   for (size_t i = 0; i < std::min(kNamed, layers.size()); ++i) {
     text +=
         fmt::format("{} '{}' into {} '{}' ({:.1f} dB)", i == 0 ? " The worst tensors:" : ",",
                     layers[i].input, layers[i].op_type, layers[i].name, layers[i].alone_sqnr_db);
   }
   return text + (layers.empty() ? "" : ". Ignore those layers, or set an accuracy budget.");
+}
+
+/// With nothing found, the two models agree whatever was done to one of them.
+bool found_nothing(const Comparison& check) {
+  return std::ranges::any_of(check.outputs, [](const OutputComparison& output) {
+    return output.kind == OutputKind::Detections && output.figures.reference_found == 0;
+  });
 }
 
 }  // namespace
@@ -123,19 +124,22 @@ void refuse_corrections(const QuantizeOptions& options) {
 Job::Job(std::filesystem::path source, std::filesystem::path output, const QuantizeOptions& options)
     : source_(std::move(source)),
       output_(std::move(output)),
+      guard_({output_}),
       options_(options),
       engines_(options.threads, options.isa, options.limits, options.progress) {
   check_options(options);
-  model_ = load_source_within(options.limits, source_, output_);
-  const AtomicFile trial(output_);  // Fails now rather than after minutes of work.
+  note_samples(options.validation);
+  model_ = engines_.load(source_);
   if (is_quantized(model_.graph)) {
     fail(ErrorCode::InvalidArgument, "{} is quantized already", source_.string());
   }
   prepare(model_.graph);
+  require_outputs(model_.graph, options.output_kinds);
   target_ = make_target(model_.graph, options);
 }
 
 void Job::survey(const StatisticsTable& statistics) {
+  fixes_ranges_ = true;
   visit_graphs(model_.graph, [&](const Graph& graph) {
     Placement placement = place_quantizers(graph, statistics, target_);
     result_.quantized_layers += placement.layers.size();
@@ -157,6 +161,9 @@ QuantizeResult Job::finish(Graph quantized, Record record, const StatisticsTable
   if (result_.quantized_layers == 0) result_.warnings.emplace_back("no layer was quantized");
   result_.recipe = record.recipe;
   record.float_layers = result_.float_layers;
+  const Samples& given = options_.validation.size() > 0 ? options_.validation : samples;
+  const Samples checked = given.size() > 0 ? given : made_up_samples(model_.graph, engines_);
+  std::optional<StagedModel> staged;
   {
     Model model = std::move(model_);
     model.graph = std::move(quantized);
@@ -165,25 +172,48 @@ QuantizeResult Job::finish(Graph quantized, Record record, const StatisticsTable
     model.producer = "octet";
     for (const auto& [key, value] : options_.metadata) model.metadata[key] = value;
     model.metadata[kQuantizationKey] = record.to_json();
-    save_model(model, output_);
+    staged.emplace(model, output_);
   }
-  check(options_.validation.size() > 0 ? options_.validation : samples);
+  check(staged->readable_path(), checked, given.size() == 0);
+  staged->commit();
   return std::move(result_);
 }
 
-void Job::check(const Samples& samples) {
+void Job::check(const std::filesystem::path& written, const Samples& samples, bool made_up) {
   constexpr size_t kLayerSamples = 8;
+  Comparison& check = result_.check;
   if (samples.size() == 0) {
-    const Session loads(output_, engines_.options());
-    result_.check.reference.file_bytes = std::filesystem::file_size(source_);
-    result_.check.quantized.file_bytes = std::filesystem::file_size(output_);
+    const Session loads(written, engines_.options());
+    check.reference.file_bytes = model_bytes(source_);
+    check.quantized.file_bytes = model_bytes(written);
+    result_.warnings.emplace_back(
+        "the result loads but was not run, since the model takes none of the inputs made up for "
+        "it; give --validation");
     return;
   }
-  result_.check = compare_outputs(source_, output_, samples, engines_);
-  result_.collapsed = has_collapsed(result_.check);
-  if (!result_.collapsed) return;
-  result_.check.layers = compare_layers(source_, output_, samples, kLayerSamples, engines_);
-  result_.warnings.push_back(describe_collapse(result_.check, result_.check.layers));
+  const OutputKinds& kinds = options_.output_kinds;
+  const ComparedOutputs compared = compare_outputs(source_, written, samples, kinds, engines_);
+  check = compared.comparison;
+  check.made_up = made_up;
+  // Their indices are among samples that the caller never saw.
+  if (options_.validation.size() == 0) {
+    for (OutputComparison& output : check.outputs) output.worst.clear();
+  }
+  if (found_nothing(check) && !made_up) {
+    result_.warnings.emplace_back(
+        "the float model finds no box in the samples, so the check says little; are they typical, "
+        "and is the preprocessing right?");
+  }
+  if (compared.collapse.empty()) return;
+  if (made_up && fixes_ranges_) {
+    result_.warnings.emplace_back(
+        "the check is poor, but its made-up input may lie outside the calibrated ranges; "
+        "give --validation to tell whether the model has collapsed");
+    return;
+  }
+  result_.collapsed = true;
+  check.layers = compare_layers(source_, written, samples, kLayerSamples, kinds, engines_);
+  result_.warnings.push_back(describe_collapse(compared.collapse, check.layers));
 }
 
 }  // namespace octet::quant

@@ -7,6 +7,7 @@
 #include "quant/common/record.h"
 #include "quant/driver/engine_factory.h"
 #include "quant/place/placement.h"
+#include "runtime/platform/file_guard.h"
 
 namespace octet::quant {
 
@@ -30,20 +31,23 @@ class Job {
   void survey(const StatisticsTable& statistics);
 
   /// Saves the graph in the model's place, loads it again, and compares it with the source on the
-  /// validation samples, or else on `samples`.
+  /// validation samples, or else on `samples`, or else on made-up ones. Only then does the file
+  /// replace what was at its path.
   QuantizeResult finish(Graph quantized, Record record, const StatisticsTable& statistics,
                         const Samples& samples);
 
  private:
-  void check(const Samples& samples);
+  void check(const std::filesystem::path& written, const Samples& samples, bool made_up);
 
   std::filesystem::path source_;
   std::filesystem::path output_;
+  FileGuard guard_;
   const QuantizeOptions& options_;
   EngineFactory engines_;
   Model model_;
   Target target_;
   QuantizeResult result_;
+  bool fixes_ranges_ = false;
 };
 
 }  // namespace octet::quant

@@ -1,50 +1,70 @@
 #pragma once
 
-// How far one model's outputs are from another's, summed over samples.
+// How far one model's outputs are from another's, over samples, and whether that will do.
 
-#include <octet/tensor.h>
+#include <octet/quantize.h>
 
+#include <memory>
 #include <span>
-#include <vector>
+
+#include "quant/measure/tally.h"
 
 namespace octet::quant {
 
-struct SignalAndNoise {
-  double signal = 0;
-  double noise = 0;
+/// How a result stands against some limits.
+struct Shortfall {
+  /// The error over the error allowed, for the limit that is missed most or met most narrowly.
+  double ratio = 0;
+  /// Such as "output 'y' has a KL of 0.44, above 0.02". Empty if every limit is met.
+  std::string text = {};
 
-  /// Passes over elements that are not finite in `expected`. Where only `actual` is not finite, or
-  /// the shapes differ, the whole signal counts as lost.
-  void add(const Tensor& expected, const Tensor& actual);
-  /// Within 200 of zero.
-  double decibels() const;
+  bool met() const { return ratio <= 1; }
 };
 
-/// The index of the largest score in each row. A row is axis 1 of a map, or else the last axis.
-std::vector<int64_t> top_indices(const Tensor& scores);
+/// The least that a result with no options should reach.
+AccuracyBudget quality_floor(OutputKind kind);
 
 class OutputError {
  public:
-  void add(std::span<const Tensor> expected, std::span<const Tensor> actual);
+  OutputError() = default;
+  /// Keeps so many of each output's worst samples.
+  explicit OutputError(std::shared_ptr<const Readings> readings, size_t worst = 0);
 
-  double top1_agreement() const { return rows_ > 0 ? agreeing_ / rows_ : 0; }
-  double mean_kl() const { return rows_ > 0 ? divergence_ / rows_ : 0; }
+  /// `sample` may repeat, for the items of a batch.
+  void add(size_t sample, InputSize image, std::span<const Tensor> expected,
+           std::span<const Tensor> actual);
+
+  std::vector<OutputComparison> outputs() const;
+  /// Of the first output that has such a figure, or else NaN.
+  double top1_agreement() const;
+  double mean_kl() const;
   /// Of the worst output.
   double sqnr_db() const;
 
-  /// One number to minimise, for any kind of model. The divergence is what a classifier's users
-  /// feel, but on a few dozen samples it is noisy, so the squared error steadies it.
+  /// One number to minimise, whatever the kinds: see `Tally::loss`.
   double loss() const;
+  /// Throws if a limit applies to no output. `max_drop` is left to whoever has the labels.
+  Shortfall against(const AccuracyBudget& budget) const;
+  Shortfall against_floor() const;
+  /// What shows that the model is of no use; empty if nothing does.
+  std::string collapse() const;
 
  private:
-  void add_rows(const Tensor& expected, const Tensor& actual);
+  struct Output {
+    Tally tally;
+    std::vector<std::pair<double, WorstSample>> worst;  ///< With how bad each is, worst first.
+  };
 
-  std::vector<SignalAndNoise> outputs_;
-  double rows_ = 0;
-  double agreeing_ = 0;
-  double divergence_ = 0;
-  double softened_divergence_ = 0;
-  size_t classes_ = 0;
+  const Reading& reading(size_t i) const { return readings_->outputs[i]; }
+  OutputFigures figures(size_t i) const { return outputs_[i].tally.figures(reading(i)); }
+  double first_figure(std::optional<double> OutputFigures::*figure) const;
+  Shortfall against_floor(size_t i) const;
+  /// Null unless the sample is now among the output's worst.
+  WorstSample* rank(size_t i, size_t sample, const Tally& tally);
+
+  std::shared_ptr<const Readings> readings_;
+  size_t most_worst_ = 0;
+  std::vector<Output> outputs_;
 };
 
 }  // namespace octet::quant

@@ -13,7 +13,10 @@ OPS = OP_SUPPORT | {"ops/params", "ops/patterns", "ops/passes"}
 PROVIDER_SUPPORT = OPS | {"providers", "providers/common", "providers/simd"}
 PROVIDERS = PROVIDER_SUPPORT | {"providers/movement"}
 # Each stage of the quantizer may include those before it.
-STAGES = [f"quant/{name}" for name in ("common", "calibrate", "place", "correct", "emit", "driver")]
+STAGES = [
+    f"quant/{name}"
+    for name in ("common", "measure", "calibrate", "place", "correct", "emit", "driver")
+]
 
 # Besides itself and the public headers. A folder that is not listed belongs to its parent.
 MAY_INCLUDE = {
