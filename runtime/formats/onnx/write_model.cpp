@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "runtime/aligned.h"
 #include "runtime/fail.h"
@@ -15,6 +16,8 @@ namespace {
 
 // Smaller tensors stay in the model file, where other tools' shape inference can read them.
 constexpr size_t kMinExternalBytes = 1024;
+// Equal constants from this size on are written once. Smaller ones keep their own names.
+constexpr size_t kMinSharedBytes = 4096;
 // At least what the tags and lengths around one tensor's bytes can add.
 constexpr size_t kFramingBytes = 32;
 
@@ -106,6 +109,36 @@ class GraphWriter {
   }
 
  private:
+  struct Shared {
+    Tensor tensor;
+    proto::TensorProto* message;
+    proto::GraphProto* home;
+  };
+
+  // The name of a large constant that `graph` reads, which is written unless its equal has been.
+  std::string share(const Value& value, proto::GraphProto& graph) {
+    const Tensor& tensor = value.constant;
+    std::vector<Shared>& alike = shared_[bytes_of(tensor)];
+    for (Shared& twin : alike) {
+      if (twin.tensor.type() != tensor.type() || twin.tensor.shape() != tensor.shape()) continue;
+      if (twin.home != &graph) move_outermost(twin);
+      return twin.message->name();
+    }
+    proto::TensorProto& message = *graph.add_initializer();
+    write_tensor(tensor, value_names_.take(value.name), message);
+    alike.push_back({tensor, &message, &graph});
+    return message.name();
+  }
+
+  // There, every graph sees it.
+  void move_outermost(Shared& constant) {
+    if (constant.home == model_.mutable_graph()) return;
+    auto& list = *std::exchange(constant.home, model_.mutable_graph())->mutable_initializer();
+    const auto place = std::find(list.pointer_begin(), list.pointer_end(), constant.message);
+    list.ExtractSubrange(static_cast<int>(place - list.pointer_begin()), 1, &constant.message);
+    constant.home->mutable_initializer()->AddAllocated(constant.message);
+  }
+
   // `captures` is null for the main graph, and otherwise names the graph's last inputs.
   void write_graph(const Graph& graph, const std::vector<std::string>* captures,
                    proto::GraphProto& message) {
@@ -119,10 +152,13 @@ class GraphWriter {
       if (id == ValueId::None) return {};
       std::string& name = names[index_of(id)];
       if (!name.empty()) return name;
-      name = value_names_.take(graph[id].name);
-      if (const Tensor* constant = graph.constant(id)) {
-        write_tensor(*constant, name, *message.add_initializer());
+      const Tensor* constant = graph.constant(id);
+      if (constant && constant->size_bytes() >= kMinSharedBytes &&
+          std::ranges::count(graph.outputs, id) == 0) {
+        return name = share(graph[id], message);
       }
+      name = value_names_.take(graph[id].name);
+      if (constant) write_tensor(*constant, name, *message.add_initializer());
       return name;
     };
 
@@ -233,6 +269,7 @@ class GraphWriter {
   NamePool value_names_;
   NamePool node_names_;
   std::vector<Payload> payloads_;
+  std::unordered_map<std::string_view, std::vector<Shared>> shared_;  // By their bytes.
 };
 
 // Writes the payloads to a file beside the model, and points their messages at it.
