@@ -30,6 +30,7 @@ def _checkpoints(model: onnx.ModelProto) -> list[str]:
     nodes = model.graph.node
     read = {name for node in nodes if node.op_type in LAYERS for name in node.input}
     codes = {n.input[0] for n in nodes if n.op_type == "DequantizeLinear" and n.output[0] in read}
+    codes |= {node.input[0] for node in nodes if node.op_type == "MatMulInteger"}
     averages = {node.output[0] for node in nodes if node.op_type == "AveragePool"}
     return [
         node.output[0]

@@ -8,19 +8,19 @@
 
 namespace octet {
 
-/// A QuantizeLinear or DynamicQuantizeLinear inside another step. A run calls `start`, then `take`
+/// A node that quantizes, inside another step. A run calls `start`, then `take`
 /// on each part of the floats from any thread, and then `finish`.
 class OutputQuantizer {
  public:
   virtual ~OutputQuantizer() = default;
 
-  /// If so, all the floats must last until `finish`.
+  /// Whether it finds one range for all the floats, which must then last until `finish`.
   virtual bool is_dynamic() const = 0;
   /// What it uses of the step's shared scratch, from the start; a multiple of 64.
   virtual size_t shared_scratch() const = 0;
 
   virtual void start(const KernelArgs& args) const = 0;
-  /// `floats` are the elements from `first` on.
+  /// `floats` are the elements from `first` on, in whole rows along the last axis.
   virtual void take(const KernelArgs& args, const float* floats, int64_t first, int64_t count,
                     int thread) const = 0;
   virtual void finish(const KernelArgs& args, const float* floats, int64_t count) const = 0;

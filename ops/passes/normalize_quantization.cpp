@@ -8,6 +8,7 @@
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
 #include "ops/passes/quantization_rules.h"
+#include "ops/passes/row_quantization.h"
 #include "runtime/graph/subgraphs.h"
 
 namespace octet {
@@ -149,6 +150,7 @@ void normalize_quantization(Graph& graph) {
 
   rewrite(graph, [](Editor& editor, Node& node) {
     canonicalize(editor, node);
+    fuse_row_quantization(editor, node);
     fold_quantized_constant(editor, node);
     fold_through_dequantize(editor, node);
     gather_before_dequantize(editor, node);

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "ops/params/dynamic_range.h"
 #include "ops/params/movement.h"
 #include "ops/params/packed_tokens.h"
 #include "ops/passes/editor.h"
@@ -147,7 +148,7 @@ class Packer {
     if (node.is("Gather")) return input == 1;
     if (node.is("Gemm")) return input != 1;
     if (is_any(node, {"MatMul", "MatMulInteger", "DynamicQuantizeLinear"})) return input == 0;
-    return has_trait(node, Trait::Elementwise) ||
+    return has_trait(node, Trait::Elementwise) || quantizes_rows(node) ||
            is_any(node, {"Concat", "LayerNormalization", "RMSNormalization"});
   }
 

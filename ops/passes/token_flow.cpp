@@ -6,6 +6,7 @@
 #include "ops/common/attributes.h"
 #include "ops/common/checks.h"
 #include "ops/common/shapes.h"
+#include "ops/params/dynamic_range.h"
 #include "ops/params/movement.h"
 #include "runtime/graph/uses.h"
 #include "runtime/tensor_values.h"
@@ -87,7 +88,13 @@ class Tracer {
   bool is_layer(const Node& node) const {
     return is_product(node) && !flow_[node.input(1)].has_tokens() && rank(node.input(1)) == 2 &&
            node.attributes.integer("transA", 0) == 0 &&
-           (!node.is("MatMulInteger") || shapes_[node.input(2)].elements() == 1);
+           (!node.is("MatMulInteger") || shapes_[node.input(2)].elements() == 1 ||
+            has_row_zero_points(node));
+  }
+
+  bool has_row_zero_points(const Node& product) const {
+    const Node* source = producer(product.input(0));
+    return source && quantizes_rows(*source) && source->output(2) == product.input(2);
   }
 
   /// Tokens are followed from the first node worth sparing: an embedding or a layer. Nothing is
@@ -96,7 +103,8 @@ class Tracer {
     Shape leading = shapes_[node.input(0)];
     if (is_look_up(node) && graph_.constant(node.input(0))) {
       leading = shapes_[node.input(1)];
-    } else if ((is_layer(node) || node.is("DynamicQuantizeLinear")) && !leading.empty()) {
+    } else if ((is_layer(node) || node.is("DynamicQuantizeLinear") || quantizes_rows(node)) &&
+               !leading.empty()) {
       leading.resize(leading.size() - 1);
     } else {
       return std::nullopt;
@@ -189,7 +197,8 @@ class Tracer {
     const Flow& a = flow_[node.input(0)];
     const Flow& b = flow_[node.input(1)];
     const size_t axes = rank(node.input(0));
-    if (a.has_tokens() && count_with_tokens(node) == 1 && is_layer(node)) {
+    const size_t own = has_row_zero_points(node) ? 2 : 1;
+    if (a.has_tokens() && count_with_tokens(node) == own && is_layer(node)) {
       if (a.axes.has(axes - 1)) refuse(node, kMixes);
       return {Kind::Tokens, a.axes};
     }
@@ -226,6 +235,7 @@ class Tracer {
     if (node.is("Softmax") && x.axes.key) return attention_weights(node, x);
     if (!x.masking.empty()) refuse(node, "changes attention's scores after their mask");
     if (node.is("DynamicQuantizeLinear")) return {Kind::Tokens, x.axes};
+    if (quantizes_rows(node)) return along(node, x.axes, one_axis(node, -1));
     if (is_any(node, {"Softmax", "LogSoftmax"})) return along(node, x.axes, softmax_axes(node));
     if (is_any(node, {"LayerNormalization", "RMSNormalization"}))
       return along(node, x.axes, ~(one_axis(node, -1) - 1));

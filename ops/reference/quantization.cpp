@@ -8,6 +8,7 @@
 #include "ops/common/elements.h"
 #include "ops/common/runs.h"
 #include "ops/common/shapes.h"
+#include "ops/params/dynamic_range.h"
 #include "runtime/half.h"
 
 namespace octet {
@@ -203,30 +204,48 @@ void infer_dynamic_quantize(const InferContext& context) {
   context.set_output(2, DataType::UInt8, {});
 }
 
+void infer_dynamic_quantize_rows(const InferContext& context) {
+  require_rank(context, 0, 1);
+  Shape shape = typed_input(context, 0, only(DataType::Float32)).shape;
+  context.set_output(0, DataType::UInt8, shape);
+  shape[shape.size() - 1] = 1;
+  context.set_output(1, DataType::Float32, shape);
+  context.set_output(2, DataType::UInt8, shape);
+}
+
+/// DynamicQuantizeLinear takes the whole tensor for one row.
 void run_dynamic_quantize(const OpCall& call) {
-  const Tensor& x = call.inputs[0];
-  float low = 0;
-  float high = 0;
-  for (const float value : x.values<float>()) {
-    low = std::min(low, value);
-    high = std::max(high, value);
+  const Shape& shape = call.inputs[0].shape();
+  const bool by_row = quantizes_rows(call.node);
+  const int64_t rows = by_row ? sub_shape(shape, 0, shape.size() - 1).elements() : 1;
+  const int64_t length = by_row ? shape.back() : shape.elements();
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto x = call.inputs[0].values<float>().subspan(row * length, length);
+    float low = 0;
+    float high = 0;
+    for (const float value : x) {
+      low = std::min(low, value);
+      high = std::max(high, value);
+    }
+    const DynamicScaling scaling(low, high);
+    if (call.has_output(0)) {
+      uint8_t* codes = call.outputs[0].values<uint8_t>().data() + row * length;
+      for (const float value : x) {
+        const float steps = by_row ? value * (1 / scaling.scale) : value / scaling.scale;
+        *codes++ = static_cast<uint8_t>(level_of<float>(steps, scaling.zero_point, {0, UINT8_MAX}));
+      }
+    }
+    if (call.has_output(1)) call.outputs[1].values<float>()[row] = scaling.scale;
+    if (call.has_output(2)) call.outputs[2].values<uint8_t>()[row] = scaling.zero_point;
   }
-  const float scale = high > low ? (high - low) / 255 : 1;
-  const float level = std::rint(-low / scale);
-  const double zero_point = level > 0 ? std::min(level, 255.0F) : 0;
-  if (call.has_output(0)) {
-    const Tensor zero = Tensor::view(&zero_point, {});
-    quantize_elements(x, Tensor::view(&scale, {}), &zero, {1, 1, count_of(x), 1, false},
-                      DataType::Float32, call.outputs[0]);
-  }
-  if (call.has_output(1)) fill_elements(call.outputs[1], scale);
-  if (call.has_output(2)) fill_elements(call.outputs[2], zero_point);
 }
 
 constexpr OpDef kQuantizationOps[] = {
     {"DequantizeLinear", 10, infer_dequantize, run_dequantize, 3},
     {"DequantizeLinear", 1, infer_dequantize, run_dequantize, 3, Trait::None, kMicrosoftDomain},
     {"DynamicQuantizeLinear", 11, infer_dynamic_quantize, run_dynamic_quantize, 1},
+    {"DynamicQuantizeRows", 1, infer_dynamic_quantize_rows, run_dynamic_quantize, 1, Trait::None,
+     kRowsDomain},
     {"QuantizeLinear", 10, infer_quantize, run_quantize, 3},
     {"QuantizeLinear", 1, infer_quantize, run_quantize, 3, Trait::None, kMicrosoftDomain},
 };

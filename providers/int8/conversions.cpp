@@ -1,9 +1,9 @@
 // The steps between float32 and bytes.
 
 #include <algorithm>
-#include <cmath>
 
 #include "ops/op.h"
+#include "ops/params/dynamic_range.h"
 #include "providers/int8/offers.h"
 #include "providers/output_quantizer.h"
 
@@ -100,12 +100,35 @@ LinearParameters settle_scaling(const KernelArgs& args) {
     low = std::min(low, ranges[thread].ends[0]);
     high = std::max(high, ranges[thread].ends[1]);
   }
-  const float scale = high == low ? 1 : (high - low) / 255;
-  const float zero = std::nearbyint(-low / scale);
-  const int32_t zero_point = zero > 0 ? static_cast<int32_t>(std::min(zero, 255.0F)) : 0;
-  *args.outputs[1].as<float>() = scale;
-  *args.outputs[2].as<uint8_t>() = static_cast<uint8_t>(zero_point);
-  return {scale, {zero_point}};
+  const DynamicScaling scaling(low, high);
+  *args.outputs[1].as<float>() = scaling.scale;
+  *args.outputs[2].as<uint8_t>() = scaling.zero_point;
+  return {scaling.scale, {scaling.zero_point}};
+}
+
+/// Writes the three outputs of DynamicQuantizeRows, from row `first` on.
+void quantize_rows(const Kernels& kernels, const KernelArgs& args, const float* floats,
+                   int64_t first, Extent extent) {
+  // The ranges of a few rows are found before any is used, so that their latencies overlap.
+  constexpr int64_t kRows = 4;
+  const int64_t length = extent.columns;
+  uint8_t* codes = args.outputs[0].as<uint8_t>() + first * length;
+  float* scales = args.outputs[1].as<float>() + first;
+  uint8_t* zero_points = args.outputs[2].as<uint8_t>() + first;
+  for (int64_t begin = 0; begin < extent.rows; begin += kRows) {
+    const int64_t end = std::min(begin + kRows, extent.rows);
+    for (int64_t row = begin; row < end; ++row) {
+      float range[2] = {0, 0};
+      kernels.extend_range(length, floats + row * length, range);
+      const DynamicScaling scaling(range[0], range[1]);
+      scales[row] = scaling.scale;
+      zero_points[row] = scaling.zero_point;
+    }
+    for (int64_t row = begin; row < end; ++row) {
+      kernels.quantize(length, floats + row * length, codes + row * length,
+                       {scales[row], {zero_points[row]}, 0, true});
+    }
+  }
 }
 
 bool has_every_output(const Node& node) {
@@ -138,6 +161,44 @@ class FusedQuantizer final : public OutputQuantizer {
   int threads_;
   std::optional<LinearParameters> parameters_;
 };
+
+class FusedRowQuantizer final : public OutputQuantizer {
+ public:
+  FusedRowQuantizer(const Target& target, int64_t length)
+      : kernels_(kernels_for(target.isa())), length_(length) {}
+
+  bool is_dynamic() const override { return false; }
+  size_t shared_scratch() const override { return 0; }
+
+  void start(const KernelArgs& /*args*/) const override {}
+  void take(const KernelArgs& args, const float* floats, int64_t first, int64_t count,
+            int /*thread*/) const override {
+    quantize_rows(kernels_, args, floats, first / length_, {count / length_, length_});
+  }
+  void finish(const KernelArgs& /*args*/, const float* /*floats*/,
+              int64_t /*count*/) const override {}
+
+ private:
+  const Kernels& kernels_;
+  int64_t length_;
+};
+
+/// Null unless the node quantizes, and can take `value` some whole rows at a time.
+std::shared_ptr<const OutputQuantizer> fused_quantizer(ClaimContext& context, const Node& node,
+                                                       ValueId value) {
+  if (node.is("QuantizeLinear")) {
+    const std::optional<Scaling> scaling = scaling_of(context, node);
+    return scaling ? std::make_shared<FusedQuantizer>(context, parameters_for(*scaling)) : nullptr;
+  }
+  if (!has_every_output(node)) return nullptr;
+  if (node.is("DynamicQuantizeLinear"))
+    return std::make_shared<FusedQuantizer>(context, std::nullopt);
+  if (!quantizes_rows(node)) return nullptr;
+  const auto row_length = [&](ValueId v) { return context.extent(v, context.rank(v) - 1); };
+  const int64_t length = row_length(node.input(0));
+  return length == row_length(value) ? std::make_shared<FusedRowQuantizer>(context, length)
+                                     : nullptr;
+}
 
 }  // namespace
 
@@ -175,6 +236,23 @@ Offer offer_dynamic_quantize(ClaimContext& context, NodeId id) {
   return claim;
 }
 
+Offer offer_quantize_rows(ClaimContext& context, NodeId id) {
+  const Node& node = context.graph()[id];
+  if (!quantizes_rows(node) || !has_every_output(node)) return Declined{};
+  Claim claim = start_claim(context, Cursor::after(context, id), "quantize_rows");
+  claim.inputs = {{node.input(0)}};
+  for (const ValueId output : node.outputs) claim.outputs.push_back({output});
+  claim.bind = bind_matrix(
+      node.input(0), Layout::Plain, [](const Kernels& kernels, Matrix x, const KernelArgs& args) {
+        const int64_t grain = std::max<int64_t>(kGrainElements / x.columns, 1);
+        args.pool.parallel_ranges(x.rows, grain, [&](int64_t row, int64_t end, int /*thread*/) {
+          quantize_rows(kernels, args, args.inputs[0].as<const float>() + row * x.columns, row,
+                        {end - row, x.columns});
+        });
+      });
+  return claim;
+}
+
 Offer offer_dequantize(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const std::optional<Scaling> scaling = scaling_of(context, node);
@@ -208,12 +286,11 @@ std::shared_ptr<const OutputQuantizer> take_output_quantizer(ClaimContext& conte
     const auto last = [&]() -> const Node& { return context.graph()[cursor.nodes.back()]; };
     while (has_trait(last(), Trait::Reshapes) && cursor.next()) cursor.advance();
     const Node& node = last();
-    const auto scaling = node.is("QuantizeLinear") ? int8::scaling_of(context, node) : std::nullopt;
-    if (!scaling && !(node.is("DynamicQuantizeLinear") && int8::has_every_output(node))) continue;
+    std::shared_ptr<const OutputQuantizer> quantizer = int8::fused_quantizer(context, node, value);
+    if (!quantizer) continue;
     claim.nodes.insert(claim.nodes.end(), cursor.nodes.begin(), cursor.nodes.end());
     for (const ValueId output : node.outputs) claim.outputs.push_back({output});
-    return std::make_shared<int8::FusedQuantizer>(
-        context, scaling ? std::optional(int8::parameters_for(*scaling)) : std::nullopt);
+    return quantizer;
   }
   return nullptr;
 }

@@ -28,6 +28,12 @@ void Destination::finish(const Block& block, Rows<const int32_t> sums,
   args.bias = late_bias ? late_bias + block.channel : nullptr;
   args.input_sums = input_sums;
   if (input_sums.data) args.weight_zero_points = weight_zero_points + block.channel;
+  if (row_zero_points) {
+    // This term too is a number of the row's times one of the column's.
+    args.input_sums = {row_zero_points + block.pixel, 1};
+    args.weight_zero_points = weight_totals + block.channel;
+  }
+  if (row_scales) args.row_multipliers = row_scales + block.pixel;
   args.multipliers = multipliers + block.channel;
   args.offsets = from_channel(epilogue.offsets, block.channel);
   args.slopes = from_channel(epilogue.slopes, block.channel);

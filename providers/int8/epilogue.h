@@ -49,6 +49,10 @@ struct Destination {
   const int32_t* late_bias = nullptr;
   const int32_t* weight_zero_points = nullptr;
   Rows<const float> factors = {};
+  /// For an input that was quantized row by row. Its weights have no zero points.
+  const int32_t* row_zero_points = nullptr;
+  const int32_t* weight_totals = nullptr;
+  const float* row_scales = nullptr;
 
   /// For a direct epilogue: where the kernel writes the block that starts here.
   SumOutput bytes_at(int64_t pixel, int64_t channel) const;

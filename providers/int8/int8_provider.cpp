@@ -11,6 +11,7 @@ namespace {
 
 /// Tried in order. If all decline, the reason of the last one is reported.
 constexpr Family kFamilies[] = {
+    {"", offer_quantize_rows},
     {"", offer_table},
     {" Conv ConvInteger ", offer_conv},
     {" MatMul ", offer_attention},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/params/dynamic_range.h"
 #include "providers/int8/byte_matrix.h"
 #include "providers/int8/staging.h"
 #include "providers/int8/tables.h"
@@ -93,12 +94,14 @@ class LayerKernel final : public Kernel {
         input_(input, layer.layout),
         source_(layer.input.source),
         late_zero_point_(layer.input.late_zero_point != ValueId::None),
+        by_row_(layer.input.by_row != nullptr),
         padded_channels_(round_up(spec.shape.output_channels, kChannelPadding) + kChannelPadding),
         totals_(layer.totals),
         operands_(layer.operands),
         product_(choose_product(spec)) {
-    needs.shared_scratch =
-        8 * padded_channels_ + (source_.is_signed ? input_.rows * input_.columns : 0);
+    // Rows that have their own zero points are never signed.
+    needs.shared_scratch = 8 * padded_channels_ + (by_row_ ? 4 * input_.rows : 0) +
+                           (source_.is_signed ? input_.rows * input_.columns : 0);
     needs.thread_scratch = product_->thread_scratch();
     needs.multiply_adds =
         spec.shape.output_pixels() * spec.shape.output_channels * spec.shape.depth();
@@ -111,7 +114,12 @@ class LayerKernel final : public Kernel {
     auto* late_bias = reinterpret_cast<int32_t*>(args.shared_scratch) + padded_channels_;
     Destination destination = operands_.bind(kernels_, args, multipliers);
     auto zero_point = static_cast<uint8_t>(source_.zero_point);
-    if (late_zero_point_) {
+    if (by_row_) {
+      int32_t* zero_points = late_bias + padded_channels_;
+      std::copy_n(args.inputs[1].as<const uint8_t>(), input_.rows, zero_points);
+      destination.row_zero_points = zero_points;
+      destination.weight_totals = totals_.data();
+    } else if (late_zero_point_) {
       zero_point = *args.inputs[1].as<const uint8_t>() ^ (source_.is_signed ? 128 : 0);
       kernels_.scale_integers(std::ssize(totals_), totals_.data(), -zero_point, late_bias);
       destination.late_bias = late_bias;
@@ -139,6 +147,7 @@ class LayerKernel final : public Kernel {
   Matrix input_;
   Source source_;
   bool late_zero_point_;
+  bool by_row_;
   int64_t padded_channels_;
   const std::vector<int32_t>& totals_;
   const EpilogueOperands& operands_;
@@ -162,6 +171,13 @@ std::variant<LayerInput, Declined> layer_input(ClaimContext& context, const Node
   input.source.zero_point = input.source.is_signed ? 128 : 0;
   const ValueId zero = node.input(2 + index);
   if (zero == ValueId::None) return input;
+  if (const NodeId id = context.uses().producer(zero); id != NodeId::None && index == 0) {
+    const Node& source = context.graph()[id];
+    if (node.is("MatMulInteger") && quantizes_rows(source) && source.output() == value &&
+        source.output(2) == zero) {
+      return LayerInput{input.source, zero, &source};
+    }
+  }
   if (!context.is_single(zero)) return Declined{"its input has several zero points"};
   if (const Tensor* constant = context.constant(zero)) {
     input.source.zero_point += static_cast<int32_t>(number_at(*constant));
@@ -228,6 +244,10 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
           [sized = layer.sized](const ShapeTable& s) { return has_small_offsets(sized(s)); })) {
     return Declined{"its padded input has over 2^31 elements"};
   }
+  const Node* by_row = layer.input.by_row;
+  if (by_row && !layer.weights.zero_points.empty()) {
+    return Declined{"its rows and its weights both have zero points"};
+  }
   const auto channels = static_cast<size_t>(shape.output_channels);
   const Filter filter{layer.weights.tensor, layer.output_stride, layer.depth_stride,
                       layer.weights.zero_points, layer.weights.panels};
@@ -252,7 +272,8 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
   Cursor cursor{context, node.output(), {layer.node}};
   if (source.node != NodeId::None) cursor.nodes.push_back(source.node);
   MatchedEpilogue matched = takes_integers(node)
-                                ? match_integer_epilogue(context, cursor, std::move(meaning))
+                                ? match_integer_epilogue(context, cursor, std::move(meaning),
+                                                         by_row ? by_row->output(1) : ValueId::None)
                                 : match_epilogue(cursor, std::move(meaning));
   Epilogue& epilogue = matched.epilogue;
   for (size_t c = 0; c < channels && !late_zero_point; ++c) {
@@ -275,7 +296,7 @@ Offer claim_layer(ClaimContext& context, const Layer& layer) {
                        {context, cursor, std::move(matched), layer.layout, claim}};
   if (late_zero_point) {
     settled.totals.assign(settled.sums->total.begin(), settled.sums->total.end());
-    settled.totals.resize(round_up(shape.output_channels, kChannelPadding));
+    settled.totals.resize(round_up(shape.output_channels, kChannelPadding) + kChannelPadding);
   }
   if (layer.layout == Layout::Plain && is_large_matrix(shape.depth(), shape.output_channels))
     settled.matrix = prepare_byte_matrix(settled.spec(context, shape));
@@ -306,6 +327,10 @@ EpilogueOperands::EpilogueOperands(const ClaimContext& context, const Cursor& cu
     late_multipliers_ = static_cast<int>(claim.inputs.size());
     one_multiplier_ = context.is_single(matched.late_multipliers);
     claim.inputs.push_back({matched.late_multipliers});
+  }
+  if (matched.row_scales != ValueId::None) {
+    row_scales_ = static_cast<int>(claim.inputs.size());
+    claim.inputs.push_back({matched.row_scales});
   }
   claim.outputs = {operand(cursor.value, layout)};
 }
@@ -340,6 +365,7 @@ Destination EpilogueOperands::bind(const Kernels& kernels, const KernelArgs& arg
     destination.factors = {args.inputs[factors_].as<float>(),
                            output_.stride(args.inputs[factors_])};
   }
+  if (row_scales_ >= 0) destination.row_scales = args.inputs[row_scales_].as<const float>();
   if (late_multipliers_ >= 0) {
     const auto* factors = args.inputs[late_multipliers_].as<const float>();
     if (one_multiplier_) {

@@ -13,6 +13,8 @@ struct LayerInput {
   Source source;
   /// A zero point that is known only at run time, in place of the source's.
   ValueId late_zero_point = ValueId::None;
+  /// The DynamicQuantizeRows that made the bytes, if the late zero points are its own.
+  const Node* by_row = nullptr;
 };
 
 /// Reads operand `index` (0 or 1) through its DQ, or as ConvInteger and MatMulInteger give it.
@@ -75,6 +77,7 @@ class EpilogueOperands {
   int residual_ = -1;
   int factors_ = -1;
   int late_multipliers_ = -1;
+  int row_scales_ = -1;
   bool one_multiplier_ = false;
 };
 

@@ -240,7 +240,7 @@ MatchedEpilogue match_epilogue(Cursor& cursor, SumMeaning meaning) {
 }
 
 MatchedEpilogue match_integer_epilogue(const ClaimContext& context, Cursor& cursor,
-                                       SumMeaning meaning) {
+                                       SumMeaning meaning, ValueId row_scales) {
   const Node* cast = cursor.next("Cast");
   if (!cast || cursor.context.type(cast->output()) != DataType::Float32) {
     MatchedEpilogue matched;
@@ -249,14 +249,22 @@ MatchedEpilogue match_integer_epilogue(const ClaimContext& context, Cursor& curs
     return matched;
   }
   cursor.advance();
-  const ValueId factors = late_factors(context, cursor, meaning.affine.channels.axis);
+  const bool by_row = row_scales != ValueId::None && cursor.next_operand("Mul") == row_scales;
+  const ValueId factors =
+      by_row ? row_scales : late_factors(context, cursor, meaning.affine.channels.axis);
   if (factors == ValueId::None) return match_epilogue(cursor, std::move(meaning));
   cursor.advance();
-  MatchedEpilogue matched = take_stages(cursor, meaning.affine, EpilogueRules::Affine::OneShift);
+  MatchedEpilogue matched =
+      take_stages(cursor, meaning.affine,
+                  by_row ? EpilogueRules::Affine::Any : EpilogueRules::Affine::OneShift);
   const Channels& channels = meaning.affine.channels;
   const bool is_matrix = channels.axis + 1 == channels.rank;
   if (is_matrix) take_stages_past_reshape(cursor, meaning.affine, matched);
-  matched.late_multipliers = without_constant_scales(context, factors, meaning.affine);
+  if (by_row) {
+    matched.row_scales = factors;
+  } else {
+    matched.late_multipliers = without_constant_scales(context, factors, meaning.affine);
+  }
   end_in_floats(meaning, take_clamps(cursor), matched.epilogue);
   if (is_matrix) matched.factors = take_factors(cursor);
   return matched;

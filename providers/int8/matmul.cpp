@@ -25,6 +25,7 @@ Offer offer_matmul(ClaimContext& context, NodeId id) {
   const auto* constant = std::get_if<LayerWeights>(&weights);
   const Shape b = constant ? constant->shape : Shape{};
   if (!constant || b.elements() != b[rank - 2] * b.back()) {
+    if (std::get<LayerInput>(input).by_row) return Declined{"its input has several zero points"};
     Offer offer = offer_variable_matmul(context, id, std::get<LayerInput>(input));
     const bool explained = std::holds_alternative<Declined>(offer) &&
                            std::holds_alternative<Declined>(weights) &&

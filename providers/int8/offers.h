@@ -17,6 +17,7 @@ Offer offer_recurrent(ClaimContext& context, NodeId id);
 Offer offer_quantize(ClaimContext& context, NodeId id);
 Offer offer_dequantize(ClaimContext& context, NodeId id);
 Offer offer_dynamic_quantize(ClaimContext& context, NodeId id);
+Offer offer_quantize_rows(ClaimContext& context, NodeId id);
 Offer offer_table(ClaimContext& context, NodeId id);
 Offer offer_affine(ClaimContext& context, NodeId id);
 Offer offer_binary(ClaimContext& context, NodeId id);

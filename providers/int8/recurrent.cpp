@@ -11,6 +11,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/params/dynamic_range.h"
 #include "ops/passes/quantized_states.h"
 #include "providers/int8/offers.h"
 #include "providers/int8/panels.h"
@@ -73,10 +74,8 @@ struct QuantizedRows {
     for (int64_t row = 0; row < count; ++row) {
       float range[2] = {0, 0};
       kernels.extend_range(extent.columns, from(floats, row).data, range);
-      const float step = (range[1] - range[0]) / 255;
-      const float scale = step > 0 ? step : 1;
-      const float zero = std::nearbyint(-range[0] / scale);
-      parameters[row] = {scale, {zero > 0 ? static_cast<int32_t>(std::min(zero, 255.0F)) : 0}};
+      const DynamicScaling scaling(range[0], range[1]);
+      parameters[row] = {scaling.scale, {scaling.zero_point}};
       kernels.quantize(extent.columns, from(floats, row).data, bytes + row * stride,
                        parameters[row]);
     }

@@ -142,14 +142,17 @@ def quantize_dynamic(
     use_external_data_format: bool = False,
     extra_options: Mapping[str, Any] | None = None,
 ) -> QuantizeResult:
-    """Quantizes matrix products, embeddings and recurrent cells, with no calibration."""
+    """Quantizes matrix products, embeddings and recurrent cells, with no calibration.
+
+    As in ONNX Runtime, a tensor has one range. `octet.quantize` gives each token its own.
+    """
     _warn_unused(extra_options or {})
     weights = _weights(per_channel, reduce_range, weight_type)
     return quantize(
         model_input,
         None,
         model_output,
-        profile=_profile("cpu", op_types_to_quantize, weights=weights),
+        profile=_profile("cpu", op_types_to_quantize, weights=weights, dynamic="tensor"),
         only_names=nodes_to_quantize or (),
         ignore_names=nodes_to_exclude or (),
     )

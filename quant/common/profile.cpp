@@ -30,6 +30,7 @@ constexpr std::string_view kOnnxRuntime = R"({
   "version": 1,
   "base": "cpu",
   "quantize_outputs": true,
+  "dynamic": "tensor",
   "fused": ["Clip", "Relu"]
 })";
 

@@ -35,6 +35,8 @@ struct Profile {
   bool integer_bias = true;
   /// Whether a quantized operator's output gets a quantizer even if nothing needs one.
   bool quantize_outputs = false;
+  /// Whether dynamic quantization finds a range for each row of a tensor, or one for all.
+  bool dynamic_by_token = true;
   std::map<std::string, Rule, std::less<>> operators;
   /// What follows a layer with no quantizer between: operator types; "ScaleShift", arithmetic with
   /// a constant; "Swish", any function that reads the layer twice; "Residual", a shortcut's Add.

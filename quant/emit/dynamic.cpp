@@ -1,7 +1,10 @@
-// Dynamic quantization, in the form that ONNX Runtime writes and every runtime therefore knows.
+// Dynamic quantization: with a range for each token, or with one for each tensor, in the form that
+// ONNX Runtime writes and fuses.
 
 #include "ops/passes/editor.h"
+#include "ops/passes/row_quantization.h"
 #include "quant/common/opsets.h"
+#include "quant/common/weight_matrix.h"
 #include "quant/correct/tuning.h"
 #include "quant/emit/stored_weights.h"
 #include "quant/emit/writers.h"
@@ -11,13 +14,42 @@
 namespace octet::quant {
 namespace {
 
+Tensor transposed(const Tensor& matrix) {
+  const Node node{"Transpose", {ValueId{0}}, {ValueId{1}}, {}, kQuantizedOpset};
+  return evaluate(node, {&matrix, 1})[0];
+}
+
+/// The weights with each column multiplied by its factor, if there are factors.
+Tensor scaled_columns(const WeightMatrix& matrix, const std::vector<float>& factors) {
+  if (factors.empty()) return matrix.tensor;
+  Tensor scaled = matrix.tensor.clone();
+  float* weight = scaled.values<float>().data();
+  const Shape& shape = scaled.shape();
+  for (int64_t i = 0; i < shape[0]; ++i) {
+    for (int64_t j = 0; j < shape[1]; ++j) *weight++ *= factors[matrix.row_axis == 0 ? j : i];
+  }
+  return scaled;
+}
+
+/// What the writers of a graph and of its bodies share.
+struct Task {
+  const Target& target;
+  QuantizeResult& result;
+  /// The tables that get a scale for each row, so that a product with one has the same codes.
+  std::vector<WeightMatrix> tables = {};
+
+  Rule rule(const Graph& graph, const Node& node) const {
+    return target.settings(graph, node).ignored.empty() ? target.profile.rule(node) : Rule::Never;
+  }
+  bool by_token() const { return target.profile.dynamic_by_token; }
+};
+
 class DynamicWriter {
  public:
   /// `copy` starts as a copy of `graph`, and is what changes.
-  DynamicWriter(const Graph& graph, Graph& copy, const Target& target, QuantizeResult& result)
+  DynamicWriter(const Graph& graph, Graph& copy, const Task& task)
       : graph_(graph),
-        target_(target),
-        result_(result),
+        task_(task),
         uses_(graph),
         editor_(copy, kQuantizedOpset),
         weights_(editor_) {}
@@ -29,18 +61,23 @@ class DynamicWriter {
 
  private:
   void write_node(NodeId id, Node& node) {
-    edit_bodies(node,
-                [&](Graph& body) { DynamicWriter(Graph(body), body, target_, result_).write(); });
-    const std::string ignored = target_.settings(graph_, node).ignored;
-    const Rule rule = ignored.empty() ? target_.profile.rule(node) : Rule::Never;
+    edit_bodies(node, [&](Graph& body) { DynamicWriter(Graph(body), body, task_).write(); });
+    const Rule rule = task_.rule(graph_, node);
     const std::optional<Layer> layer = as_layer(graph_, uses_, id);
+    // Convolutions stay in float: finding each one's range would cost what integers save.
+    const std::optional<WeightMatrix> matrix = product_matrix(node, layer);
     if (rule == Rule::Weights && has_weights_to_store(graph_, node)) {
-      weights_.store_as_integers(node, weight_format(graph_, node, target_));
-    } else if (rule == Rule::Always && layer && is_plain_product(node)) {
-      write_product(*layer, graph_[id]);
+      if (node.is("Gather") && task_.by_token()) {
+        write_look_up(graph_[id]);
+      } else {
+        weights_.store_as_integers(node, format_of(node));
+      }
+    } else if (rule == Rule::Always && matrix) {
+      write_product(*matrix, graph_[id]);
     } else {
       if (is_layer(node)) {
-        result_.float_layers[label(graph_, node)] =
+        const std::string ignored = task_.target.settings(graph_, node).ignored;
+        task_.result.float_layers[label(graph_, node)] =
             !ignored.empty()            ? ignored
             : rule != Rule::Always      ? "the profile leaves it in float"
             : layer && !node.is("Gemm") ? "a convolution needs calibration"
@@ -48,79 +85,113 @@ class DynamicWriter {
       }
       return;
     }
-    ++result_.quantized_layers;
+    ++task_.result.quantized_layers;
   }
 
-  /// Convolutions stay in float: finding each one's range would cost what integers save.
-  static bool is_plain_product(const Node& node) {
-    if (node.input(0) == ValueId::None) return false;
-    return node.is("MatMul") ||
-           (node.is("Gemm") && node.attributes.integer("transA", 0) == 0 &&
-            node.attributes.real("alpha", 1) == 1 && node.attributes.real("beta", 1) == 1);
+  WeightFormat format_of(const Node& node) const {
+    return weight_format(graph_, node, task_.target);
   }
 
-  /// The codes, scale and zero point of a value divided by its spread. Its readers share them.
-  const std::vector<ValueId>& quantized(ValueId value, std::vector<float> spread) {
-    std::vector<ValueId>& outputs = quantized_[value];
-    if (outputs.empty()) {
-      if (!spread.empty()) {
-        for (float& factor : spread) factor = 1 / factor;
-        const ValueId factors =
-            editor_.add_constant(value, "_evener", make_tensor({std::ssize(spread)}, spread));
-        value = editor_.add("Mul", {value, factors}, value, "_even");
-      }
-      outputs = {editor_.add_value(value, "_quantized"), editor_.add_value(value, "_scale"),
-                 editor_.add_value(value, "_zero_point")};
-      editor_.add_into("DynamicQuantizeLinear", {value}, outputs);
+  /// The scales are looked up too, since runtimes would otherwise dequantize the whole table.
+  void write_look_up(const Node& node) {
+    const ValueId table = node.input(0), result = node.output();
+    const RoundedWeights rounded = round_to_nearest(*graph_.constant(table), 0, format_of(node));
+    const ValueId codes = editor_.add_value(result, "_quantized");
+    editor_.add_into("Gather", {weights_.codes(table, rounded.codes), node.input(1)}, {codes})
+        .name = node.name;
+    const ValueId steps = weights_.dequantize(result, codes, DataType::Int8, {1}, 0);
+    Shape shape = filled_shape(rounded.codes.shape().size(), 1);
+    shape[0] = std::ssize(rounded.scales);
+    const ValueId scales =
+        shape[0] == 1
+            ? weights_.scales(table, rounded.scales)
+            : editor_.add(
+                  "Gather",
+                  {editor_.add_constant(table, "_scale", make_tensor(shape, rounded.scales)),
+                   node.input(1)},
+                  result, "_scales");
+    editor_.add_into("Mul", {steps, scales}, {result});
+  }
+
+  /// A value divided by its spread, and quantized. Its readers share that.
+  const QuantizedRows& quantized(ValueId value, std::vector<float> spread) {
+    const auto [entry, is_new] = quantized_.try_emplace(value);
+    QuantizedRows& input = entry->second;
+    if (!is_new) return input;
+    if (!spread.empty()) {
+      for (float& factor : spread) factor = 1 / factor;
+      const ValueId factors =
+          editor_.add_constant(value, "_evener", make_tensor({std::ssize(spread)}, spread));
+      value = editor_.add("Mul", {value, factors}, value, "_even");
     }
-    return outputs;
+    if (task_.by_token()) return input = spell_row_quantization(editor_, value);
+    input = {editor_.add_value(value, "_quantized"), editor_.add_value(value, "_scale"),
+             editor_.add_value(value, "_zero_point")};
+    editor_.add_into("DynamicQuantizeLinear", {value},
+                     {input.codes, input.scales, input.zero_points});
+    return input;
   }
 
-  void write_product(const Layer& layer, const Node& node) {
-    Matrix matrix = layer.matrix();
-    const std::vector<float> spread = norm_spread(graph_, uses_, node.input(0), matrix.columns);
-    for (size_t r = 0; r < matrix.rows; ++r) {
-      for (size_t c = 0; c < spread.size(); ++c) matrix.row(r)[c] *= spread[c];
-    }
-    const Shape shape{static_cast<int64_t>(matrix.columns), static_cast<int64_t>(matrix.rows)};
+  void write_product(const WeightMatrix& matrix, const Node& node) {
+    const ValueId weights = node.input(1), result = node.output();
+    const std::vector<float> spread =
+        norm_spread(graph_, uses_, node.input(0), static_cast<size_t>(matrix.columns()));
     const RoundedWeights rounded =
-        round_to_nearest(matrix.to_tensor(shape, 1), 1, weight_format(graph_, node, target_));
-    const std::vector<ValueId>& input = quantized(node.input(0), spread);
-    const ValueId weights = node.input(1);
-    const ValueId result = node.output();
-
+        round_to_nearest(scaled_columns(matrix, spread), matrix.row_axis, format_of(node));
+    const Tensor bytes = matrix.row_axis == 0 ? transposed(rounded.codes) : rounded.codes;
+    // The file holds equal constants once, and runtimes fold the Transpose.
+    const bool tied = spread.empty() && std::ranges::count(task_.tables, matrix) > 0;
+    const ValueId codes =
+        tied ? editor_.add("Transpose", {weights_.codes(weights, transposed(bytes))}, weights, "_t",
+                           {{"perm", std::vector<int64_t>{1, 0}}})
+             : weights_.codes(weights, bytes);
     const ValueId weight_scales = weights_.scales(weights, rounded.scales);
-    const ValueId zero = editor_.add_constant(
-        weights, "_zero_point", {DataType::Int8, editor_.constant(weight_scales).shape()});
-    const ValueId codes = weights_.codes(weights, rounded.codes);
-    const ValueId sums = editor_.add_value(result, "_int32");
-    editor_.add_into("MatMulInteger", {input[0], codes, input[2], zero}, {sums}).name =
-        label(graph_, node);
-    const ValueId floats = editor_.add("Cast", {sums}, result, "_unscaled",
-                                       {{"to", static_cast<int64_t>(DataType::Float32)}});
-    const ValueId scales = editor_.add("Mul", {input[1], weight_scales}, result, "_scales");
-    if (node.input(2) == ValueId::None) {
-      editor_.add_into("Mul", {floats, scales}, {result});
+    const QuantizedRows& input = quantized(node.input(0), spread);
+
+    const Attributes to_float = {{"to", static_cast<int64_t>(DataType::Float32)}};
+    std::vector<ValueId> factors;
+    if (task_.by_token()) {
+      const ValueId sums = spell_row_product(editor_, input, codes, bytes, label(graph_, node));
+      const ValueId floats = editor_.add("Cast", {sums}, result, "_unscaled", to_float);
+      factors = {editor_.add("Mul", {floats, input.scales}, result, "_by_row"), weight_scales};
     } else {
-      const ValueId product = editor_.add("Mul", {floats, scales}, result, "_product");
+      const ValueId zero = editor_.add_constant(
+          weights, "_zero_point", {DataType::Int8, editor_.constant(weight_scales).shape()});
+      const ValueId sums = editor_.add_value(result, "_int32");
+      editor_.add_into("MatMulInteger", {input.codes, codes, input.zero_points, zero}, {sums})
+          .name = label(graph_, node);
+      factors = {editor_.add("Cast", {sums}, result, "_unscaled", to_float),
+                 editor_.add("Mul", {input.scales, weight_scales}, result, "_scales")};
+    }
+    if (node.input(2) == ValueId::None) {
+      editor_.add_into("Mul", factors, {result});
+    } else {
+      const ValueId product = editor_.add("Mul", factors, result, "_product");
       editor_.add_into("Add", {product, node.input(2)}, {result});
     }
   }
 
   const Graph& graph_;
-  const Target& target_;
-  QuantizeResult& result_;
+  const Task& task_;
   const Uses uses_;
   Editor editor_;
   WeightWriter weights_;
-  std::map<ValueId, std::vector<ValueId>> quantized_;
+  std::map<ValueId, QuantizedRows> quantized_;
 };
 
 }  // namespace
 
 Graph write_dynamic(const Graph& graph, const Target& target, QuantizeResult& result) {
+  Task task{target, result};
+  visit_graphs(graph, [&](const Graph& each) {
+    for (const Node& node : each.nodes) {
+      const std::optional<WeightMatrix> table = table_matrix(each, node);
+      if (table && task.by_token() && task.rule(each, node) == Rule::Weights)
+        task.tables.push_back(*table);
+    }
+  });
   Graph quantized = graph;
-  DynamicWriter(graph, quantized, target, result).write();
+  DynamicWriter(graph, quantized, task).write();
   return quantized;
 }
 

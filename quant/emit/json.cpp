@@ -123,6 +123,7 @@ void read_number_formats(const Fields& fields, Profile& profile) {
     fail(ErrorCode::InvalidArgument, "weights have 2 to 8 bits, not {}", profile.weight_bits);
   }
   fields.read("bias", profile.integer_bias, {{"int32", true}, {"float32", false}});
+  fields.read("dynamic", profile.dynamic_by_token, {{"token", true}, {"tensor", false}});
 }
 
 TensorStatistics read_tensor(const Fields& fields) {
@@ -163,7 +164,7 @@ Profile parse_profile(std::string_view text) {
   const Json json = parse_settings(text);
   const Fields fields = versioned(json);
   fields.allow_only({"version", "base", "activations", "weights", "bias", "quantize_outputs",
-                     "operators", "fused"});
+                     "operators", "fused", "dynamic"});
   Profile profile;
   if (fields.has("base")) {
     const auto base = fields.get<std::string>("base");

@@ -61,6 +61,13 @@ void spell_newer_operator(Editor& editor, Node& node, int opset) {
     node.opset = 1;
     editor.set_inputs(node, {node.input(0), node.input(3), node.input(1), node.input(2)});
   }
+  if (is_any(node, {"ReduceMin", "ReduceMax"}) && opset >= kAxesAsInputOpset &&
+      node.attributes.has("axes")) {
+    const auto listed = node.attributes.integers("axes");
+    const Tensor axes = make_tensor<int64_t>({std::ssize(listed)}, {listed.begin(), listed.end()});
+    editor.set_input(node, 1, editor.add_constant(node.output(), "_axes", axes));
+    node.attributes.erase("axes");
+  }
   const bool has_statistics = node.output(1) != ValueId::None || node.output(2) != ValueId::None;
   if ((node.is("RMSNormalization") && opset < kRmsAndRotaryOpset) ||
       (node.is("LayerNormalization") && opset < kLayerNormalizationOpset &&

@@ -16,7 +16,8 @@ void prepare(Graph& graph);
 /// nodes. `statistics` gives the ranks of values, where they are known, for shorter rewrites.
 void upgrade_opset(Model& model, const StatisticsTable& statistics);
 
-/// Replaces a normalization or a RotaryEmbedding that `opset` does not have yet.
+/// Replaces a normalization or a RotaryEmbedding that `opset` does not have yet, and moves the
+/// axes of the reductions that dynamic quantization adds to where `opset` has them.
 void spell_newer_operator(Editor& editor, Node& node, int opset);
 
 }  // namespace octet::quant

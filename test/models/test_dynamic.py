@@ -40,4 +40,10 @@ def test_minilm_keeps_its_embeddings(octet, oracle, tmp_path):
     for runtime, run in (("octet", octet.run), ("ONNX Runtime", oracle)):
         cosine = (embed(run(int8, feeds)) * expected).sum(1).mean()
         print(f"mean cosine in {runtime}: {cosine:.4f}")
-        assert cosine >= 0.99
+        assert cosine >= 0.998
+
+    together = octet.run(int8, feeds)[0]
+    for index in (0, 3, 7):
+        length = feeds["attention_mask"][index].sum()
+        alone = {name: array[index : index + 1, :length] for name, array in feeds.items()}
+        assert octet.run(int8, alone)[0].tobytes() == together[index, :length].tobytes()

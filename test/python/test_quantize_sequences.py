@@ -130,6 +130,9 @@ def test_dynamic_attention_needs_no_data(octet, tmp_path):
     scores = net.op("Div", net.op("MatMul", q, net.op("Transpose", k, perm=[0, 2, 1])), 4.0)
     job = Job(octet, tmp_path, net.model(net.op("MatMul", net.op("Softmax", scores), v)))
     result = job.quantize("--dynamic")
+    assert [result.counts[kind] for kind in ("ReduceMin", "MatMulInteger", "MatMul")] == [1, 3, 2]
+    assert result.error() < 0.03
+    result = job.quantize("--dynamic", "--profile", "onnxruntime")
     counts = [result.counts[kind] for kind in ("DynamicQuantizeLinear", "MatMulInteger", "MatMul")]
     assert counts == [1, 3, 2]
     assert result.error() < 0.03

@@ -73,6 +73,7 @@ def test_statistics_and_a_profile_give_the_same_model(octet, tmp_path):
 def test_a_configuration_gives_the_same_models(octet, tmp_path, flags):
     results = "configured.onnx", "dynamic.onnx"
     folder = shutil.copytree(STORED, tmp_path / "copy", ignore=shutil.ignore_patterns(*results))
-    octet("quantize", "--config", folder / "configuration.json", *flags)
+    # This profile asks for a range for each tensor, which dynamic quantization had by default.
+    octet("quantize", "--config", folder / "configuration.json", "--profile", "onnxruntime", *flags)
     assert_same_model(folder, "configured.onnx", exact=False)
     assert_same_model(folder, "dynamic.onnx")

@@ -207,14 +207,15 @@ void scale_values(int64_t count, const T* values, T factor, T* out) {
   }
 }
 
-/// `x / scale`, clamped so that it can be rounded; NaN becomes the lowest value. It divides,
-/// because multiplying by the reciprocal moves results that lie on ties.
-template <typename V>
+/// `x / scale`, clamped so that it can be rounded; NaN becomes the lowest value. It divides unless
+/// told not to, because multiplying by the reciprocal moves results that lie on ties.
+template <typename V, bool kByReciprocal = false>
 OCTET_INLINE typename V::F in_steps(typename V::F x, const LinearParameters& p) {
   using O = Ops<V>;
   const auto low = static_cast<float>(p.rounding.low - p.rounding.zero_point);
   const auto high = static_cast<float>(p.rounding.high - p.rounding.zero_point);
-  return V::min(V::max(x / p.scale, O::splat(low)), O::splat(high));
+  x = kByReciprocal ? x * (1 / p.scale) : x / p.scale;
+  return V::min(V::max(x, O::splat(low)), O::splat(high));
 }
 
 /// Calls `body(i, size, vectors)` on the floats from each `i`; any past the end are 0.
@@ -235,14 +236,17 @@ OCTET_INLINE void for_each_four_vectors(int64_t count, const float* in, const Bo
   body(i, count - i, x);
 }
 
-template <typename V>
+template <typename V, bool kByReciprocal = false>
 void quantize(int64_t count, const float* in, uint8_t* out, const LinearParameters& shared) {
+  if constexpr (!kByReciprocal) {
+    if (shared.by_reciprocal) return quantize<V, true>(count, in, out, shared);
+  }
   using O = Ops<V>;
   using F = typename V::F;
   const LinearParameters p = shared;
   const Rounder<V> rounder({p.rounding.zero_point});
   for_each_four_vectors<V>(count, in, [&](int64_t i, int64_t size, F(&x)[4]) OCTET_INLINE_LAMBDA {
-    OCTET_EACH (v, 4) x[v] = in_steps<V>(x[v], p);
+    OCTET_EACH (v, 4) x[v] = in_steps<V, kByReciprocal>(x[v], p);
     O::store_up_to(out + i, V::gather_packed(rounder(x)) ^ p.flip, size);
   });
 }
@@ -294,12 +298,21 @@ void extend_range(int64_t count, const float* in, float* range) {
       high[v] = V::max(x[v], high[v]);
     }
   });
-  const F lows = V::min(V::min(low[0], low[1]), V::min(low[2], low[3]));
-  const F highs = V::max(V::max(high[0], high[1]), V::max(high[2], high[3]));
+  const F all_lows = V::min(V::min(low[0], low[1]), V::min(low[2], low[3]));
+  const F all_highs = V::max(V::max(high[0], high[1]), V::max(high[2], high[3]));
+  // Four lanes at a time, since a row may be short enough for this to count.
+  typedef float Four __attribute__((vector_size(16)));
+  Four lows[V::kLanes / 4], highs[V::kLanes / 4];
+  O::store(lows, all_lows);
+  O::store(highs, all_highs);
+  OCTET_EACH (part, V::kLanes / 4) {
+    lows[0] = O::min(lows[part], lows[0]);
+    highs[0] = O::max(highs[part], highs[0]);
+  }
   float lowest = range[0], highest = range[1];
-  OCTET_EACH (lane, V::kLanes) {
-    lowest = O::template min<float>(lows[lane], lowest);
-    highest = O::template max<float>(highs[lane], highest);
+  OCTET_EACH (lane, 4) {
+    lowest = O::template min<float>(lows[0][lane], lowest);
+    highest = O::template max<float>(highs[0][lane], highest);
   }
   range[0] = lowest;
   range[1] = highest;

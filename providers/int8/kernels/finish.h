@@ -53,7 +53,10 @@ class Finisher {
         continue;
       }
       F x[kSlots];
-      OCTET_EACH (i, kSlots) x[i] = O::to_float(sums[i]) * by_column<F>(args_.multipliers, i);
+      OCTET_EACH (i, kSlots) x[i] = O::to_float(sums[i]);
+      if (args_.row_multipliers != nullptr)
+        OCTET_EACH (i, kSlots) x[i] *= args_.row_multipliers[rows_[i / kVectors]];
+      OCTET_EACH (i, kSlots) x[i] *= by_column<F>(args_.multipliers, i);
       if (args_.offsets != nullptr)
         OCTET_EACH (i, kSlots) x[i] += by_column<F>(args_.offsets, i);
       add_residual(x);

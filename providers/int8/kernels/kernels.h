@@ -159,6 +159,7 @@ struct FinishArgs {
   /// For weights with a zero point: subtracts the row's sum of inputs times the column's.
   Rows<const int32_t> input_sums;
   const int32_t* weight_zero_points = nullptr;
+  const float* row_multipliers = nullptr;
   const float* multipliers = nullptr;
   const float* offsets = nullptr;
   Rows<const float> float_residual;
@@ -205,6 +206,8 @@ struct LinearParameters {
   float scale = 1;
   Rounding rounding;
   uint8_t flip = 0;
+  /// Whether quantizing multiplies by 1 / scale, which is several times as fast as dividing.
+  bool by_reciprocal = false;
 };
 
 /// Input positions `first`, `first + step` and so on, of a window along one axis.
