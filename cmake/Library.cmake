@@ -16,7 +16,8 @@ octet_set_source_property(COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-trapping
   ops/reference/conv.cpp ops/reference/matmul.cpp ops/reference/quantization.cpp)
 # The quantizer's inner loops; g++ vectorises them only at -O3.
 octet_set_source_property(COMPILE_OPTIONS -O3
-  quant/calibrate/moments.cpp quant/calibrate/statistics.cpp quant/correct/weights.cpp)
+  quant/calibrate/moments.cpp quant/calibrate/statistics.cpp quant/correct/block_weights.cpp
+  quant/correct/feedback.cpp quant/correct/weights.cpp)
 octet_set_source_property(COMPILE_DEFINITIONS OCTET_VERSION="${PROJECT_VERSION}" session/system.cpp)
 
 # The registry calls each operator family by name, so a static link cannot drop one.

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "data/npz.h"
+#include "runtime/decoder_feeds.h"
 #include "runtime/fail.h"
 #include "vision/labels.h"
 #include "vision/recipe.h"
@@ -60,12 +61,29 @@ std::vector<fs::path> find_files(const fs::path& folder, Extensions extensions) 
 
 bool is_npz(const fs::path& path) { return lower_case(path.extension()) == ".npz"; }
 
+/// The input that an array without a name is for, or null.
+const TensorSpec* main_input(const std::vector<TensorSpec>& inputs) {
+  return inputs.size() == 1 ? inputs.data() : decoder_tokens(inputs);
+}
+
+std::string npy_name(const TensorSpec& input) {
+  std::string file = input.name + ".npy";
+  std::replace(file.begin(), file.end(), '/', '_');
+  return file;
+}
+
 /// Other arrays, such as labels, are passed over. A lone array may have any key.
 Feeds npz_feeds(const fs::path& file, const std::vector<TensorSpec>& inputs) {
-  const Feeds arrays = vision::load_npz(file, [&](const std::string& key, size_t count) {
-    return count == 1 || std::ranges::count(inputs, key, &TensorSpec::name) > 0;
-  });
-  if (inputs.size() == 1 && arrays.size() == 1) return {{inputs[0].name, arrays[0].tensor}};
+  const auto is_input = [&](const std::string& key) {
+    return std::ranges::count(inputs, key, &TensorSpec::name) > 0;
+  };
+  Feeds arrays = vision::load_npz(
+      file, [&](const std::string& key, size_t count) { return count == 1 || is_input(key); });
+  if (const TensorSpec* input = main_input(inputs);
+      input && arrays.size() == 1 && !is_input(arrays[0].name)) {
+    arrays[0].name = input->name;
+  }
+  complete_decoder_feeds(inputs, arrays);
   Feeds feeds;
   for (const TensorSpec& input : inputs) {
     const auto array = std::find_if(arrays.begin(), arrays.end(),
@@ -75,6 +93,34 @@ Feeds npz_feeds(const fs::path& file, const std::vector<TensorSpec>& inputs) {
            input.name);
     }
     feeds.push_back(*array);
+  }
+  return feeds;
+}
+
+Feeds npy_feeds(const fs::path& file, const std::vector<TensorSpec>& inputs) {
+  Feeds feeds = {{main_input(inputs)->name, load_npy(file)}};
+  complete_decoder_feeds(inputs, feeds);
+  return feeds;
+}
+
+Feeds folder_feeds(const fs::path& folder, const std::vector<TensorSpec>& inputs) {
+  Feeds feeds;
+  const auto load = [&](const TensorSpec& input) {
+    try {
+      feeds.push_back({input.name, load_npy(folder / npy_name(input))});
+    } catch (const Error& error) {
+      fail_within(
+          "with several inputs, a sample is a .npz file, or a folder with <input>.npy for each",
+          error);
+    }
+  };
+  for (const TensorSpec& input : inputs) {
+    if (std::error_code unreadable; fs::exists(folder / npy_name(input), unreadable)) load(input);
+  }
+  complete_decoder_feeds(inputs, feeds);
+  // This names the first file that is missing.
+  for (const TensorSpec& input : inputs) {
+    if (std::ranges::count(feeds, input.name, &NamedTensor::name) == 0) load(input);
   }
   return feeds;
 }
@@ -192,26 +238,17 @@ Samples image_samples(std::vector<fs::path> images, std::string input, const Pre
 
 Samples npy_samples(const fs::path& folder, const std::vector<TensorSpec>& inputs) {
   const std::vector<fs::path> paths = find_files(folder, {".npy", ".npz"});
+  std::set<std::string> names;
+  for (const TensorSpec& input : inputs) names.insert(npy_name(input));
+  const auto is_named = [&](const fs::path& file) { return names.contains(file.filename()); };
+  const bool by_file =
+      inputs.size() == 1 || (decoder_tokens(inputs) && std::ranges::none_of(paths, is_named));
   std::set<fs::path> samples;
-  for (const fs::path& file : paths) {
-    samples.insert(inputs.size() == 1 || is_npz(file) ? file : file.parent_path());
-  }
-  return path_samples({samples.begin(), samples.end()}, [inputs](const fs::path& sample) {
+  for (const fs::path& file : paths)
+    samples.insert(by_file || is_npz(file) ? file : file.parent_path());
+  return path_samples({samples.begin(), samples.end()}, [inputs, by_file](const fs::path& sample) {
     if (is_npz(sample)) return npz_feeds(sample, inputs);
-    if (inputs.size() == 1) return Feeds{{inputs[0].name, load_npy(sample)}};
-    Feeds feeds;
-    for (const TensorSpec& input : inputs) {
-      std::string file = input.name + ".npy";
-      std::replace(file.begin(), file.end(), '/', '_');
-      try {
-        feeds.push_back({input.name, load_npy(sample / file)});
-      } catch (const Error& error) {
-        fail_within(
-            "with several inputs, a sample is a .npz file, or a folder with <input>.npy for each",
-            error);
-      }
-    }
-    return feeds;
+    return by_file ? npy_feeds(sample, inputs) : folder_feeds(sample, inputs);
   });
 }
 

@@ -8,9 +8,6 @@
 namespace octet::quant {
 namespace {
 
-/// 32 channels of a 3x3 filter. Time and memory grow in proportion.
-constexpr size_t kLargestBlock = 288;
-
 /// Offsets into one channel of the input for each tap of the filter; -1 in the padding.
 std::vector<int64_t> tap_offsets(const Window& window, int64_t pixel) {
   Shape origin = window.output;
@@ -58,10 +55,10 @@ bool InputMoments::supports(const Node& node) {
   return !node.is("ConvTranspose") && node.attributes.integer("transA", 0) == 0;
 }
 
-InputMoments::InputMoments(const Layer& layer, size_t samples)
+InputMoments::InputMoments(const Layer& layer, size_t samples, size_t largest_block)
     : weight_shape_(layer.weights.shape()) {
   const size_t columns = layer.weights.size() / layer.channels();
-  const size_t pieces = (columns + kLargestBlock - 1) / kLargestBlock;
+  const size_t pieces = (columns + largest_block - 1) / largest_block;
   for (size_t group = 0; group < layer.groups; ++group) {
     for (size_t piece = 0; piece < pieces; ++piece) {
       const size_t begin = columns * piece / pieces;
@@ -129,6 +126,15 @@ void InputMoments::scale_channels(std::span<const float> gains) {
       for (size_t j = 0; j <= i; ++j) block.products[i * block.size + j] *= factors[i] * factors[j];
     }
   }
+}
+
+std::vector<float> InputMoments::mean_squares() const {
+  std::vector<float> squares;
+  for (const Block& block : blocks_) {
+    for (size_t i = 0; i < block.size; ++i)
+      squares.push_back(block.products[i * block.size + i] / static_cast<float>(patches_));
+  }
+  return squares;
 }
 
 std::vector<float> InputMoments::variances() const {

@@ -23,8 +23,11 @@ class InputMoments {
   /// False for ConvTranspose and for Gemm with a transposed input.
   static bool supports(const Node& node);
 
+  /// 32 channels of a 3x3 filter. Time and memory grow in proportion.
+  static constexpr size_t kLargestBlock = 288;
+
   /// `samples` is how many times `add` will be called.
-  InputMoments(const Layer& layer, size_t samples);
+  InputMoments(const Layer& layer, size_t samples, size_t largest_block = kLargestBlock);
 
   /// Draws a few patches from one input of the layer. The sums depend on the order of the calls.
   void add(const Node& node, const Tensor& input, ThreadPool& pool);
@@ -32,10 +35,12 @@ class InputMoments {
   /// As if each input channel had been multiplied by its gain.
   void scale_channels(std::span<const float> gains);
 
+  size_t width() const { return sums_.size(); }
   size_t patches() const { return patches_; }
   size_t samples() const { return samples_; }
   const std::vector<Block>& blocks() const { return blocks_; }
   double mean(size_t column) const { return sums_[column] / static_cast<double>(patches_); }
+  std::vector<float> mean_squares() const;
   std::vector<float> variances() const;
 
  private:

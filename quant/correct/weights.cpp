@@ -1,35 +1,55 @@
 #include "quant/correct/weights.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
+#include <bit>
 
 #include "ops/common/elements.h"
 #include "quant/calibrate/statistics.h"
+#include "quant/correct/feedback.h"
 #include "runtime/fail.h"
 
 namespace octet::quant {
 namespace {
 
 float nearest_code(float value, float largest) {
-  // Adding 1.5 * 2^23 leaves no bits for a fraction, so this rounds to even without a call.
-  constexpr float kRounder = 12582912.0f;
-  return (std::max(-largest, std::min(largest, value)) + kRounder) - kRounder;
+  return nearest_integer(std::max(-largest, std::min(largest, value)));
 }
 
-std::vector<float> choose_scales(const Matrix& weights, const WeightFormat& format,
+/// Calls `visit(index, channel)` for each element in order, in loops that can be vectorized.
+template <typename Visit>
+void for_each_weight(const AxisSplit& split, const Visit& visit) {
+  const int64_t length = split.length, inner = split.inner;
+  for (int64_t o = 0; o < split.outer; ++o) {
+    if (inner == 1) {
+      for (int64_t c = 0; c < length; ++c) visit(o * length + c, c);
+      continue;
+    }
+    for (int64_t c = 0; c < length; ++c) {
+      for (int64_t i = 0; i < inner; ++i) visit((o * length + c) * inner + i, c);
+    }
+  }
+}
+
+/// One for each channel, which are all the same unless the format is `per_channel`.
+std::vector<float> choose_scales(const Tensor& weights, int axis, const WeightFormat& format,
                                  std::span<const float> least_scales) {
   // For a channel of zeros. Its bias, if it has one, asks for a larger scale.
   constexpr float kLeastScale = 1e-18f;
-  std::vector<float> scales(weights.rows, kLeastScale);
+  require_finite(weights);
+  const AxisSplit split = split_channels(weights.shape(), axis);
+  // Magnitudes are in the order of their bits, and a maximum of integers is vectorized.
+  std::vector<int32_t> magnitudes(split.length);
+  for_each_weight(
+      split, [from = weights.values<float>().data(), to = magnitudes.data()](int64_t i, int64_t c) {
+        to[c] = std::max(to[c], std::bit_cast<int32_t>(from[i]) & INT32_MAX);
+      });
+  std::vector<float> scales(split.length, kLeastScale);
   std::copy(least_scales.begin(), least_scales.end(), scales.begin());
-  uint64_t not_finite = 0;
-  for (size_t r = 0; r < weights.rows; ++r) {
-    const float magnitude = finite_range(weights.row(r), not_finite).magnitude();
-    scales[r] = std::max({scales[r], magnitude / format.largest_code(), kLeastScale});
+  for (size_t c = 0; c < scales.size(); ++c) {
+    scales[c] = std::max(
+        {scales[c], std::bit_cast<float>(magnitudes[c]) / format.largest_code(), kLeastScale});
   }
-  if (not_finite > 0) fail(ErrorCode::InvalidModel, "its weights hold NaN or infinity");
-  if (!format.per_channel) scales = {*std::max_element(scales.begin(), scales.end())};
+  if (!format.per_channel) std::ranges::fill(scales, +*std::ranges::max_element(scales));
   return scales;
 }
 
@@ -38,72 +58,6 @@ Tensor to_codes(const Matrix& codes, const Shape& shape, int axis) {
   convert_elements(codes.to_tensor(shape, axis), bytes);
   return bytes;
 }
-
-/// A block's matrix H of input products as L D L', with its columns in `order`. A row's error e
-/// costs e'He, which is a sum of squares of e[k] + sum over j > k of L[j][k] e[j]. So rounding
-/// from the last column to the first can aim each term at zero.
-class Feedback {
- public:
-  /// `mean_share` is how much of the product of the means stays in H: the bias can cancel the rest.
-  Feedback(const InputMoments& moments, const InputMoments::Block& block, double mean_share)
-      : size_(block.size), order_(size_), lower_(size_ * size_) {
-    const auto patches = static_cast<double>(moments.patches());
-    const auto product = [&](size_t i, size_t j) {
-      return block.products[std::max(i, j) * size_ + std::min(i, j)] / patches -
-             (1 - mean_share) * moments.mean(block.begin + i) * moments.mean(block.begin + j);
-    };
-    std::vector<double> diagonal(size_);
-    for (size_t i = 0; i < size_; ++i) diagonal[i] = std::max(0.0, product(i, i));
-    const double average =
-        std::accumulate(diagonal.begin(), diagonal.end(), 0.0) / static_cast<double>(size_);
-    // The strongest inputs are rounded first, while most others are free to make up for them.
-    std::iota(order_.begin(), order_.end(), size_t{0});
-    std::stable_sort(order_.begin(), order_.end(),
-                     [&](size_t a, size_t b) { return diagonal[a] < diagonal[b]; });
-    if (!(average > 0) || !std::isfinite(average)) return;
-
-    // Correlations seen in few patches are partly chance, and damping discounts them.
-    const double damping = 0.01 + 0.5 * static_cast<double>(size_) / patches;
-    std::vector<double> matrix(size_ * size_);
-    for (size_t i = 0; i < size_; ++i) {
-      for (size_t j = 0; j < i; ++j) matrix[i * size_ + j] = product(order_[i], order_[j]);
-      matrix[i * size_ + i] = diagonal[order_[i]] * (1 + damping) + damping * average / 4;
-    }
-    factor(matrix);
-  }
-
-  /// Replaces the block's part of a row, given in steps of its scale, with codes.
-  void round(float* row, float largest) const {
-    std::vector<float> aims(size_);
-    for (size_t k = 0; k < size_; ++k) aims[k] = row[order_[k]];
-    for (size_t j = size_; j-- > 0;) {
-      const float code = nearest_code(aims[j], largest);
-      const float error = row[order_[j]] - code;
-      row[order_[j]] = code;
-      const float* shares = &lower_[j * size_];
-      for (size_t k = 0; k < j; ++k) aims[k] += error * shares[k];
-    }
-  }
-
- private:
-  void factor(std::vector<double>& matrix) {
-    std::vector<double> column(size_);
-    for (size_t k = 0; k < size_; ++k) {
-      const double pivot = matrix[k * size_ + k];
-      if (!(pivot > 0)) continue;
-      for (size_t i = k + 1; i < size_; ++i) {
-        column[i] = matrix[i * size_ + k];
-        const double share = column[i] / pivot;
-        lower_[i * size_ + k] = static_cast<float>(share);
-        for (size_t j = k + 1; j <= i; ++j) matrix[i * size_ + j] -= share * column[j];
-      }
-    }
-  }
-
-  size_t size_;
-  std::vector<size_t> order_;
-  std::vector<float> lower_;
-};
 
 std::vector<float> mean_errors(const Layer& layer, const Matrix& codes,
                                const RoundedWeights& rounded, const InputMoments& moments) {
@@ -124,23 +78,32 @@ std::vector<float> mean_errors(const Layer& layer, const Matrix& codes,
 
 }  // namespace
 
+void require_finite(const Tensor& weights) {
+  uint64_t not_finite = 0;
+  finite_range(weights.values<float>(), not_finite);
+  if (not_finite > 0) fail(ErrorCode::InvalidModel, "its weights hold NaN or infinity");
+}
+
+// It makes no copy of the weights, which may be a table of gigabytes.
 RoundedWeights round_to_nearest(const Tensor& weights, int axis, const WeightFormat& format,
                                 std::span<const float> least_scales) {
-  Matrix matrix(weights, axis);
-  RoundedWeights rounded{{}, choose_scales(matrix, format, least_scales)};
-  const float largest = format.largest_code();
-  for (size_t r = 0; r < matrix.rows; ++r) {
-    const float scale = rounded.scale(r);
-    for (float& weight : matrix.row(r)) weight = nearest_code(weight / scale, largest);
-  }
-  rounded.codes = to_codes(matrix, weights.shape(), axis);
+  RoundedWeights rounded{{DataType::Int8, weights.shape()},
+                         choose_scales(weights, axis, format, least_scales)};
+  for_each_weight(
+      split_channels(weights.shape(), axis),
+      [from = weights.values<float>().data(), to = rounded.codes.values<int8_t>().data(),
+       scales = rounded.scales.data(), largest = format.largest_code()](int64_t i, int64_t c) {
+        to[i] = static_cast<int8_t>(nearest_code(from[i] / scales[c], largest));
+      });
+  if (!format.per_channel) rounded.scales.resize(1);
   return rounded;
 }
 
 RoundedWeights round_with_feedback(const Layer& layer, const InputMoments& moments,
                                    const WeightFormat& format, ThreadPool& pool) {
   Matrix matrix = layer.matrix();
-  RoundedWeights rounded{{}, choose_scales(matrix, format, {})};
+  RoundedWeights rounded{{}, choose_scales(layer.weights, layer.weight_axis, format, {})};
+  if (!format.per_channel) rounded.scales.resize(1);
   const bool has_bias = layer.bias_node != NodeId::None;
   const double mean_share =
       has_bias ? std::min(1.0, 0.02 + 1.0 / static_cast<double>(moments.samples())) : 1;
@@ -153,7 +116,9 @@ RoundedWeights round_with_feedback(const Layer& layer, const InputMoments& momen
       const std::span<float> part = matrix.row(r).subspan(block.begin % matrix.columns, block.size);
       const float scale = rounded.scale(r);
       for (float& weight : part) weight /= scale;
-      feedback.round(part.data(), format.largest_code());
+      feedback.round(part.data(), [largest = format.largest_code()](size_t /*column*/, float aim) {
+        return nearest_code(aim, largest);
+      });
     }
   });
   if (has_bias) rounded.bias_shift = mean_errors(layer, matrix, rounded, moments);

@@ -25,13 +25,16 @@ struct RoundedWeights {
   float scale(size_t channel) const { return scales[scales.size() == 1 ? 0 : channel]; }
 };
 
+/// Throws if a weight is NaN or infinite.
+void require_finite(const Tensor& weights);
+
 /// Rounds each weight to the nearest code. No channel's scale is below its entry in `least_scales`,
 /// if there is one. Throws if a weight is not finite.
 RoundedWeights round_to_nearest(const Tensor& weights, int axis, const WeightFormat& format,
                                 std::span<const float> least_scales = {});
 
 /// Rounds a channel's weights one at a time, each time moving those not yet rounded so as to cancel
-/// the error on inputs like the measured ones (the method of GPTQ, Frantar et al. 2022).
+/// the error on inputs like the measured ones.
 RoundedWeights round_with_feedback(const Layer& layer, const InputMoments& moments,
                                    const WeightFormat& format, ThreadPool& pool);
 

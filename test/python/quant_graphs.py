@@ -176,9 +176,11 @@ class Job:
 
     def _arguments(self, flags):
         output = self.folder / f"{len(list(self.folder.iterdir()))}.onnx"
-        has_data = {"--dynamic", "--statistics", "--calibration"} & set(flags)
+        has_data = {"--dynamic", "--weights", "--statistics", "--calibration"} & set(flags)
         data = () if has_data else ("--calibration", self.samples)
-        method = () if "--method" in flags or "--dynamic" in flags else ("--method", "minmax")
+        method = (
+            () if {"--method", "--dynamic", "--weights"} & set(flags) else ("--method", "minmax")
+        )
         return output, ("quantize", self.source, "-o", output, "--threads", 1, *data, *method)
 
     def quantize(self, *flags):
