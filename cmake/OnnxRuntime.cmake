@@ -95,10 +95,10 @@ set_target_properties(octet_onnxruntime PROPERTIES
 set(destination ${CMAKE_INSTALL_LIBDIR}/octet/onnxruntime)
 install(TARGETS octet_onnxruntime LIBRARY DESTINATION ${destination})
 
-# Until 1.19 the soname had the whole version, and Debian's has the minor one.
+# Until 1.19 the soname had the whole version, and Debian 13's has the minor one.
 file(MAKE_DIRECTORY ${folder})
 foreach(version 1.14.0 1.14.1 1.15.0 1.15.1 1.16.0 1.16.1 1.16.2 1.16.3 1.17.0 1.17.1 1.17.3
-                1.18.0 1.18.1 1.18.2 1.${header_release})
+                1.18.0 1.18.1 1.18.2 1.21)
   file(CREATE_LINK libonnxruntime.so.1 ${folder}/libonnxruntime.so.${version} SYMBOLIC)
   install(FILES ${folder}/libonnxruntime.so.${version} DESTINATION ${destination})
 endforeach()

@@ -27,6 +27,7 @@ namespace octet::ortapi {
 void add_statuses(OrtApi& api);
 void add_environments(OrtApi& api);
 void add_options(OrtApi& api);
+void add_key_values(OrtApi& api);
 void add_memory(OrtApi& api);
 void add_values(OrtApi& api);
 void add_sessions(OrtApi& api);

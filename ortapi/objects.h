@@ -19,6 +19,13 @@
 namespace octet::ortapi {
 
 using Config = std::map<std::string, std::string, std::less<>>;
+
+/// Null if there is no such entry.
+inline const char* look_up(const Config& config, const char* key) {
+  const auto entry = key != nullptr ? config.find(key) : config.end();
+  return entry != config.end() ? entry->second.c_str() : nullptr;
+}
+
 /// Set from any thread, and shared by an object's copies and the work that it started.
 using Flag = std::shared_ptr<std::atomic<bool>>;
 

@@ -139,11 +139,8 @@ void add_run_options(OrtApi& api) {
         options.config[std::string(key)] = value;
       });
 #if ORT_API_VERSION >= 23
-  api.GetRunConfigEntry = [](const OrtRunOptions* options,
-                             const char* key) noexcept -> const char* {
-    if (options == nullptr || key == nullptr) return nullptr;
-    const auto entry = options->config.find(key);
-    return entry != options->config.end() ? entry->second.c_str() : nullptr;
+  api.GetRunConfigEntry = [](const OrtRunOptions* options, const char* key) noexcept {
+    return options != nullptr ? look_up(options->config, key) : nullptr;
   };
 #endif
 }

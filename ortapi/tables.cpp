@@ -26,8 +26,8 @@ struct Name {
   }
 };
 
-/// The slots that return no status release, change or read an object that only a refused call could
-/// have made. They do nothing, and return zero, null or "".
+/// Slots that return no status do nothing, and give zero, null or "". Nearly all are for objects
+/// that only a refused call could have made.
 template <Name kName, typename Result, typename... Arguments>
 Result refusal(Arguments...) noexcept {
   if constexpr (std::is_same_v<Result, OrtStatus*>) {
@@ -98,6 +98,7 @@ void fill_main_table(OrtApi& api) {
   api.GetModelEditorApi = OCTET_REFUSING_TABLE(OrtModelEditorApi);
   api.GetCompileApi = OCTET_REFUSING_TABLE(OrtCompileApi);
   api.GetEpApi = OCTET_REFUSING_TABLE(OrtEpApi);
+  add_key_values(api);
 #endif
 #if ORT_API_VERSION >= 24
   api.GetInteropApi = OCTET_REFUSING_TABLE(OrtInteropApi);

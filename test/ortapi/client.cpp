@@ -264,6 +264,47 @@ void binding() {
   }
 }
 
+/// The calls that came after 1.20, where the header has them.
+void later_calls() {
+#if ORT_API_VERSION >= 24
+  const OrtApi& api = Ort::GetApi();
+  const Ort::Env env;
+  Ort::KeyValuePairs pairs;
+  for (const char* key : {"b", "a", "c", "a"}) pairs.Add(key, key);
+  pairs.Remove("c");
+  say(pairs.GetKeyValuePairs().size(), pairs.GetValue("a"), pairs.GetValue("c") == nullptr);
+
+  Ort::SessionOptions options = two_threads();
+  options.AddConfigEntry("key", "value");
+  OrtKeyValuePairs* entries = nullptr;
+  Ort::ThrowOnError(api.GetSessionOptionsConfigEntries(options, &entries));
+  say(Ort::KeyValuePairs(entries).GetValue("key"));
+  Ort::RunOptions run;
+  run.AddConfigEntry("key", "for a run");
+  say(run.GetConfigEntry("key"), run.GetConfigEntry("absent") == nullptr);
+
+  const Ort::Session session(env, "model.onnx", options);
+  say(session.GetMemoryInfoForOutputs().at(1).GetDeviceType(),
+      session.GetInputTypeInfo(0).GetTensorTypeAndShapeInfo().HasShape());
+  options.SetLoadCancellationFlag(true);
+  say_code("cancelled", [&] { Ort::Session(env, "model.onnx", options).GetInputCount(); });
+
+  Counting counting;
+  {
+    const Dims dims = {2, 3};
+    const auto value =
+        Ort::Value::CreateTensor(&counting, counting.Alloc(&counting, 48), 48, dims.data(), 2,
+                                 ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64);
+    ONNXTensorElementDataType type = {};
+    const int64_t* shape = nullptr;
+    size_t rank = 0;
+    Ort::ThrowOnError(api.GetTensorElementTypeAndShapeDataReference(value, &type, &shape, &rank));
+    say(type, Dims(shape, shape + rank), value.GetTensorSizeInBytes(), "live", counting.live);
+  }
+  say("live", counting.live);
+#endif
+}
+
 void asynchronous() {
   const Ort::Env env;
   Ort::Session session(env, "model.onnx", two_threads());
@@ -412,9 +453,10 @@ void profiling() {
 
 int main(int, char** argv) {
   const std::map<std::string, void (*)()> scenes = {
-      {"loading", loading}, {"running", running},   {"memory", memory},
-      {"binding", binding}, {"options", options},   {"asynchronous", asynchronous},
-      {"padding", padding}, {"mistakes", mistakes}, {"profiling", profiling}};
+      {"loading", loading},        {"running", running},   {"memory", memory},
+      {"binding", binding},        {"options", options},   {"asynchronous", asynchronous},
+      {"padding", padding},        {"mistakes", mistakes}, {"profiling", profiling},
+      {"later_calls", later_calls}};
   say(Ort::GetBuildInfoString());
   scenes.at(argv[1])();
 }
