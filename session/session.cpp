@@ -72,7 +72,9 @@ class OrderedFeeds {
       }
       Tensor& place = tensors_[spec - specs.begin()];
       if (place.defined()) fail(ErrorCode::InvalidArgument, "input '{}' is given twice", feed.name);
-      place = feed.tensor;
+      // ONNX Runtime takes any shape for a scalar, and programs do give it as a list of one.
+      const bool is_scalar = spec->shape && spec->shape->empty() && feed.tensor.size() == 1;
+      place = is_scalar ? feed.tensor.reshaped({}) : feed.tensor;
     }
     for (size_t i = 0; i < specs.size(); ++i) check_input(specs[i], tensors_[i]);
   }

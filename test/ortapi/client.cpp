@@ -249,13 +249,14 @@ void binding() {
 
   // A cache whose past and present are the same memory, and a state that is read while it is made.
   Ort::Session decoder(env, "cache.onnx", two_threads());
-  std::vector<float> cache(6), row = {1, 2}, state = {1, 1};
+  std::vector<float> cache(6), row = {1, 2}, state = {1, 3}, factor = {2};
   std::vector<int64_t> place = {0};
   Ort::IoBinding step(decoder);
   step.BindInput("past", view(cache, {3, 2}));
   step.BindOutput("present", view(cache, {3, 2}));
   step.BindInput("state", view(state, {1, 2}));
   step.BindOutput("next", view(state, {1, 2}));
+  step.BindInput("factor", view(factor, {1}));  // The model declares a scalar.
   step.BindInput("row", view(row, {1, 2}));
   step.BindInput("place", view(place, {1, 1}));
   for (; place[0] < 3; ++place[0], row[0] += 2) {

@@ -34,8 +34,8 @@ DENSE = """
 """
 CACHED = """
     <ir_version: 8, opset_import: ["": 17], model_version: 1>
-    step (float[3,2] past, int64[1,1] place, float[?,2] row, float[1,2] state)
-        => (float[3,2] present, float[1,2] next) <float[1,2] factor = {2, 3}> {
+    step (float[3,2] past, int64[1,1] place, float[?,2] row, float[1,2] state, float factor)
+        => (float[3,2] present, float[1,2] next) {
         present = ScatterND(past, place, row)
         next = Mul(state, factor)
     }
