@@ -29,6 +29,7 @@ from bench.paths import BUILD, ROOT
 from bench.zoo.samples import Array, Feeds
 
 OCTET, ONNXRUNTIME, OPENVINO = "octet", "ONNX Runtime", "OpenVINO"
+LLAMA = "llama.cpp"  # Only in the race on changing shapes.
 COMMANDS = {
     OCTET: [str(BUILD / "bench" / "bench_worker")],
     ONNXRUNTIME: [sys.executable, "-m", "bench.peer_worker", "onnxruntime"],

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import oracle
-from bench.engines import OCTET, ONNXRUNTIME, Process
+from bench import llama, oracle
+from bench.engines import LLAMA, OCTET, ONNXRUNTIME, Process
 from bench.race import Result, failure_recorded
 from bench.zoo.samples import Array
 from bench.zoo.streams import Stream
@@ -64,8 +64,10 @@ class Course:
         exact = self._reference(self.stream.fp32()) if self.stream.fp32 else own
         return [list(map(_expect, *turn)) for turn in zip(own, exact, strict=True)]
 
-    def fault(self, worker: Process, turn: int) -> str | None:
+    def fault(self, engine: str, worker: Process, turn: int) -> str | None:
         """What is wrong with the outputs of the turn that has just ended, if anything."""
+        if engine == LLAMA:  # Its weights are random.
+            return None if np.isfinite(worker.outputs()).all() else "its logits are not finite"
         pairs = zip(self.expected[turn], self._outputs(worker, turn), strict=True)
         return next(filter(None, (expected.fault([output]) for expected, output in pairs)), None)
 
@@ -87,6 +89,11 @@ class Course:
             "skip_padding": setup.skip_padding,
         }
         return Process([sys.executable, "-m", "bench.stream_worker", setup.engine], job)
+
+    def start_llama(self, threads: int) -> Process:
+        assert self.stream.gguf
+        job = {"model": str(self.stream.gguf()), "threads": threads, "turns": self._files}
+        return Process([llama.python(), "-m", "bench.stream_worker", LLAMA], job | {"carried": {}})
 
     def _outputs(self, worker: Process, turn: int) -> list[Array]:
         outputs = worker.outputs()
@@ -137,8 +144,13 @@ def _run_round(
     times: dict[str, list[float]] = {label: [] for label in setups}
     with contextlib.ExitStack() as stack:
         for label in running():
-            workers[label] = course.start(setups[label], model, threads)
-            stack.callback(workers[label].close)
+            with failure_recorded(records[label]):
+                workers[label] = (
+                    course.start_llama(threads)
+                    if setups[label].engine == LLAMA
+                    else course.start(setups[label], model, threads)
+                )
+                stack.callback(workers[label].close)
         with ThreadPoolExecutor() as pool:
             list(pool.map(load, workers))
 
@@ -149,7 +161,9 @@ def _run_round(
                     times[label] += worker.ask({"turn": turn})
                     record.megabytes = max(record.megabytes, worker.peak_growth())
                     worker.wait_until_asleep()
-                    record.problem = record.problem or course.fault(worker, turn)
+                    record.problem = record.problem or course.fault(
+                        setups[label].engine, worker, turn
+                    )
                     if record.problem and setups[label].engine == OCTET:
                         record.milliseconds = None
 

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import c_session
+from bench import c_session, llama
 from bench.peer_worker import Job, answer_stream, onnxruntime_options, openvino_settings
 
 Values = dict[str, Any]  # Arrays, or an engine's own tensors that NumPy can read.
@@ -92,6 +92,7 @@ def main() -> None:
         "octet": octet_loader,
         "ONNX Runtime": onnxruntime_loader,
         "OpenVINO": openvino_loader,
+        "llama.cpp": llama.loader,
     }
     load = loaders[sys.argv[1]](job)
     print(0, file=answers)

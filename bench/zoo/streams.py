@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from bench import llama
 from bench.paths import CACHE, cached
-from bench.zoo import hub, published, samples
+from bench.zoo import fused, hub, published, samples
 from bench.zoo.samples import Array, Feeds
 
 SENTENCES, BATCH, BATCHES, SPOKEN_SENTENCES = 200, 32, 4, 16
@@ -39,6 +40,7 @@ class Stream:
     # An input that a call leaves out is the previous call's output of this name.
     carried: Mapping[str, str] = field(default_factory=dict)
     padding_mask: str | None = None  # The input that is 0 where the outputs do not matter.
+    gguf: Callable[[], Path] | None = None  # The same architecture, for llama.cpp to be timed on.
 
 
 def sentence_lengths(count: int) -> list[int]:
@@ -134,7 +136,9 @@ class Decoder:
         build = functools.partial(hub.genai_export, self.repository)
         int4, fp32 = functools.partial(build, "int4"), functools.partial(build, "fp32")
         turns = functools.partial(self.turns, with_positions=False)
-        return Stream(f"{self.name}-int4", int4, turns, ("prompt", "token"), fp32, self.cache)
+        gguf = functools.partial(llama.random_gguf, self.repository)
+        rows = ("prompt", "token")
+        return Stream(f"{self.name}-int4", int4, turns, rows, fp32, self.cache, gguf=gguf)
 
 
 def whisper(part: str) -> Path:
@@ -174,6 +178,7 @@ def spoken_sentences() -> Turns:
 
 
 _minilm = published.MiniLm().file
+_fused_int8 = functools.partial(fused.minilm, "int8")
 _batches = functools.partial(
     Stream, turns=padded_batches, rows=("batch",), padding_mask="attention_mask"
 )
@@ -181,6 +186,8 @@ _smollm2 = Decoder("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", 30, 3, 64)
 STREAMS = [
     Stream("minilm-fp32", _minilm, single_sentences, ("sentence",)),
     Stream("minilm-int8", _minilm_int8, single_sentences, ("sentence",), fp32=_minilm),
+    Stream("minilm-fused-fp32", fused.minilm, single_sentences, ("sentence",)),
+    Stream("minilm-fused-int8", _fused_int8, single_sentences, ("sentence",), fp32=fused.minilm),
     _batches("minilm-32-fp32", _minilm),
     _batches("minilm-32-int8", _minilm_int8, fp32=_minilm),
     *Decoder("distilgpt2", "distilbert/distilgpt2", 6, 12, 64).streams(),

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from bench import changing
-from bench.engines import OCTET, ONNXRUNTIME, OPENVINO
+from bench.engines import LLAMA, OCTET, ONNXRUNTIME, OPENVINO
 from bench.paths import LIBRARY
 from bench.race import Pace
 from bench.run import Run
@@ -102,11 +102,13 @@ def test_ratios_are_against_the_faster_peer_and_leave_out_the_warm_up(course):
     }
     records = {label: Record(sum(calls), None, calls, 10) for label, calls in times.items()}
     run = Run([], [1], Pace())
-    changing.report(run, course, 1, records)
+    columns = list(changing.ENGINES.values())
+    changing.report(run, course, 1, records, columns)
+    assert run.table.rows[0][f"{LLAMA}, ms"] == ""  # The first row gives the table its columns.
     assert [row["Faster peer / octet"] for row in run.table.rows] == ["2.50", "5.00"]
     assert run.table.notes[0].endswith("octet 1.50, ONNX Runtime 1.00, OpenVINO 5.00.")
     assert not run.table.octet_failed
 
-    changing.report(run, course, 1, records | {changing.SKIPPING: Record(None, "wrong")})
+    changing.report(run, course, 1, records | {changing.SKIPPING: Record(None, "wrong")}, columns)
     assert run.table.rows[-1]["octet, ms"] == "failed"
     assert run.table.octet_failed
