@@ -9,7 +9,8 @@ from octet import *  # noqa: F403
 
 from . import capi as capi
 
-__version__ = PathDistribution(Path(__file__).parent.with_suffix(".dist-info")).version
+# Not .dist-info, which is left out of a wheel.
+__version__ = PathDistribution(Path(__file__).parent.with_suffix(".egg-info")).version
 """The release of ONNX Runtime whose calls this takes."""
 __octet_version__ = octet.__version__
 
