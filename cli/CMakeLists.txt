@@ -1,4 +1,4 @@
-find_package(CLI11 REQUIRED)
+octet_find_package(CLI11 2.1 libcli11-dev)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(octet ${sources})

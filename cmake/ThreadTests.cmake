@@ -5,7 +5,7 @@ get_target_property(sources octet_library SOURCES)
 list(REMOVE_ITEM sources ${unused})
 set_target_properties(octet_library PROPERTIES SOURCES "${sources}")
 
-find_package(doctest REQUIRED)
+octet_find_package(doctest 2.4 doctest-dev)
 add_executable(test_threads
   test/runtime/thread_pool_test.cpp test/session/concurrency_test.cpp
   test/session/fixture.cpp test/support/graph_builder.cpp test/support/main.cpp)

@@ -1,4 +1,4 @@
-find_package(doctest REQUIRED)
+octet_find_package(doctest 2.4 doctest-dev)
 
 # Tests spend their time in the library, so compiling them unoptimized only saves time.
 function(octet_configure_test target)
