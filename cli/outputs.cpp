@@ -61,7 +61,12 @@ Guard guard_files(const PreprocessCommand& command) {
 }
 
 Guard guard_files(const BenchCommand& command) {
-  return guard_arguments({command.trace}, {{command.model}});
+  Inputs inputs{{command.model}};
+  // Either part of "NAME=FILE" may hold a "=". The guard catches what this misses.
+  for (const std::string& input : command.inputs) {
+    inputs.files.push_back(input.substr(input.find('=') + 1));
+  }
+  return guard_arguments({command.trace}, inputs);
 }
 
 Guard guard_files(const CalibrateCommand& command) {
