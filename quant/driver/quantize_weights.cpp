@@ -7,8 +7,10 @@
 
 #include "quant/driver/job.h"
 #include "quant/driver/sample_pool.h"
+#include "quant/driver/statistics.h"
 #include "quant/emit/blocks.h"
 #include "quant/emit/writers.h"
+#include "runtime/decoder_feeds.h"
 #include "runtime/fail.h"
 #include "runtime/platform/float_mode.h"
 
@@ -137,6 +139,19 @@ class WeightRounder {
   std::map<Key, InputMoments> moments_;
 };
 
+/// The samples, with what a decoder needs besides a prompt's tokens.
+Samples with_implied_inputs(const Graph& graph, const Samples& samples) {
+  std::vector<TensorSpec> inputs;
+  for (const ValueId id : graph.inputs)
+    inputs.push_back({graph[id].name, graph[id].type, graph[id].shape, {}});
+  const auto read = [inputs, samples](size_t index) {
+    Feeds feeds = samples.read(index);
+    complete_decoder_feeds(inputs, feeds);
+    return feeds;
+  };
+  return {samples.size(), read, [samples](size_t index) { return samples.name(index); }};
+}
+
 void check_request(const octet::WeightFormat& format, const QuantizeOptions& options) {
   if (format.bits != 4 && format.bits != 8) {
     fail(ErrorCode::InvalidArgument, "weights in blocks have 4 or 8 bits, not {}", format.bits);
@@ -195,10 +210,14 @@ QuantizeResult quantize_weights(const std::filesystem::path& model,
   const KernelFloatMode mode;
   check_request(format, options);
   if (calibration.size() == 0) refuse_corrections(options);
-  Job job(model, output, options);
+  QuantizeOptions own = options;
+  Job job(model, output, own);
+  note_samples(calibration);
+  own.validation = with_implied_inputs(job.graph(), options.validation);
+  const Samples samples = with_implied_inputs(job.graph(), calibration);
   auto [graph, record] =
-      store_in_blocks(job, format, options.error_feedback.value_or(true) ? calibration : Samples());
-  return job.finish(std::move(graph), std::move(record), {}, calibration);
+      store_in_blocks(job, format, options.error_feedback.value_or(true) ? samples : Samples());
+  return job.finish(std::move(graph), std::move(record), {}, samples);
 }
 
 }  // namespace octet
