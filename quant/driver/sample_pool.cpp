@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <string_view>
+#include <span>
 
 #include "quant/driver/output_error.h"
 #include "runtime/fail.h"
@@ -30,11 +30,31 @@ size_t bytes_of(const Tensors& item) {
   return bytes;
 }
 
+/// MurmurHash64A. The hash picks the samples and so shapes the file, which must not change with
+/// the standard library.
+uint64_t hash_of(std::span<const uint8_t> bytes) {
+  constexpr uint64_t kMultiplier = 0xC6A4A7935BD1E995;
+  constexpr uint64_t kSeed = 0xC70F6907;
+  const auto fold = [](uint64_t x) { return x ^ (x >> 47); };
+  uint64_t hash = kSeed ^ (bytes.size() * kMultiplier);
+  for (; bytes.size() >= sizeof hash; bytes = bytes.subspan(sizeof hash)) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes.data(), sizeof word);
+    hash = (hash ^ (fold(word * kMultiplier) * kMultiplier)) * kMultiplier;
+  }
+  if (!bytes.empty()) {
+    uint64_t rest = 0;
+    std::memcpy(&rest, bytes.data(), bytes.size());
+    hash = (hash ^ rest) * kMultiplier;
+  }
+  return fold(fold(hash) * kMultiplier);
+}
+
 uint64_t hash_of(const Tensors& item) {
   uint64_t hash = 0;
   for (const Tensor& tensor : item) {
-    const std::string_view bytes(static_cast<const char*>(tensor.data()), tensor.size_bytes());
-    hash = hash * 31 + std::hash<std::string_view>()(bytes);
+    const std::span bytes(static_cast<const uint8_t*>(tensor.data()), tensor.size_bytes());
+    hash = hash * 31 + hash_of(bytes);
     for (const int64_t dim : tensor.shape()) hash = hash * 31 + static_cast<uint64_t>(dim);
   }
   return hash;
