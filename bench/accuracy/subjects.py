@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,13 +84,9 @@ def _timm_resnet(name: str) -> Subject:
     return Subject(name, file)
 
 
-def _export_vit(path: Path) -> None:
+def _export(model: Any, path: Path) -> None:
     import torch
-    from transformers import ViTForImageClassification
 
-    model = ViTForImageClassification.from_pretrained(
-        "google/vit-base-patch16-224", attn_implementation="eager"
-    )
     torch.onnx.export(
         model.eval(),
         (torch.zeros(1, 3, 224, 224),),
@@ -101,9 +98,48 @@ def _export_vit(path: Path) -> None:
     )
 
 
+def _export_vit(path: Path) -> None:
+    from transformers import ViTForImageClassification
+
+    name = "google/vit-base-patch16-224"
+    _export(ViTForImageClassification.from_pretrained(name, attn_implementation="eager"), path)
+
+
+def _export_mobilenet_v3(path: Path) -> None:
+    """timm's weights, whose channels differ far more in size than torchvision's, in torchvision's
+    network of the same layers."""
+    import torch
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+    from torchvision.models import mobilenet_v3_small
+
+    weights = load_file(
+        hf_hub_download("timm/mobilenetv3_small_100.lamb_in1k", "model.safetensors")
+    )
+    blocks = {".".join(name.split(".")[:3]) for name in weights if name.startswith("blocks.")}
+    gate = ["se.conv_reduce", "se.conv_expand"]
+    first = ["conv_dw", "bn1", *gate, "conv_pw", "bn2"]
+    others = ["conv", "conv_pw", "bn1", "conv_dw", "bn2", *gate, "conv_pwl", "bn3"]
+    names = ["conv_stem", "bn1"]
+    for index, block in enumerate(sorted(blocks)):
+        names += [f"{block}.{part}" for part in (others if index else first)]
+    names = [name for name in [*names, "conv_head", "classifier"] if f"{name}.weight" in weights]
+
+    model = mobilenet_v3_small(norm_layer=torch.nn.BatchNorm2d)
+    modules = [module for module in model.modules() if hasattr(module, "weight")]
+    for name, module in zip(names, modules, strict=True):
+        for key, tensor in module.state_dict().items():
+            tensor.copy_(weights[f"{name}.{key}"].reshape(tensor.shape))
+    _export(model, path)
+
+
 SUBJECTS = (
     _given("squeezenet1_1"),
     _given("mobilenet_v2"),
+    Subject(
+        "mobilenet_v3_small",
+        lambda: cached(RESULTS / "mobilenet_v3_small.onnx", _export_mobilenet_v3),
+    ),
     _timm_resnet("resnet18"),
     _timm_resnet("resnet50"),
     Subject("vit_b_16", lambda: cached(RESULTS / "vit_b_16.onnx", _export_vit), VIT, True),
