@@ -169,19 +169,26 @@ class Region {
         penalties[layer.classes()[c]] += noise[c];
       }
     }
-    const std::vector<int> start = gains;
+    // Only these change, and a copy of all the model's for each trial would take quadratic time.
+    std::map<size_t, int> best;
+    for (const auto& [id, penalty] : penalties) best[id] = gains[id];
+    for (const Site* site : sites) {
+      for (const Term& term : site->terms) best[term.id] = gains[term.id];
+    }
+    const std::map<size_t, int> start = best;
     double least = noise(gains) / least_saving;
     // A gain's price in weight noise depends on the other gains, so several prices are tried.
     for (const double price : {0.0, 1.0 / 64, 1.0 / 16, 1.0 / 4, 1.0}) {
       for (const int imbalance : imbalances()) {
-        std::vector<int> trial = start;
-        descend(trial, penalties, price, imbalance);
-        if (const double value = noise(trial); value < least) {
+        descend(gains, penalties, price, imbalance);
+        if (const double value = noise(gains); value < least) {
           least = value;
-          gains = std::move(trial);
+          for (auto& [id, gain] : best) gain = gains[id];
         }
+        for (const auto& [id, gain] : start) gains[id] = gain;
       }
     }
+    for (const auto& [id, gain] : best) gains[id] = gain;
   }
 
  private:
