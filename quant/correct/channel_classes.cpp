@@ -18,6 +18,9 @@ namespace {
 
 using Channels = ChannelClasses::Channels;
 
+/// Ends the name of what an added Mul reads.
+constexpr const char* kUnscaled = "_unscaled";
+
 /// Whether the node has constants of its own with which to supply a gain.
 bool scales_each_channel(const Graph& graph, const Node& node) {
   const auto varies = [&](ValueId v) { return graph.constant(v) && graph.constant(v)->size() > 1; };
@@ -346,7 +349,7 @@ void add_multipliers(Graph& graph, const ChannelGains& gains) {
     const Shape& shape = shapes.at(id);
     const Tensor ones = make_tensor(shape, std::vector<float>(shape[0], 1));
     const ValueId output = node.output();
-    const ValueId unscaled = editor.add_value(output, "_unscaled");
+    const ValueId unscaled = editor.add_value(output, kUnscaled);
     editor.set_output(node, 0, unscaled);
     editor.add_into("Mul", {unscaled, editor.add_constant(output, "_gains", ones)}, {output});
   });
@@ -392,6 +395,38 @@ void apply_gains(Graph& graph, const ChannelGains& gains) {
       scale_constant(graph, node, 1 - data, out, in);
     }
   }
+}
+
+ChannelGains drop_idle_gains(Graph& quantized, ChannelGains gains) {
+  const Uses uses(quantized);
+  std::set<NodeId> idle;
+  for (size_t i = 0; i < quantized.nodes.size(); ++i) {
+    const Node& node = quantized.nodes[i];
+    if (!node.is("Mul")) continue;
+    const ValueId value = node.output();
+    const std::string name = quantized[value].name;
+    const auto is_float_layer = [&](NodeId id) {
+      return as_layer(quantized, uses, id).has_value();
+    };
+    if (!gains.contains(name) || quantized[node.input(0)].name != name + kUnscaled ||
+        !std::ranges::all_of(uses.consumers(value), is_float_layer)) {
+      continue;
+    }
+    std::vector<float> inverses = gains_of(quantized, value, gains);
+    for (float& gain : inverses) gain = 1 / gain;
+    for (const NodeId reader : uses.consumers(value)) {
+      scale_weights(quantized, *as_layer(quantized, uses, reader), inverses, {});
+    }
+    gains.erase(name);
+    idle.insert(static_cast<NodeId>(i));
+  }
+  if (idle.empty()) return gains;
+  Editor editor(quantized, kQuantizedOpset);
+  editor.sweep([&](NodeId id, const Node& node) {
+    if (idle.contains(id)) editor.set_output(*editor.producer(node.input(0)), 0, node.output());
+  });
+  editor.finish();
+  return gains;
 }
 
 }  // namespace octet::quant

@@ -40,4 +40,8 @@ std::vector<float> gains_of(const Graph& graph, ValueId value, const ChannelGain
 /// Throws if they do not fit the graph.
 void apply_gains(Graph& graph, const ChannelGains& gains);
 
+/// Takes out each Mul that `apply_gains` added and that only float layers read, since it costs time
+/// and helps no quantizer. Returns the gains that the graph has then.
+ChannelGains drop_idle_gains(Graph& quantized, ChannelGains gains);
+
 }  // namespace octet::quant
