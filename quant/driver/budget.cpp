@@ -1,139 +1,214 @@
-// Returning layers to float until an accuracy budget holds.
+#include "quant/driver/budget.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "quant/driver/search.h"
+#include "quant/driver/ranking.h"
 #include "quant/place/selection.h"
+#include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
 
 namespace octet::quant {
 namespace {
 
+/// Layers that go to float together: one, unless the model is too deep to measure each.
 struct Suspect {
-  std::string key;
-  std::string name;
-  double loss = 0;          ///< With only this layer quantized.
-  double milliseconds = 0;  ///< That running it in float would add.
+  Stretch layers;
+  double microseconds = 0;  ///< That running them in float would add.
 };
 
-class BudgetSearch {
+using Suspects = std::vector<Suspect>;
+
+/// Whether a result will do.
+using Goal = std::function<bool(const Verdict&)>;
+
+size_t layers_in(const Suspects& suspects) {
+  size_t count = 0;
+  for (const Suspect& suspect : suspects) count += suspect.layers.end - suspect.layers.begin;
+  return count;
+}
+
+double time_of(const Suspects& suspects) {
+  double microseconds = 0;
+  for (const Suspect& suspect : suspects) microseconds += suspect.microseconds;
+  return microseconds;
+}
+
+class FloatSearch {
  public:
-  BudgetSearch(const Candidate& candidate, const Target& target, const AccuracyBudget& budget,
-               const Judge& judge, const EngineFactory& engines)
-      : candidate_(candidate), target_(target), budget_(budget), judge_(judge), engines_(engines) {}
-
-  bool holds(const Graph& graph) const {
-    const Verdict verdict = judge_.measure(graph);
-    return verdict.error.mean_kl() <= budget_.max_kl.value_or(INFINITY) &&
-           verdict.error.top1_agreement() >= budget_.min_agreement.value_or(0) &&
-           verdict.top1_drop <= budget_.max_drop.value_or(1);
+  /// `reason` is what the record says of each layer that goes to float.
+  FloatSearch(const Candidate& candidate, const Target& target, std::string reason,
+              const Judge& judge, std::span<const Tensors> fitting, const EngineFactory& engines)
+      : candidate_(candidate),
+        source_(*candidate.source),
+        target_(target),
+        reason_(std::move(reason)),
+        judge_(judge),
+        fitting_(fitting),
+        engines_(engines) {
+    visit_graphs(source_.graph, [&](const Graph& graph) {
+      for (const NodeId id : place_quantizers(graph, source_.statistics, target_).layers) {
+        keys_.push_back(node_key(graph, graph[id]));
+      }
+    });
   }
 
-  Target with_float(std::span<const Suspect> layers) const {
-    Target target = target_;
-    for (const Suspect& layer : layers)
-      target.nodes[layer.key].ignored = "the accuracy budget needs it";
-    return target;
+  /// Most error for its time first.
+  Suspects rank(const LayerCosts& costs) const {
+    constexpr double kSeconds = 15;
+    const auto only = [&](size_t begin, size_t end) {
+      return write(with_float({{{0, begin}}, {{end, keys_.size()}}}));
+    };
+    const Effort effort = effort_within(kSeconds, source_.graph, costs);
+    Suspects suspects;
+    for (const Stretch& stretch : weigh_layers(keys_.size(), only, judge_, effort, engines_)) {
+      Suspect& suspect = suspects.emplace_back(Suspect{stretch});
+      for (const std::string& key : keys_of(suspect))
+        suspect.microseconds += costs.at(key).saving();
+    }
+    std::ranges::stable_sort(suspects, std::greater(), [](const Suspect& suspect) {
+      return suspect.layers.loss / suspect.microseconds;
+    });
+    return suspects;
   }
 
-  Graph quantize(std::span<const Suspect> in_float) const {
-    const Calibrated& source = *candidate_.source;
-    return write_qdq(source.graph, source.statistics, with_float(in_float), candidate_.tuning);
+  Verdict measure(const Suspects& in_float) const {
+    return judge_.measure(quantize(in_float).quantized);
   }
 
   /// Bisects the ranking for the shortest head that will do, and then lets go of any in it that
-  /// turn out not to be needed, dearest first.
-  std::vector<Suspect> choose() const {
+  /// turn out not to be needed, dearest first. Gives all if no fewer will do.
+  Suspects fewest(Suspects chosen, const Goal& goal) const {
     constexpr size_t kMostReleases = 16;
-    std::vector<Suspect> chosen = rank();
-    size_t too_few = 0;
-    while (too_few + 1 < chosen.size()) {
-      const size_t count = (too_few + chosen.size()) / 2;
-      if (holds(quantize(std::span(chosen).first(count)))) {
-        chosen.resize(count);
+    for (size_t too_few = 0; too_few + 1 < chosen.size();) {
+      Suspects head = chosen;
+      head.resize((too_few + chosen.size()) / 2);
+      if (goal(measure(head))) {
+        chosen = std::move(head);
       } else {
-        too_few = count;
+        too_few = head.size();
       }
-      engines_.report("meeting the budget", too_few, chosen.size());
+      engines_.report("choosing float layers", too_few + 1, chosen.size());
     }
-    std::stable_sort(chosen.begin(), chosen.end(), [](const Suspect& a, const Suspect& b) {
-      return a.milliseconds < b.milliseconds;
-    });
-    const size_t releases = std::min(kMostReleases, chosen.size());
+    std::ranges::stable_sort(chosen, {}, &Suspect::microseconds);
+    const size_t releases = chosen.size() > 1 ? std::min(kMostReleases, chosen.size()) : 0;
     for (size_t tried = 0, i = chosen.size(); tried < releases; ++tried) {
-      std::vector<Suspect> fewer = chosen;
+      Suspects fewer = chosen;
       fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(--i));
-      if (holds(quantize(fewer))) chosen = std::move(fewer);
+      if (goal(measure(fewer))) chosen = std::move(fewer);
       engines_.report("trimming float layers", tried + 1, releases);
     }
     return chosen;
   }
 
+  Target with_float(const Suspects& in_float) const {
+    Target target = target_;
+    for (const Suspect& suspect : in_float) {
+      for (const std::string& key : keys_of(suspect)) target.nodes[key].ignored = reason_;
+    }
+    return target;
+  }
+
+  /// The candidate's corrections of the biases were fitted to errors upstream that may be gone now,
+  /// so they are made afresh.
+  Candidate quantize(const Suspects& in_float) const {
+    const Target target = with_float(in_float);
+    Candidate result{candidate_.source, candidate_.tuning, false, write(target)};
+    if (!candidate_.bias_corrected) return result;
+    return with_corrected_biases(std::move(result), target, fitting_, engines_);
+  }
+
  private:
-  std::vector<Suspect> quantized_layers() const {
-    std::vector<Suspect> layers;
-    visit_graphs(candidate_.source->graph, [&](const Graph& graph) {
-      const Placement placement = place_quantizers(graph, candidate_.source->statistics, target_);
-      for (const NodeId id : placement.layers) {
-        layers.push_back({node_key(graph, graph[id]), label(graph, graph[id])});
-      }
-    });
-    return layers;
+  std::span<const std::string> keys_of(const Suspect& suspect) const {
+    return std::span(keys_).first(suspect.layers.end).subspan(suspect.layers.begin);
   }
 
-  std::map<std::string, double> step_times(const Graph& graph) const {
-    constexpr int kRuns = 7;
-    std::map<std::string, double> times;
-    for (const StepInfo& step : engines_.engine(graph).steps(judge_.example(), kRuns)) {
-      times[step.name] += step.milliseconds;
-    }
-    return times;
-  }
-
-  /// Most error for its time first.
-  std::vector<Suspect> rank() const {
-    constexpr size_t kSamples = 16;
-    std::vector<Suspect> layers = quantized_layers();
-    std::map<std::string, double> in_float = step_times(candidate_.source->graph);
-    std::map<std::string, double> in_int8 = step_times(candidate_.quantized);
-    double total = 1e-6;
-    for (const auto& [name, milliseconds] : in_int8) total += milliseconds;
-    // Any float layer brings conversions, priced here at half an average layer.
-    const double overhead = total / 2 / static_cast<double>(layers.size());
-    for (size_t i = 0; i < layers.size(); ++i) {
-      std::vector<Suspect> others = layers;
-      others.erase(others.begin() + static_cast<ptrdiff_t>(i));
-      Suspect& layer = layers[i];
-      layer.loss = judge_.measure(quantize(others), kSamples).error.loss();
-      layer.milliseconds = std::max(0.0, in_float[layer.name] - in_int8[layer.name]) + overhead;
-      engines_.report("weighing layers", i + 1, layers.size());
-    }
-    std::stable_sort(layers.begin(), layers.end(), [](const Suspect& a, const Suspect& b) {
-      return a.loss / a.milliseconds > b.loss / b.milliseconds;
-    });
-    return layers;
+  Graph write(const Target& target) const {
+    return write_qdq(source_.graph, source_.statistics, target, candidate_.tuning);
   }
 
   const Candidate& candidate_;
+  const Calibrated& source_;
   const Target& target_;
-  const AccuracyBudget& budget_;
+  const std::string reason_;
   const Judge& judge_;
+  const std::span<const Tensors> fitting_;
   const EngineFactory& engines_;
+  std::vector<std::string> keys_;  ///< Of the quantized layers.
 };
+
+/// As much of the ranking as the floor may spend.
+Suspects affordable(const Suspects& ranking) {
+  // In a model so small that nobody could notice the time, layers are counted instead.
+  constexpr double kUnnoticedMicroseconds = 20;
+  const double time = time_of(ranking);
+  const size_t layers = layers_in(ranking);
+  Suspects taken;
+  for (const Suspect& suspect : ranking) {
+    taken.push_back(suspect);
+    const bool unnoticed =
+        time_of(taken) <= kUnnoticedMicroseconds && 2 * layers_in(taken) <= layers;
+    if (2 * time_of(taken) > time && !unnoticed) taken.pop_back();
+  }
+  return taken;
+}
+
+/// The held-back items first, and then as many of the others as are quick to run.
+std::vector<Tensors> items_to_choose_on(const SearchData& data, const LayerCosts& costs) {
+  constexpr double kMicroseconds = 1e6;
+  constexpr double kFewest = 16;
+  std::vector<Tensors> items = data.held_back;
+  if (items.size() < data.all.size()) {
+    items.insert(items.end(), data.fitting.begin(), data.fitting.end());
+  }
+  const double count = std::max(kFewest, kMicroseconds / (1 + total_cost(costs).in_float));
+  items.resize(std::min(items.size(), static_cast<size_t>(count)));
+  return items;
+}
 
 }  // namespace
 
-bool meet_budget(Candidate& candidate, Target& target, const AccuracyBudget& budget,
-                 const Judge& judge, const EngineFactory& engines) {
-  const BudgetSearch search(candidate, target, budget, judge, engines);
-  if (search.holds(candidate.quantized)) return true;
-  const std::vector<Suspect> in_float = search.choose();
-  candidate.quantized = search.quantize(in_float);
-  // Sequential corrections were fitted to errors upstream that may be gone now.
-  candidate.bias_corrected = false;
+Shortfall meet_budget(Candidate& candidate, Target& target, const AccuracyBudget& budget,
+                      const Judge& judge, std::span<const Tensors> fitting,
+                      const EngineFactory& engines) {
+  const Goal goal = [&](const Verdict& verdict) { return verdict.against(budget).met(); };
+  if (Shortfall now = judge.measure(candidate.quantized).against(budget); now.met()) return now;
+  const FloatSearch search(candidate, target, "the accuracy budget needs it", judge, fitting,
+                           engines);
+  const LayerCosts costs = layer_costs(candidate.source->graph, judge.example(), engines);
+  const Suspects in_float = search.fewest(search.rank(costs), goal);
+  Candidate result = search.quantize(in_float);
   target = search.with_float(in_float);
-  return search.holds(candidate.quantized);
+  candidate = std::move(result);
+  return judge.measure(candidate.quantized).against(budget);
+}
+
+void approach_floor(Candidate& candidate, Target& target, const SearchData& data,
+                    const OutputKinds& kinds, const EngineFactory& engines) {
+  // Choosing on some samples flatters the result on them, so the aim is a little past the floor.
+  constexpr double kAim = 0.85;
+  // Where the floor is out of reach, how much more error than the least in reach will do.
+  constexpr double kNearly = 1.25;
+  const Graph& graph = candidate.source->graph;
+  const LayerCosts costs = layer_costs(graph, data.held_back[0], engines);
+  const Judge judge(graph, to_samples(graph, items_to_choose_on(data, costs)), {}, engines, kinds);
+  const FloatSearch search(candidate, target, "the quality floor needs it", judge, data.fitting,
+                           engines);
+  const Suspects most = affordable(search.rank(costs));
+  if (most.empty()) return;
+  const Verdict best = search.measure(most);
+  const double reach = best.against_floor().ratio;
+  if (reach > 1 && !(2 * best.loss() < judge.measure(candidate.quantized).loss())) return;
+  const Goal goal = [&](const Verdict& verdict) {
+    return reach > 1 ? verdict.loss() <= kNearly * best.loss()
+                     : verdict.against_floor().ratio <= std::max(kAim, reach);
+  };
+  const Suspects in_float = search.fewest(most, goal);
+  Candidate result = search.quantize(in_float);
+  result.remedy = fmt::format("{} {} in float for the quality floor, since in plain int8 {}",
+                              layers_in(in_float), layers_in(in_float) == 1 ? "layer" : "layers",
+                              candidate.floor.text);
+  target = search.with_float(in_float);
+  candidate = std::move(result);
 }
 
 }  // namespace octet::quant

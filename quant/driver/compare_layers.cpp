@@ -9,6 +9,7 @@
 #include "quant/common/layer.h"
 #include "quant/correct/channel_classes.h"
 #include "quant/driver/compare.h"
+#include "quant/driver/layer_effects.h"
 #include "quant/driver/sample_pool.h"
 #include "quant/driver/slice.h"
 #include "quant/emit/prepare.h"
@@ -29,6 +30,7 @@ struct LayerPair {
   std::vector<std::string> inputs;  ///< In the reference, in the order that `alone` takes them.
   Graph alone;                      ///< The quantized layer with its input quantizers.
   bool measured = false;            ///< Not if its input was never float.
+  bool interchangeable = false;  ///< Whether `alone` gives the type and shape of the reference's.
 };
 
 class LayerMatcher {
@@ -197,7 +199,7 @@ class LayerMeter {
     engines_.run(reference_, item, alone);
     engines_.run(quantized_, item, actual);
     for (size_t i = 0; i < pairs_.size(); ++i) {
-      const LayerPair& pair = pairs_[i];
+      LayerPair& pair = pairs_[i];
       errors_[i].accumulated.add(expected_[pair.expected_output], std::exchange(actual[i], {}));
       Tensors inputs;
       for (const std::string& name : pair.inputs) inputs.push_back(expected_[name]);
@@ -206,7 +208,10 @@ class LayerMeter {
       // An engine holds an arena and packed weights, so only one layer's lives at a time.
       alone.clear();
       engines_.run(engines_.engine(pair.alone, nullptr, budget_), inputs, alone);
-      errors_[i].own.add(expected_[pair.expected_output], alone[0]);
+      const Tensor& expected = expected_[pair.expected_output];
+      errors_[i].own.add(expected, alone[0]);
+      pair.interchangeable =
+          alone[0].type() == expected.type() && alone[0].shape() == expected.shape();
       statistics_.add(pair.result.name, inputs.empty() ? Tensor() : expected_[pair.result.input],
                       true);
     }
@@ -280,7 +285,7 @@ std::vector<Tensors> first_items(const Graph& graph, const Samples& data, size_t
 std::vector<LayerComparison> compare_layers(const std::filesystem::path& reference,
                                             const std::filesystem::path& quantized,
                                             const Samples& data, size_t count,
-                                            const OutputKinds& /*kinds*/,
+                                            const OutputKinds& kinds,
                                             const EngineFactory& engines) {
   constexpr int kTimedRuns = 5;
   Graph graph = engines.load(reference).graph;
@@ -303,6 +308,12 @@ std::vector<LayerComparison> compare_layers(const std::filesystem::path& referen
   const std::vector<Tensors> items = first_items(graph, data, count, engines);
   if (pairs.empty() || items.empty()) return {};
   measure_layers(graph, other.graph, pairs, items, engines);
+  std::vector<StandIn> stand_ins;
+  for (LayerPair& pair : pairs) {
+    if (!pair.interchangeable) continue;
+    stand_ins.push_back({pair.alone, pair.inputs, pair.expected_output, pair.result});
+  }
+  measure_effects(graph, other.graph, stand_ins, items, kinds, engines);
 
   Steps steps;
   for (const StepInfo& step : engines.engine(other.graph).steps(items[0], kTimedRuns)) {

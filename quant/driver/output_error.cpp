@@ -219,7 +219,12 @@ Shortfall OutputError::against_floor(size_t i) const {
   AccuracyBudget floor = quality_floor(reading(i).kind);
   if (is_anecdote(reading(i), outputs_[i].tally)) floor.min_iou = std::nullopt;
   if (floor.max_kl && reading(i).scale == Scale::Picked) floor.min_agreement = 0.95;
-  return measure(reading(i), figures(i), floor);
+  Shortfall worst = measure(reading(i), figures(i), floor);
+  if (reading(i).kind != Kind::Classes || reading(i).scale == Scale::Picked) return worst;
+  // Flat scores keep a small KL whatever becomes of them, so their noise has a floor too.
+  const bool agrees = figures(i).agreement.value_or(1) >= 0.9;
+  keep_worse(worst, measure(reading(i), figures(i), {.min_sqnr = agrees ? 15 : 20}));
+  return worst;
 }
 
 Shortfall OutputError::against_floor() const {

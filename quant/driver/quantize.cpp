@@ -4,6 +4,8 @@
 
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
+#include "quant/correct/channel_classes.h"
+#include "quant/driver/budget.h"
 #include "quant/driver/job.h"
 #include "quant/driver/sample_pool.h"
 #include "quant/driver/search.h"
@@ -29,7 +31,7 @@ void observe_samples(const Graph& graph, const Samples& samples, Observer& obser
   Tensors outputs;
   read_samples(samples, engines, "calibrating", [&](size_t /*index*/, const Feeds& feeds) {
     for (const Tensors& item : splitter.split(feeds)) {
-      engine.run(item, outputs);
+      engines.run(engine, item, outputs);
       if (pool) pool->offer(item);
     }
   });
@@ -52,18 +54,43 @@ Candidate plain_candidate(std::shared_ptr<const Calibrated> source, const Target
   return candidate;
 }
 
+/// Nothing without a budget. Throws if a limit applies to no output, before the long work.
+std::optional<Judge> budget_judge(const Job& job, const Samples& calibration,
+                                  const QuantizeOptions& options) {
+  if (!has_budget(options)) return std::nullopt;
+  Judge judge(job.graph(), options.validation.size() > 0 ? options.validation : calibration,
+              options.labels, job.engines(), options.output_kinds);
+  judge.require_binding(options.budget);
+  return judge;
+}
+
+void warn_below_floor(QuantizeResult& result, const QuantizeOptions& options) {
+  const std::vector<OutputComparison>& outputs = result.check.outputs;
+  const auto missed = std::ranges::find_if(
+      outputs, [](const OutputComparison& output) { return !output.shortfall.empty(); });
+  if (result.collapsed || missed == outputs.end()) return;
+  result.warnings.push_back(fmt::format(
+      "the result is below the quality floor: {}. {}", missed->shortfall,
+      options.all_int8 ? "Without --all-int8, a few layers may go to float"
+                       : "An accuracy budget puts as many layers in float as it takes"));
+}
+
+/// `fitting` are the items that the candidate's corrections learnt from.
 QuantizeResult finish(Job& job, Candidate best, const Samples& checked,
+                      std::span<const Tensors> fitting, const std::optional<Judge>& judge,
                       const QuantizeOptions& options) {
-  if (has_budget(options)) {
-    const Samples& samples = options.validation.size() > 0 ? options.validation : checked;
-    const Judge judge(job.graph(), samples, options.labels, job.engines());
-    if (!meet_budget(best, job.target(), options.budget, judge, job.engines())) {
-      job.result().warnings.emplace_back("the budget does not hold even with every layer in float");
+  if (judge) {
+    const Shortfall missed =
+        meet_budget(best, job.target(), options.budget, *judge, fitting, job.engines());
+    if (!missed.met()) {
+      job.result().warnings.push_back("the budget does not hold even with every layer in float: " +
+                                      missed.text);
     }
   }
   job.survey(best.source->statistics);
-  return job.finish(std::move(best.quantized), {best.recipe(), best.source->gains},
-                    best.source->statistics, checked);
+  const ChannelGains gains = drop_idle_gains(best.quantized, best.source->gains);
+  return job.finish(std::move(best.quantized), {best.recipe(), gains}, best.source->statistics,
+                    checked);
 }
 
 /// Statistics of another model would otherwise leave every layer in float.
@@ -96,12 +123,21 @@ QuantizeResult quantize(const std::filesystem::path& model, const Samples& calib
   observe_samples(job.graph(), calibration, watcher, job.engines(), keeps_items ? &pool : nullptr);
 
   const SearchData data = hold_back(pool.items());
+  // The held-back items are too few to tell whether a budget holds.
+  const Samples checked =
+      keeps_items ? to_samples(job.graph(), has_budget(options) ? data.all : data.held_back)
+                  : some_of(calibration);
+  const std::optional<Judge> judge = budget_judge(job, checked, options);
   Candidate best = needs_search(options) ? search(plain, job.target(), data, options, job.engines())
                                          : plain_candidate(plain, job.target(), options);
-  // The held-back items are too few to tell whether a budget holds.
-  const std::vector<Tensors>& checked = has_budget(options) ? data.all : data.held_back;
-  return finish(job, std::move(best),
-                keeps_items ? to_samples(job.graph(), checked) : some_of(calibration), options);
+  // A named method or a budget says what the user wants; the floor stands in for both.
+  const bool has_floor = options.method == CalibrationMethod::Auto && !has_budget(options);
+  if (has_floor && !options.all_int8 && !best.floor.met()) {
+    approach_floor(best, job.target(), data, options.output_kinds, job.engines());
+  }
+  QuantizeResult result = finish(job, std::move(best), checked, data.fitting, judge, options);
+  if (has_floor) warn_below_floor(result, options);
+  return result;
 }
 
 CalibrationStatistics calibrate(const std::filesystem::path& model, const Samples& calibration,
@@ -126,7 +162,8 @@ QuantizeResult quantize(const std::filesystem::path& model, const CalibrationSta
   const auto source =
       std::make_shared<Calibrated>(Calibrated{job.graph(), StatisticsAccess::snapshot(statistics)});
   require_statistics(source->graph, source->statistics);
-  return finish(job, plain_candidate(source, job.target(), options), {}, options);
+  return finish(job, plain_candidate(source, job.target(), options), {}, {},
+                budget_judge(job, {}, options), options);
 }
 
 void remove_quantizers(const std::filesystem::path& model, const std::vector<NodeSelector>& nodes,

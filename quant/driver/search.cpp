@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "quant/correct/equalize.h"
+#include "quant/correct/gates.h"
 #include "runtime/fail.h"
 
 namespace octet::quant {
@@ -21,6 +22,39 @@ std::vector<bool> choices(std::optional<bool> setting, const QuantizeOptions& op
   return {false};
 }
 
+/// A copy of `source` with these gains besides its own. Its statistics are measured again on
+/// `items`; with none they stay those of `source`.
+std::shared_ptr<const Calibrated> with_gains(const Calibrated& source, const ChannelGains& gains,
+                                             std::span<const Tensors> items,
+                                             const EngineFactory& engines) {
+  const auto result =
+      std::make_shared<Calibrated>(Calibrated{source.graph, {}, combine(source.gains, gains)});
+  apply_gains(result->graph, gains);
+  const auto wants = [&](const std::string& value) {
+    return gains.contains(value) && source.statistics.find(value);
+  };
+  const auto observe = [&](const std::string& value, const Tensor& tensor) {
+    result->statistics.add(value, tensor, true);
+  };
+  if (!items.empty()) engines.watch("equalizing", result->graph, items, {wants, observe});
+  result->statistics.fill_from(source.statistics);
+  return result;
+}
+
+/// `plain` itself, unless it has gates that need gains.
+std::shared_ptr<const Calibrated> with_even_gates(std::shared_ptr<const Calibrated> plain,
+                                                  const Target& target,
+                                                  std::span<const Tensors> items,
+                                                  const EngineFactory& engines) {
+  GateMeter meter(plain->graph, plain->statistics, target);
+  if (meter.empty()) return plain;
+  engines.watch("measuring gates", plain->graph, items,
+                {[&](const std::string& value) { return meter.wants(value); },
+                 [&](const std::string& value, const Tensor& t) { meter.observe(value, t); }});
+  const ChannelGains gains = meter.gains();
+  return gains.empty() ? plain : with_gains(*plain, gains, items, engines);
+}
+
 class Search {
  public:
   Search(std::shared_ptr<const Calibrated> plain, const Target& target, const SearchData& data,
@@ -30,7 +64,8 @@ class Search {
         data_(data),
         options_(options),
         engines_(engines),
-        judge_(plain_->graph, to_samples(plain_->graph, data.held_back), {}, engines) {}
+        judge_(plain_->graph, to_samples(plain_->graph, data.held_back), {}, engines,
+               options.output_kinds) {}
 
   Candidate run() {
     const bool automatic = options_.method == CalibrationMethod::Auto;
@@ -101,21 +136,12 @@ class Search {
   /// Moves the moments over to the equalized graph too. Unless `measure`, the statistics stay those
   /// of the plain graph, and the ranges must come from the equalizer.
   std::shared_ptr<const Calibrated> equalized(const ChannelGains& gains, bool measure) {
-    const auto result = std::make_shared<Calibrated>(Calibrated{plain_->graph, {}, gains});
-    apply_gains(result->graph, gains);
     for (auto& [id, moments] : moments_) {
       const std::vector<float> factors = gains_of(plain_->graph, plain_->graph[id].input(0), gains);
       if (!factors.empty()) moments.scale_channels(factors);
     }
-    const auto wants = [&](const std::string& value) {
-      return gains.contains(value) && plain_->statistics.find(value);
-    };
-    const auto observe = [&](const std::string& value, const Tensor& tensor) {
-      result->statistics.add(value, tensor, true);
-    };
-    if (measure) engines_.watch("equalizing", result->graph, data_.all, {wants, observe});
-    result->statistics.fill_from(plain_->statistics);
-    return result;
+    return with_gains(*plain_, gains, std::span(data_.all).first(measure ? data_.all.size() : 0),
+                      engines_);
   }
 
   std::map<NodeId, RoundedWeights> round_layers(const Graph& graph) const {
@@ -155,14 +181,7 @@ class Search {
   }
 
   void try_bias_correction(bool always) {
-    constexpr size_t kMostItems = 48;
-    Candidate candidate = *best_;
-    const auto items = std::span(data_.fitting).first(std::min(kMostItems, data_.fitting.size()));
-    const Calibrated& source = *candidate.source;
-    const Placement placement = place_quantizers(source.graph, source.statistics, target_);
-    candidate.quantized = correct_biases(source.graph, std::move(candidate.quantized),
-                                         placement.layers, items, engines_);
-    candidate.bias_corrected = true;
+    Candidate candidate = with_corrected_biases(*best_, target_, data_.fitting, engines_);
     if (always) best_.reset();
     consider(std::move(candidate));
   }
@@ -172,7 +191,9 @@ class Search {
       const Calibrated& source = *candidate.source;
       candidate.quantized = write_qdq(source.graph, source.statistics, target_, candidate.tuning);
     }
-    double loss = judge_.measure(candidate.quantized).error.loss();
+    const Verdict verdict = judge_.measure(candidate.quantized);
+    candidate.floor = verdict.against_floor();
+    double loss = verdict.loss();
     // Only the equalizer's ranges allow for values beyond the calibration's. No measurement on it
     // can credit them for that, and the fewer the samples, the more it matters.
     if (!candidate.tuning.chosen.empty())
@@ -211,7 +232,19 @@ std::string Candidate::recipe() const {
   if (!source->gains.empty()) text += ", equalization";
   if (!tuning.weights.empty()) text += ", error feedback";
   if (bias_corrected) text += ", bias correction";
-  return text;
+  return remedy.empty() ? text : text + "; " + remedy;
+}
+
+Candidate with_corrected_biases(Candidate candidate, const Target& target,
+                                std::span<const Tensors> items, const EngineFactory& engines) {
+  constexpr size_t kMostItems = 48;
+  const Calibrated& source = *candidate.source;
+  const Placement placement = place_quantizers(source.graph, source.statistics, target);
+  candidate.quantized =
+      correct_biases(source.graph, std::move(candidate.quantized), placement.layers,
+                     items.first(std::min(kMostItems, items.size())), engines);
+  candidate.bias_corrected = true;
+  return candidate;
 }
 
 SearchData hold_back(const std::vector<Tensors>& items) {
@@ -224,7 +257,7 @@ SearchData hold_back(const std::vector<Tensors>& items) {
   return data;
 }
 
-Samples to_samples(const Graph& graph, const std::vector<Tensors>& items) {
+Samples to_samples(const Graph& graph, std::span<const Tensors> items) {
   std::vector<Feeds> feeds;
   for (const Tensors& item : items) feeds.push_back(name_feeds(graph, item));
   return feeds;
@@ -243,6 +276,9 @@ bool needs_search(const QuantizeOptions& options) {
 Candidate search(std::shared_ptr<const Calibrated> plain, const Target& target,
                  const SearchData& data, const QuantizeOptions& options,
                  const EngineFactory& engines) {
+  if (choices(options.equalize, options).back()) {
+    plain = with_even_gates(std::move(plain), target, data.all, engines);
+  }
   return Search(std::move(plain), target, data, options, engines).run();
 }
 

@@ -23,6 +23,10 @@ struct Candidate {
   Tuning tuning;
   bool bias_corrected = false;
   Graph quantized = {};
+  /// Of the search, on the held-back items.
+  Shortfall floor = {};
+  /// What was done to reach the quality floor, and why; empty if nothing was.
+  std::string remedy = {};
 
   /// For people to read.
   std::string recipe() const;
@@ -37,7 +41,7 @@ struct SearchData {
 /// Holds back every fourth item; of very few, it measures on those that it fits.
 SearchData hold_back(const std::vector<Tensors>& items);
 
-Samples to_samples(const Graph& graph, const std::vector<Tensors>& items);
+Samples to_samples(const Graph& graph, std::span<const Tensors> items);
 
 /// The ranges that the options name. `Auto`, with nothing to measure, is a cautious `Mse`.
 RangeMethod range_method(const QuantizeOptions& options);
@@ -55,9 +59,8 @@ Candidate search(std::shared_ptr<const Calibrated> plain, const Target& target,
 Graph correct_biases(const Graph& reference, Graph quantized, std::span<const NodeId> layers,
                      std::span<const Tensors> items, const EngineFactory& engines);
 
-/// Leaves as few and as cheap layers in float as meet the budget, and marks them in `target`.
-/// Returns whether the budget holds.
-bool meet_budget(Candidate& candidate, Target& target, const AccuracyBudget& budget,
-                 const Judge& judge, const EngineFactory& engines);
+/// The candidate after `correct_biases` on the first few of the items.
+Candidate with_corrected_biases(Candidate candidate, const Target& target,
+                                std::span<const Tensors> items, const EngineFactory& engines);
 
 }  // namespace octet::quant

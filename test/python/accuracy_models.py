@@ -57,14 +57,47 @@ def uneven_channels(path):
     return net.save(path)
 
 
+def fragile_conv(net, name, x, weights, offset):
+    """A layer that reads a small signal on an offset, which takes up most of any scale."""
+    # Abs hides the channels from the corrections that would otherwise remove the offset.
+    x = net.node("Add", f"{name}_offset", net.node("Abs", f"{name}_size", x), float(offset))
+    x = net.node("Abs", f"{name}_raised", x)
+    return net.conv(name, x, weights, -offset * weights.sum(axis=(1, 2, 3)))
+
+
+def fragile_chain(path, layers, fragile, offset):
+    """Layers that pass their input on with a little added, some of which are fragile."""
+    net = Net()
+    x = "x"
+    for index in range(layers):
+        weights = np.eye(3)[:, :, None, None] + net.weights(3, 3, 1, 1) / layers
+        if index in fragile:
+            x = fragile_conv(net, f"layer{index}", x, weights, offset)
+        else:
+            x = net.conv(f"layer{index}", x, weights, np.zeros(3))
+    net.node("Neg", "y", x)
+    return net.save(path, output_shape=("N", 3, 8, 8))
+
+
+def shut_gates(path):
+    """A squeeze-and-excite block whose loud channels meet gates that are nearly shut."""
+    net = Net()
+    opening = np.geomspace(0.01, 0.9, 16)
+    weights = net.weights(16, 3, 3, 3) / opening[:, None, None, None]
+    x = net.node("Relu", "map", net.conv("expand", "x", weights))
+    weights = net.weights(16, 16, 1, 1) * opening[:, None, None] / 8
+    gate = net.node("GlobalAveragePool", "pool", x)
+    gate = net.conv("excite", gate, weights, np.log(opening / (1 - opening)))
+    x = net.node("Mul", "gated", x, net.node("Sigmoid", "gate", gate))
+    net.conv("y", x, net.weights(8, 16, 1, 1))
+    return net.save(path, output_shape=("N", 8, 8, 8))
+
+
 def one_bad_layer(path):
     """The layer "fragile" reads a small signal on a huge offset, which no scale can resolve."""
     net = Net()
     x = net.node("Relu", "relu1", net.conv("first", "x", net.weights(16, 3, 3, 3)))
-    # Abs hides the channels from the corrections that would otherwise remove the offset.
-    x = net.node("Abs", "raised", net.node("Add", "offset", net.node("Abs", "size", x), 3000.0))
-    weights = net.weights(16, 16, 1, 1)
-    x = net.conv("fragile", x, weights, -3000 * weights.sum(axis=(1, 2, 3)))
+    x = fragile_conv(net, "fragile", x, net.weights(16, 16, 1, 1), 3000)
     x = net.node("Relu", "relu3", net.conv("third", x, net.weights(32, 16, 3, 3)))
     net.classify(x, 32)
     return net.save(path)

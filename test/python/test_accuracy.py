@@ -107,11 +107,11 @@ def test_memory_does_not_grow_with_the_samples(octet, tmp_path):
 
 
 def test_a_collapse_is_announced_with_the_worst_tensor(quantize, tmp_path):
-    result = quantize(models.one_bad_layer(tmp_path / "m.onnx"))
+    result = quantize(models.one_bad_layer(tmp_path / "m.onnx"), "--all-int8")
     (warning,) = result["warnings"]
     assert result["collapsed"]
     assert "COLLAPSED" in warning
-    assert "worst tensors: 'raised' into Conv 'fragile'" in warning
+    assert "worst tensors: 'fragile_raised' into Conv 'fragile'" in warning
 
 
 @pytest.mark.parametrize("budget", [("--max-kl", 0.01), ("--min-agreement", 0.9)])

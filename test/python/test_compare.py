@@ -59,12 +59,14 @@ def test_a_model_agrees_with_itself(octet, data, tmp_path):
 def test_the_worst_layer_is_found_whoever_wrote_the_file(octet, data, tmp_path, tool, form):
     model, out = models.one_bad_layer(tmp_path / "m.onnx"), tmp_path / "int8.onnx"
     if tool == "octet":
-        octet("quantize", model, "--calibration", data, "-o", out, "--format", form.lower())
+        flags = ("--format", form.lower(), "--all-int8")
+        octet("quantize", model, "--calibration", data, "-o", out, *flags)
     else:
         quantize_with_onnxruntime(model, out, inputs(32, 1), form)
     layers = {x["name"]: x for x in octet.json("compare", model, out, "--data", data)["layers"]}
     assert list(layers) == ["first", "fragile", "third", "y"]
     assert layers["fragile"]["alone_sqnr_db"] < 10
+    assert layers["fragile"]["effect"] > 0.5
     assert layers["first"]["alone_sqnr_db"] > 25
     assert layers["third"]["alone_sqnr_db"] > layers["third"]["sqnr_db"] + 5
     assert all(layer["provider"] == "int8" for layer in layers.values())
