@@ -100,6 +100,7 @@ def test_npz_files_as_people_save_them(job, tmp_path):
     (folder / "deeper").mkdir(parents=True)
     for index, feeds in enumerate(job.feeds):
         arrays = {"label": np.arange(3), "inputs/b": feeds["inputs/b"].astype(">f4")}
+        arrays |= {"source": "cat.jpg", "notes": {"pickled": True}}
         with (folder / "deeper" / f"{index}.NPZ").open("wb") as file:
             np.savez_compressed(file, a=np.asfortranarray(feeds["a"]), **arrays)
     assert job.quantize("--calibration", folder).model == job.quantize().model
