@@ -160,6 +160,7 @@ std::string model_view(const std::string& file, Preprocessing recipe) {
   recipe.layout = ImageLayout::Nhwc;
   recipe.channels = Preprocessing().channels;
   recipe.type = DataType::UInt8;
+  recipe.batch = 1;
   const Tensor pixels = preprocess(file, recipe);
   const int64_t* sides = pixels.shape().end() - 3;
   return picture(pixels.reshaped({1, sides[0], sides[1], 3}), 256);

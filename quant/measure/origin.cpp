@@ -22,12 +22,18 @@ class Tracer {
  public:
   explicit Tracer(const Graph& graph) : graph_(graph), uses_(graph) {}
 
-  void trace(ValueId value, Origin& origin) const {
+  /// Returns the input of the graph that the trail leads to, if it does. `computed` says whether
+  /// it has passed any arithmetic.
+  ValueId trace(ValueId value, Origin& origin, bool& computed) const {
     constexpr int kMostSteps = 32;
-    bool computed = false;
     for (int step = 0; step < kMostSteps; ++step) {
       const Node* node = producer(value);
-      if (!node || note_end(*node, value, origin)) return;
+      if (!node) return value;
+      if (node->is("If")) {
+        value = trace_branch(*node, value, origin, computed);
+        continue;
+      }
+      if (note_end(*node, value, origin)) break;
       const auto variables = std::ranges::count_if(node->inputs, [&](ValueId input) {
         return input != ValueId::None && !graph_.constant(input);
       });
@@ -45,6 +51,7 @@ class Tracer {
       const bool swapped = graph_.constant(node->input(0)) && !only_carries(*node);
       value = node->input(swapped ? 1 : 0);
     }
+    return ValueId::None;
   }
 
  private:
@@ -53,13 +60,19 @@ class Tracer {
     return id == NodeId::None ? nullptr : &graph_[id];
   }
 
+  /// Returns the outer value that the trail leads to, if it does.
+  ValueId trace_branch(const Node& node, ValueId value, Origin& origin, bool& computed) const {
+    const Graph& branch = node.attributes.graph("then_branch");
+    const size_t index = std::ranges::find(node.outputs, value) - node.outputs.begin();
+    if (index >= branch.outputs.size()) return ValueId::None;
+    const ValueId input = Tracer(branch).trace(branch.outputs[index], origin, computed);
+    const size_t from_end = branch.inputs.end() - std::ranges::find(branch.inputs, input);
+    return from_end > node.captures ? ValueId::None : node.input(node.inputs.size() - from_end);
+  }
+
   /// Notes what the node is if the trail ends at it.
   bool note_end(const Node& node, ValueId value, Origin& origin) const {
-    if (node.is("If")) {
-      const Graph& branch = node.attributes.graph("then_branch");
-      const size_t index = std::ranges::find(node.outputs, value) - node.outputs.begin();
-      if (index < branch.outputs.size()) Tracer(branch).trace(branch.outputs[index], origin);
-    } else if (is_layer(node) || node.op_type == "MatMulNBits") {
+    if (is_layer(node) || node.op_type == "MatMulNBits") {
       origin.layer = true;
       origin.channels = channels_of(node);
     } else if (normalizes(node)) {
@@ -102,9 +115,9 @@ class Tracer {
   const Uses uses_;
 };
 
-/// For each value, whether its elements depend on an operator of that type.
-std::vector<bool> follow(const Graph& graph, std::string_view op_type) {
-  const auto is_wanted = [&](const Node& node) { return node.is(op_type); };
+/// For each value, whether it depends on one of these operators.
+std::vector<bool> follow(const Graph& graph, std::initializer_list<std::string_view> op_types) {
+  const auto is_wanted = [&](const Node& node) { return is_any(node, op_types); };
   const auto holds_one = [&](const std::shared_ptr<const Graph>& body) {
     return any_graph(*body,
                      [&](const Graph& g) { return std::ranges::any_of(g.nodes, is_wanted); });
@@ -165,14 +178,19 @@ std::vector<int64_t> indexed_rows(const Graph& graph, const std::vector<const Te
 
 std::vector<Origin> trace_outputs(const Graph& graph) {
   const Tracer tracer(graph);
-  const std::vector<bool> suppressed = follow(graph, "NonMaxSuppression");
-  const std::vector<bool> ranked = follow(graph, "TopK");
+  const std::vector<bool> suppressed = follow(graph, {"NonMaxSuppression"});
+  const std::vector<bool> ranked = follow(graph, {"TopK"});
+  const std::vector<bool> rounded = follow(graph, {"Ceil", "Round"});
+  const std::vector<bool> drawn =
+      follow(graph, {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"});
   std::vector<Origin> origins;
   for (const ValueId output : graph.outputs) {
     Origin& origin = origins.emplace_back();
-    tracer.trace(output, origin);
+    bool computed = false;
+    tracer.trace(output, origin, computed);
     origin.suppressed = suppressed[index_of(output)];
     origin.ranked = origin.suppressed || ranked[index_of(output)];
+    origin.performed = rounded[index_of(output)] && drawn[index_of(output)];
   }
   return origins;
 }

@@ -22,9 +22,10 @@ struct Origin {
   bool joined = false;      ///< A Concat.
   bool picked = false;      ///< It holds indices that the model chose.
 
-  /// These two look all the way back to the inputs.
+  /// These three look all the way back to the inputs.
   bool suppressed = false;  ///< Follows NonMaxSuppression, so its length depends on the data.
   bool ranked = false;      ///< Follows that or TopK, so its order does.
+  bool performed = false;   ///< Follows random draws and rounding, as a voice's durations do.
 
   bool linear() const { return layer && !activated && !mixed && !normalized; }
 };

@@ -74,6 +74,9 @@ class Witness {
   }
 
   void describe(Reading& reading) const {
+    constexpr size_t kShortestSpeech = 2048;
+    reading.speech = reading.kind == Kind::Signal && origin_.performed && long_axes() == 1 &&
+                     output_.size() >= kShortestSpeech;
     reading.axis = axis();
     if (!is_real(output_.type())) {
       reading.scale = Scale::Picked;

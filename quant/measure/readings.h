@@ -18,6 +18,7 @@ struct Reading {
   Scale scale = Scale::Logits;
   /// A decoder's cache. It matters only through the logits, so no verdict rests on it.
   bool state = false;
+  bool speech = false;  ///< A signal for `compare_speech`.
 };
 
 struct Readings {

@@ -1,5 +1,7 @@
 #include "quant/measure/tally.h"
 
+#include "quant/measure/speech.h"
+
 namespace octet::quant {
 namespace {
 
@@ -151,6 +153,7 @@ double Tally::loss(const Reading& reading) const {
 }
 
 Tally tally_output(const Reading& reading, const Tensor& expected, const Tensor& actual) {
+  if (reading.speech) return Tally{.power = compare_speech(expected, actual)};
   Tally tally;
   tally.power.add(expected, actual);
   if (reading.kind == Kind::Signal || reading.kind == Kind::Detections) return tally;

@@ -34,7 +34,8 @@ struct Tally {
   double extent = 0;   ///< Positive decisions or boxes of either model.
   double reference_found = 0;
   double quantized_found = 0;
-  SignalAndNoise confidence;  ///< A detector's error without a threshold; see `tally_detections`.
+  SignalAndNoise confidence =
+      {};  ///< A detector's error without a threshold; see `tally_detections`.
 
   void add(const Tally& other);
   OutputFigures figures(const Reading& reading) const;

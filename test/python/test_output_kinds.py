@@ -101,6 +101,17 @@ def test_the_kind_follows_from_the_graph(bench, channels, tail, shape, kind):
     assert result["outputs"]["y"]["kind"] == kind
 
 
+def test_the_trail_of_an_output_leads_through_branches(bench):
+    branches = ", ".join(
+        f"{name}_branch = {name} () => (float[1,2,8,8] {name}_y) {{ {name}_y = Identity(s) }}"
+        for name in ("then", "else")
+    )
+    tail = f"s = Sigmoid(a) m = ReduceMax<keepdims=0>(x) c = Cast<to=9>(m) y = If<{branches}>(c)"
+    model = head(bench, 2, tail, "1,2,8,8")
+    result = bench.compare(model, model, bench.data(1, 3, 32, 32, count=1))
+    assert result["outputs"]["y"]["kind"] == "decisions"
+
+
 def test_classes_are_found_on_whichever_axis(bench):
     data = bench.data(1, 3, 32, 32)
     figures = []

@@ -112,6 +112,23 @@ TEST_CASE("signal to noise is finite whatever the outputs") {
   CHECK(std::isfinite(broken.mean_kl()));
 }
 
+TEST_CASE("speech may be late or longer, but not other sounds") {
+  const auto notes = [](std::initializer_list<std::pair<double, int>> pitches_and_lengths) {
+    Floats samples;
+    for (const auto& [pitch, length] : pitches_and_lengths) {
+      for (int i = 0; i < length; ++i) samples.push_back(static_cast<float>(std::sin(pitch * i)));
+    }
+    return make_tensor({std::ssize(samples)}, samples);
+  };
+  const Reading speech{.name = "y", .speech = true};
+  const auto decibels = [&](const Tensor& other) {
+    return tally_output(speech, notes({{0.25, 4096}, {1.1, 4096}}), other).power.decibels();
+  };
+  CHECK(decibels(notes({{0.25, 4608}, {1.1, 4352}})) > 30);
+  CHECK(decibels(notes({{1.1, 4096}, {0.25, 4096}})) < 3);
+  CHECK(decibels(notes({})) < 3);
+}
+
 TEST_CASE("the loss is 1 at a signal's floor, and a miss is put into words") {
   CHECK(error_of(signal, {2}, {3, 4}, {3, 4.5f}).loss() == doctest::Approx(1));
   const Shortfall shortfall = error_of(signal, {2}, {3, 4}, {3, 5}).against_floor();
