@@ -27,6 +27,7 @@ void bind_samples(nb::module_& module) {
 
 void bind_options(nb::module_& module) {
   using Options = QuantizeOptions;
+  using Bound = std::optional<double>;
   using Names = std::vector<std::string>;
   nb::enum_<QuantizedFormat>(module, "Format")
       .value("qdq", QuantizedFormat::Qdq)
@@ -37,6 +38,13 @@ void bind_options(nb::module_& module) {
       .value("percentile", CalibrationMethod::Percentile)
       .value("entropy", CalibrationMethod::Entropy)
       .value("mse", CalibrationMethod::Mse);
+  nb::enum_<OutputKind>(module, "Kind")
+      .value("classes", OutputKind::Classes)
+      .value("decisions", OutputKind::Decisions)
+      .value("embeddings", OutputKind::Embeddings)
+      .value("detections", OutputKind::Detections)
+      .value("tokens", OutputKind::Tokens)
+      .value("signal", OutputKind::Signal);
   nb::class_<Options>(module, "QuantizeOptions")
       .def("__init__", [](Options* self) { new (self) Options{.progress = interruptible()}; })
       .def_rw("format", &Options::format)
@@ -45,6 +53,8 @@ void bind_options(nb::module_& module) {
       .def_rw("profile", &Options::profile)
       .def_rw("metadata", &Options::metadata)
       .def_rw("threads", &Options::threads)
+      .def_rw("output_kinds", &Options::output_kinds)
+      .def_rw("all_int8", &Options::all_int8)
       .def(
           "set_corrections",
           [](Options& self, std::optional<bool> equalize, std::optional<bool> error_feedback,
@@ -56,10 +66,15 @@ void bind_options(nb::module_& module) {
           nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def(
           "set_budget",
-          [](Options& self, std::optional<double> max_kl, std::optional<double> min_agreement) {
-            self.budget = {.max_kl = max_kl, .min_agreement = min_agreement};
+          [](Options& self, Bound max_kl, Bound min_agreement, Bound min_cosine, Bound min_iou,
+             Bound min_sqnr) {
+            self.budget = {.max_kl = max_kl,
+                           .min_agreement = min_agreement,
+                           .min_cosine = min_cosine,
+                           .min_iou = min_iou,
+                           .min_sqnr = min_sqnr};
           },
-          nb::arg().none(), nb::arg().none())
+          nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def("set_limits", [](Options& self, nb::handle given) { self.limits = to_limits(given); })
       .def("set_validation", [](Options& self, const Samples& data) { self.validation = data; })
       .def("ignore_among",
@@ -71,10 +86,28 @@ void bind_options(nb::module_& module) {
       });
 }
 
+nb::tuple describe(const OutputFigures& figures) {
+  return nb::make_tuple(figures.agreement, figures.mean_kl, figures.iou, figures.mean_cosine,
+                        figures.worst_cosine, figures.sqnr_db, figures.reference_found,
+                        figures.quantized_found);
+}
+
+nb::tuple describe(const OutputComparison& output) {
+  nb::list worst;
+  for (const WorstSample& sample : output.worst) {
+    worst.append(nb::make_tuple(sample.index, describe(sample.figures)));
+  }
+  return nb::make_tuple(to_text(output.name), to_string(output.kind), describe(output.figures),
+                        to_text(output.shortfall), worst);
+}
+
 nb::tuple describe(const Comparison& result) {
+  nb::list outputs;
+  for (const OutputComparison& output : result.outputs) outputs.append(describe(output));
   return nb::make_tuple(result.samples, result.top1_agreement, result.mean_kl, result.sqnr_db,
                         result.reference.milliseconds, result.quantized.milliseconds,
-                        result.reference.file_bytes, result.quantized.file_bytes);
+                        result.reference.file_bytes, result.quantized.file_bytes, outputs,
+                        result.made_up);
 }
 
 nb::tuple describe(const QuantizeResult& result) {
@@ -112,10 +145,22 @@ void bind_quantization(nb::module_& module) {
              [](const Path& model, const Path& output, const QuantizeOptions& options) {
                return released([&] { return quantize_dynamic(model, output, options); });
              });
+  module.def(
+      "quantize_weights",
+      [](const Path& model, int bits, std::optional<int> block_size,
+         const std::optional<Samples>& calibration, const Path& output,
+         const QuantizeOptions& options) {
+        const WeightFormat format{bits, block_size.value_or(WeightFormat().block_size)};
+        const Samples samples = calibration.value_or(Samples());
+        return released([&] { return quantize_weights(model, format, samples, output, options); });
+      },
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("compare", [](const Path& reference, const Path& quantized, const Samples& data,
-                           int threads, nb::handle limits) {
-    const CompareOptions options = {
-        .threads = threads, .limits = to_limits(limits), .progress = interruptible()};
+                           int threads, nb::handle limits, const OutputKinds& kinds) {
+    const CompareOptions options = {.threads = threads,
+                                    .limits = to_limits(limits),
+                                    .progress = interruptible(),
+                                    .output_kinds = kinds};
     return released([&] { return compare(reference, quantized, data, options); });
   });
 }

@@ -36,6 +36,8 @@ from octet._options import (
 from octet._quantize import (
     CalibrationStatistics,
     Comparison,
+    OutputComparison,
+    OutputFigures,
     QuantizeResult,
     calibrate,
     compare,
@@ -74,6 +76,8 @@ __all__ = [
     "ModelMetadata",
     "NodeArg",
     "OrtValue",
+    "OutputComparison",
+    "OutputFigures",
     "PaddingInfo",
     "Placement",
     "QuantFormat",

@@ -13,7 +13,12 @@ _Path: TypeAlias = str | os.PathLike[str]
 _Feeds: TypeAlias = list[tuple[str, Tensor]]
 _Spec: TypeAlias = tuple[str, int, list[int], list[str]]
 _Step: TypeAlias = tuple[str, str, str, list[str], str, list[int] | None, int, float, int]
-_Comparison: TypeAlias = tuple[int, float, float, float, float, float, int, int]
+_Maybe: TypeAlias = float | None
+_Figures: TypeAlias = tuple[_Maybe, _Maybe, _Maybe, _Maybe, _Maybe, float, int, int]
+_Output: TypeAlias = tuple[str, str, _Figures, str, list[tuple[int, _Figures]]]
+_Comparison: TypeAlias = tuple[
+    int, float, float, float, float, float, int, int, list[_Output], bool
+]
 _Result: TypeAlias = tuple[_Comparison, bool, str, int, dict[str, str], list[str]]
 
 PREPROCESSING_KEY: str
@@ -71,6 +76,14 @@ class Method(enum.Enum):
     entropy = 3
     mse = 4
 
+class Kind(enum.Enum):
+    classes = 0
+    decisions = 1
+    embeddings = 2
+    detections = 3
+    tokens = 4
+    signal = 5
+
 class QuantizeOptions:
     format: Format
     method: Method
@@ -78,10 +91,12 @@ class QuantizeOptions:
     profile: str
     metadata: dict[str, str]
     threads: int
+    output_kinds: dict[str, Kind]
+    all_int8: bool
     def set_corrections(
         self, equalize: bool | None, error_feedback: bool | None, correct_bias: bool | None, /
     ) -> None: ...
-    def set_budget(self, max_kl: float | None, min_agreement: float | None, /) -> None: ...
+    def set_budget(self, kl: _Maybe, agreement: _Maybe, cosine: _Maybe, iou: _Maybe, sqnr: _Maybe, /) -> None: ...
     def set_limits(self, limits: Limits, /) -> None: ...
     def set_validation(self, data: Samples, /) -> None: ...
     def ignore_among(self, names: list[str], /) -> None: ...
@@ -104,6 +119,9 @@ def quantize(
     model: _Path, data: Samples | Statistics, output: _Path, options: QuantizeOptions, /
 ) -> _Result: ...
 def quantize_dynamic(model: _Path, output: _Path, options: QuantizeOptions, /) -> _Result: ...
+def quantize_weights(
+    model: _Path, bits: int, block_size: int | None, data: Samples | None, output: _Path, options: QuantizeOptions, /
+) -> _Result: ...
 def compare(
-    reference: _Path, quantized: _Path, data: Samples, threads: int, limits: Limits, /
+    reference: _Path, quantized: _Path, data: Samples, threads: int, limits: Limits, kinds: dict[str, Kind], /
 ) -> _Comparison: ...

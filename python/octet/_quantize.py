@@ -6,7 +6,7 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -19,6 +19,36 @@ from octet._session import FilePath
 from octet._vision import Config
 
 Choice = TypeVar("Choice", bound=Enum)
+OutputKind = Literal["classes", "decisions", "embeddings", "detections", "tokens", "signal"]
+OutputKinds = OutputKind | Mapping[str, OutputKind]
+
+
+@dataclass(frozen=True)
+class OutputFigures:
+    """How closely one output follows the original's. A figure that its kind lacks is None."""
+
+    agreement: float | None
+    """The share of top classes, decisions or boxes that are the same."""
+    mean_kl: float | None
+    iou: float | None
+    """Of the positive decisions, or of the boxes. None too if neither model found anything."""
+    mean_cosine: float | None
+    worst_cosine: float | None
+    sqnr_db: float
+    reference_found: int
+    """Boxes, or positive decisions."""
+    quantized_found: int
+
+
+@dataclass(frozen=True)
+class OutputComparison(OutputFigures):
+    """One output over all the samples. docs/judging.md explains the kinds."""
+
+    kind: str
+    shortfall: str
+    """How it misses the quality floor of its kind; empty if it does not."""
+    worst: dict[int, OutputFigures]
+    """A few samples by their index, the worst first."""
 
 
 @dataclass(frozen=True)
@@ -27,15 +57,19 @@ class Comparison:
 
     samples: int
     top1_agreement: float
-    """The share of rows of the first output whose largest element is in the same place."""
+    """Of the first output that has such a figure, or NaN if none has."""
     mean_kl: float
-    """The mean KL divergence, in nats, from the original's softmax over those rows."""
+    """Likewise; in nats."""
     sqnr_db: float
     """Signal to noise, of the worst output."""
     reference_ms: float
     quantized_ms: float
     reference_bytes: int
     quantized_bytes: int
+    outputs: dict[str, OutputComparison] = field(default_factory=dict, hash=False)
+    """By name, each judged by its kind."""
+    made_up: bool = False
+    """Whether `quantize`, given no samples, made some up."""
 
     @property
     def speedup(self) -> float:
@@ -45,7 +79,7 @@ class Comparison:
 @dataclass(frozen=True)
 class QuantizeResult:
     check: Comparison
-    """The written file against the source. With no samples to run, only the sizes are set."""
+    """The written file against the source. If it could not be run, only the sizes are set."""
     collapsed: bool
     """Whether the check was so bad that the model is of no use."""
     recipe: str
@@ -89,6 +123,21 @@ def _choose(kind: type[Choice], name: str) -> Choice:
     return kind[name.lower()]
 
 
+def _kinds(kinds: OutputKinds | None) -> dict[str, _native.Kind]:
+    by_name = {"": kinds} if isinstance(kinds, str) else kinds or {}
+    return {name: _choose(_native.Kind, kind) for name, kind in by_name.items()}
+
+
+def _comparison(fields: "_native._Comparison") -> Comparison:
+    outputs = {
+        name: OutputComparison(
+            *figures, kind, shortfall, {index: OutputFigures(*each) for index, each in worst}
+        )
+        for name, kind, figures, shortfall, worst in fields[8]
+    }
+    return Comparison(*fields[:8], outputs, fields[9])
+
+
 def _profile_name(profile: Config | None, scratch: ExitStack) -> str:
     if not isinstance(profile, Mapping):
         return os.fspath(profile or "")
@@ -119,6 +168,13 @@ def quantize(
     ignore_types: Iterable[str] = (),
     max_kl: float | None = None,
     min_agreement: float | None = None,
+    min_cosine: float | None = None,
+    min_iou: float | None = None,
+    min_sqnr: float | None = None,
+    output_kinds: OutputKinds | None = None,
+    all_int8: bool = False,
+    weights: Literal[4, 8] | None = None,
+    block_size: int | None = None,
     validation: Data | None = None,
     preprocessing: Config | None = None,
     threads: int = 0,
@@ -127,11 +183,16 @@ def quantize(
     """Writes a model's int8 form to `output`. docs/quantizing.md explains the options.
 
     `calibration` is any iterable of feeds (or of arrays, for a sole input), a folder of images or
-    .npy files, or statistics. None quantizes dynamically, which needs no data.
+    .npy files, or statistics. None quantizes dynamically, which needs no data. With `weights`,
+    only the weights are stored, in blocks of so many bits, and samples are optional.
+
+    `output_kinds` says how to judge every output, or some by name; the rest are inferred.
 
     Nodes outside `only_names` (if given) or in `ignore_names` stay in float. Names that the
     simplified model lacks are passed over, but an ignore rule that picks no node is an error.
     """
+    if block_size is not None and weights is None:
+        raise InvalidArgumentError("block_size needs weights")
     with ExitStack() as scratch:
         options = _native.QuantizeOptions()
         options.format = _choose(_native.Format, format)
@@ -141,7 +202,9 @@ def quantize(
         options.threads = threads
         options.set_limits(limits)
         options.set_corrections(equalize, error_feedback, correct_bias)
-        options.set_budget(max_kl, min_agreement)
+        options.set_budget(max_kl, min_agreement, min_cosine, min_iou, min_sqnr)
+        options.output_kinds = _kinds(output_kinds)
+        options.all_int8 = all_int8
         if names := _each(only_names):
             options.ignore_other_than(names)
         if names := _each(ignore_names):
@@ -161,14 +224,18 @@ def quantize(
         elif calibration is not None:
             data = source.open(calibration)
         options.metadata = source.metadata()
-        check, collapsed, recipe, layers, float_layers, messages = (
-            _native.quantize_dynamic(file, output, options)
-            if data is None
-            else _native.quantize(file, data, output, options)
-        )
+        if weights is not None:
+            if isinstance(data, _native.Statistics):
+                raise InvalidArgumentError("weights takes samples or None, but not statistics")
+            result = _native.quantize_weights(file, weights, block_size, data, output, options)
+        elif data is None:
+            result = _native.quantize_dynamic(file, output, options)
+        else:
+            result = _native.quantize(file, data, output, options)
+    check, collapsed, recipe, layers, float_layers, messages = result
     for message in messages:
         warnings.warn(message, stacklevel=2)
-    return QuantizeResult(Comparison(*check), collapsed, recipe, layers, float_layers)
+    return QuantizeResult(_comparison(check), collapsed, recipe, layers, float_layers)
 
 
 def calibrate(
@@ -194,6 +261,7 @@ def compare(
     quantized: Model,
     data: Data,
     *,
+    output_kinds: OutputKinds | None = None,
     preprocessing: Config | None = None,
     threads: int = 0,
     limits: Limits = DEFAULT_LIMITS,
@@ -202,4 +270,5 @@ def compare(
     with ExitStack() as scratch:
         original, candidate = model_file(reference, scratch), model_file(quantized, scratch)
         samples = SampleSource(candidate, preprocessing, limits, scratch).open(data)
-        return Comparison(*_native.compare(original, candidate, samples, threads, limits))
+        kinds = _kinds(output_kinds)
+        return _comparison(_native.compare(original, candidate, samples, threads, limits, kinds))

@@ -56,6 +56,41 @@ def operators(path):
     return {node.op_type for node in onnx.load(path).graph.node}
 
 
+def test_each_output_is_judged_by_its_kind(layers):
+    result = octet.quantize(layers, ROWS, "int8.onnx", output_kinds="embeddings", all_int8=True)
+    assert 0.99 < result.check.outputs["y"].worst_cosine < 1
+    assert np.isnan(result.check.top1_agreement)
+    output = octet.compare(layers, "int8.onnx", ROWS).outputs["y"]
+    assert (output.kind, output.mean_cosine) == ("classes", None)
+    worst = [figures.mean_kl for figures in output.worst.values()]
+    assert worst == sorted(worst, reverse=True)
+    assert worst[0] > output.mean_kl
+    forced = octet.compare(layers, "int8.onnx", ROWS, output_kinds={"y": "signal"})
+    assert forced.outputs["y"].agreement is None
+
+
+def test_a_result_without_samples_is_checked(layers):
+    check = octet.quantize(layers, None, "int8.onnx").check
+    assert check.made_up
+    assert 20 < check.sqnr_db < 200
+
+
+def test_ctrl_c_does_not_wait_for_the_end_of_a_sample():
+    """Left alone, the loop would stop only at the limit, with another error."""
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 17]>
+        main (float[1,4] x) => (float[1,4] y) <bool go = {1}> {
+        y = Loop<body = body (int64 i, bool c, float[1,4] a) => (bool d, float[1,4] b) {
+            d = Identity(c) b = Sin(a) }>("", go, x) }""")
+    data, limits = [np.ones((1, 4), np.float32)], octet.Limits(max_loop_iterations=20_000_000)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.5)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            octet.compare(model, model, data, limits=limits)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+
+
 def test_a_folder_of_photographs_is_quantized_on_and_classified():
     Path("photos/broken.jpg").write_text("not an image")
     with pytest.warns(UserWarning, match="broken.jpg"):
