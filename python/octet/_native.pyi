@@ -96,7 +96,9 @@ class QuantizeOptions:
     def set_corrections(
         self, equalize: bool | None, error_feedback: bool | None, correct_bias: bool | None, /
     ) -> None: ...
-    def set_budget(self, kl: _Maybe, agreement: _Maybe, cosine: _Maybe, iou: _Maybe, sqnr: _Maybe, /) -> None: ...
+    def set_budget(
+        self, kl: _Maybe, agreement: _Maybe, cosine: _Maybe, iou: _Maybe, sqnr: _Maybe, /
+    ) -> None: ...
     def set_limits(self, limits: Limits, /) -> None: ...
     def set_validation(self, data: Samples, /) -> None: ...
     def ignore_among(self, names: list[str], /) -> None: ...
@@ -120,8 +122,20 @@ def quantize(
 ) -> _Result: ...
 def quantize_dynamic(model: _Path, output: _Path, options: QuantizeOptions, /) -> _Result: ...
 def quantize_weights(
-    model: _Path, bits: int, block_size: int | None, data: Samples | None, output: _Path, options: QuantizeOptions, /
+    model: _Path,
+    bits: int,
+    block_size: int | None,
+    data: Samples | None,
+    output: _Path,
+    options: QuantizeOptions,
+    /,
 ) -> _Result: ...
 def compare(
-    reference: _Path, quantized: _Path, data: Samples, threads: int, limits: Limits, kinds: dict[str, Kind], /
+    reference: _Path,
+    quantized: _Path,
+    data: Samples,
+    threads: int,
+    limits: Limits,
+    kinds: dict[str, Kind],
+    /,
 ) -> _Comparison: ...

@@ -193,6 +193,15 @@ def quantize(
     """
     if block_size is not None and weights is None:
         raise InvalidArgumentError("block_size needs weights")
+    # The recipe is read here, before the library guards its inputs.
+    recipe_file = isinstance(preprocessing, str | os.PathLike) and Path(preprocessing)
+    if (
+        recipe_file
+        and recipe_file.exists()
+        and Path(output).exists()
+        and recipe_file.samefile(output)
+    ):
+        raise InvalidArgumentError(f"the output {os.fspath(output)} is also an input")
     with ExitStack() as scratch:
         options = _native.QuantizeOptions()
         options.format = _choose(_native.Format, format)

@@ -135,6 +135,8 @@ class HeadFinder {
         continue;
       }
       const Shape& dims = shape(output);
+      // The boxes of the next coarser grid have as many elements as this one has rows.
+      if (std::ranges::count(dims, rows_per_image(shape(head.boxes.output), count)) == 0) continue;
       bool leading = false;
       int64_t product = 1;
       for (const int64_t dim : dims) leading |= (product *= dim) == count;

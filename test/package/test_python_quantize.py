@@ -88,6 +88,7 @@ def test_ctrl_c_does_not_wait_for_the_end_of_a_sample():
         with pytest.raises(KeyboardInterrupt):
             octet.compare(model, model, data, limits=limits)
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
 
 

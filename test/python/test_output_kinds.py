@@ -243,6 +243,20 @@ def test_a_detector_is_judged_by_the_boxes_that_it_keeps(bench, form):
     assert result["top1_agreement"] == pytest.approx(after / before)
 
 
+def test_the_levels_of_a_detector_are_one_detector(bench):
+    levels = [(4, 64), (8, 16)]
+    outputs = ", ".join(f"float[1,{n},1] s{k}, float[1,{n},4] b{k}" for k, n in levels)
+    body = " ".join(
+        f"""c{k} = Conv<strides=[{k},{k}]>(x, w) t{k} = Transpose<perm=[0,2,3,1]>(c{k})
+        r{k} = Reshape(t{k}, rows) l{k}, b{k} = Split<axis=2>(r{k}, parts) s{k} = Sigmoid(l{k})"""
+        for k, _ in levels
+    )
+    constants = {"w": filters(5, 3, 4, 4) / 9, "rows": i64([1, -1, 5]), "parts": i64([1, 4])}
+    model = bench.model(f"({IMAGE}) => ({outputs}) {{ {body} }}", **constants)
+    result = bench.compare(model, model, bench.data(1, 3, 32, 32, count=1))
+    assert [output["kind"] for output in result["outputs"].values()] == ["detections"] * 4
+
+
 def test_a_detector_that_finds_nearly_the_same_boxes_has_not_collapsed(bench):
     data = bench.data(1, 3, 32, 32)
     result = bench.quantize(detector(bench, "suppressed", 0), "--calibration", data)
