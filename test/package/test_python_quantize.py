@@ -80,7 +80,7 @@ def test_ctrl_c_does_not_wait_for_the_end_of_a_sample():
     model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 17]>
         main (float[1,4] x) => (float[1,4] y) <bool go = {1}> {
         y = Loop<body = body (int64 i, bool c, float[1,4] a) => (bool d, float[1,4] b) {
-            d = Identity(c) b = Sin(a) }>("", go, x) }""")
+            d = Equal(i, i) b = Sin(a) }>("", go, x) }""")
     data, limits = [np.ones((1, 4), np.float32)], octet.Limits(max_loop_iterations=20_000_000)
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_REAL, 0.5)
