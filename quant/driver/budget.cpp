@@ -152,16 +152,25 @@ Suspects affordable(const Suspects& ranking) {
   return taken;
 }
 
+/// The first items: as many as run in so many of the cost model's seconds, and at least 16.
+std::span<const Tensors> quick_to_run(std::span<const Tensors> items, double seconds,
+                                      const LayerCosts& costs) {
+  const double count = std::max(16.0, seconds * 1e6 / (1 + total_cost(costs).in_float));
+  return items.first(std::min(items.size(), static_cast<size_t>(count)));
+}
+
+/// Biases are corrected for every choice that is tried.
+std::span<const Tensors> items_to_fit(std::span<const Tensors> fitting, const LayerCosts& costs) {
+  return quick_to_run(fitting, 0.25, costs);
+}
+
 /// The held-back items first, and then as many of the others as are quick to run.
 std::vector<Tensors> items_to_choose_on(const SearchData& data, const LayerCosts& costs) {
-  constexpr double kMicroseconds = 1e6;
-  constexpr double kFewest = 16;
   std::vector<Tensors> items = data.held_back;
   if (items.size() < data.all.size()) {
     items.insert(items.end(), data.fitting.begin(), data.fitting.end());
   }
-  const double count = std::max(kFewest, kMicroseconds / (1 + total_cost(costs).in_float));
-  items.resize(std::min(items.size(), static_cast<size_t>(count)));
+  items.resize(quick_to_run(items, 1, costs).size());
   return items;
 }
 
@@ -172,9 +181,9 @@ Shortfall meet_budget(Candidate& candidate, Target& target, const AccuracyBudget
                       const EngineFactory& engines) {
   const Goal goal = [&](const Verdict& verdict) { return verdict.against(budget).met(); };
   if (Shortfall now = judge.measure(candidate.quantized).against(budget); now.met()) return now;
-  const FloatSearch search(candidate, target, "the accuracy budget needs it", judge, fitting,
-                           engines);
   const LayerCosts costs = layer_costs(candidate.source->graph, judge.example(), engines);
+  const FloatSearch search(candidate, target, "the accuracy budget needs it", judge,
+                           items_to_fit(fitting, costs), engines);
   const Suspects in_float = search.fewest(search.rank(costs), goal);
   Candidate result = search.quantize(in_float);
   target = search.with_float(in_float);
@@ -191,8 +200,8 @@ void approach_floor(Candidate& candidate, Target& target, const SearchData& data
   const Graph& graph = candidate.source->graph;
   const LayerCosts costs = layer_costs(graph, data.held_back[0], engines);
   const Judge judge(graph, to_samples(graph, items_to_choose_on(data, costs)), {}, engines, kinds);
-  const FloatSearch search(candidate, target, "the quality floor needs it", judge, data.fitting,
-                           engines);
+  const FloatSearch search(candidate, target, "the quality floor needs it", judge,
+                           items_to_fit(data.fitting, costs), engines);
   const Suspects most = affordable(search.rank(costs));
   if (most.empty()) return;
   const Verdict best = search.measure(most);
