@@ -19,7 +19,14 @@ from bench.accuracy.subjects import RESULTS, SUBJECTS, Array, Subject
 from bench.accuracy.tasks import TASKS, Task
 from bench.paths import BUILD, cached
 
-DETAILS = ["Model", "octet's file in ONNX Runtime", "Layers in int8", "CPU seconds", "Recipe"]
+DETAILS = [
+    "Model",
+    "octet's file in ONNX Runtime",
+    "Layers in int8",
+    "Speed-up",
+    "CPU seconds",
+    "Recipe",
+]
 PEER_COLUMNS = sorted(peers.PEERS, key=lambda name: not name.startswith("ORT"))
 
 
@@ -57,6 +64,7 @@ class Row:
     recipe: str
     layers: str
     seconds: float
+    speedup: float
 
     @property
     def ratio(self) -> float:
@@ -72,6 +80,7 @@ def quantize(subject: Subject, model: Path) -> dict[str, Any]:
     total = made["quantized_layers"] + len(made["float_layers"])
     return {
         "recipe": made["recipe"],
+        "speedup": compared["speedup"],
         "layers": f"{made['quantized_layers']} of {total}",
         "seconds": sum(end[2:4]) - sum(start[2:4]),  # The children's user and system time.
     }
@@ -111,6 +120,7 @@ def measure(subject: Subject) -> Row:
         result["recipe"],
         result["layers"],
         result["seconds"],
+        result["speedup"],
     )
 
 
@@ -136,7 +146,14 @@ def report(rows: list[Row]) -> str:
     details = table(
         DETAILS,
         [
-            [row.subject.name, row.in_onnxruntime, row.layers, f"{row.seconds:.0f}", row.recipe]
+            [
+                row.subject.name,
+                row.in_onnxruntime,
+                row.layers,
+                f"{row.speedup:.1f}",
+                f"{row.seconds:.0f}",
+                row.recipe,
+            ]
             for row in rows
         ],
     )
