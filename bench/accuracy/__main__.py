@@ -80,7 +80,7 @@ def quantize(subject: Subject, model: Path) -> dict[str, Any]:
     total = made["quantized_layers"] + len(made["float_layers"])
     return {
         "recipe": made["recipe"],
-        "speedup": compared["speedup"],
+        "speedup": made["check"]["speedup"],
         "layers": f"{made['quantized_layers']} of {total}",
         "seconds": sum(end[2:4]) - sum(start[2:4]),  # The children's user and system time.
     }
@@ -177,10 +177,10 @@ def task_rows(task: Task) -> tuple[list[object], list[object]]:
     best = min((figure.error for figure in others.values() if figure), default=None)
     cells = [others.get(name, "not run") or "failed" for name in PEER_COLUMNS]
     ratio = f"{result['error'] / best:.2f}" if best else ""
-    seconds = f"{result['seconds']:.0f}"
+    speedup, seconds = f"{result['speedup']:.1f}", f"{result['seconds']:.0f}"
     return (
         [subject.name, task.measured, *cells, f"**{result['own']}**", ratio],
-        [subject.name, result["foreign"], result["layers"], seconds, result["recipe"]],
+        [subject.name, result["foreign"], result["layers"], speedup, seconds, result["recipe"]],
     )
 
 
