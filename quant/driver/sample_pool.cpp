@@ -90,10 +90,11 @@ std::vector<Tensors> BatchSplitter::split(const Feeds& feeds) {
 bool BatchSplitter::rows_are_independent(const Tensors& batch, const Tensors& last_row) const {
   constexpr double kSameDecibels = 60;
   const Engine engine = engines_.engine(graph_);
-  const Tensors together = engine.run(batch);
+  Tensors together, alone;
+  engines_.run(engine, batch, together);
   const int64_t rows = batch_size(batch);
   try {
-    const Tensors alone = engine.run(last_row);
+    engines_.run(engine, last_row, alone);
     for (size_t i = 0; i < alone.size(); ++i) {
       if (together[i].shape().empty() || together[i].shape()[0] != rows) return false;
       SignalAndNoise difference;

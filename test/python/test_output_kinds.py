@@ -270,6 +270,8 @@ def test_finding_nothing_is_not_agreement(bench):
     result = bench.quantize(model, "--calibration", data)
     assert result["check"]["top1_agreement"] is None
     assert any("finds no box" in warning for warning in result["warnings"])
+    command = ("quantize", model, "--calibration", data, "-o", bench.path(), "--min-iou", 0.9)
+    assert "cannot bind" in bench.octet(*command, status=1).stderr
 
 
 def test_the_page_draws_boxes_and_masks_on_the_images(bench):
@@ -299,6 +301,27 @@ def test_the_page_draws_boxes_and_masks_on_the_images(bench):
 def two_layers(bench, channels, tail, shape):
     text = f"({IMAGE}) => (float[{shape}] y) {{ b = Conv(x, w) c = Tanh(b) a = Conv(c, v) {tail} }}"
     return bench.model(text, w=filters(16, 3, 3, 3), v=filters(channels, 16, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("channels", "tail", "shape", "flag", "key", "limit", "other"),
+    [
+        (1, "y = Sigmoid(a)", "1,1,30,30", "--min-iou", "iou", 0.999, "--min-cosine"),
+        (1, "y = Sigmoid(a)", "1,1,30,30", "--min-agreement", "agreement", 0.999, "--min-cosine"),
+        (64, f"{POOL} y = Flatten(p)", "1,64", "--min-cosine", "mean_cosine", 1 - 1e-7, "--max-kl"),
+        (3, "y = Identity(a)", "1,3,30,30", "--min-sqnr", "sqnr_db", 50, "--min-agreement"),
+    ],
+)
+def test_a_budget_binds_or_is_refused(bench, channels, tail, shape, flag, key, limit, other):
+    model, data = two_layers(bench, channels, tail, shape), bench.data(1, 3, 32, 32)
+    flags = ("--calibration", data, "--method", "minmax")
+    assert bench.quantize(model, *flags)["check"]["outputs"][0][key] < limit
+    assert bench.quantize(model, *flags, flag, limit)["check"]["outputs"][0][key] >= limit
+    refusal = bench.octet(
+        "quantize", model, *flags, "-o", out := bench.path(), other, 0.5, status=1
+    )
+    assert "cannot bind" in refusal.stderr
+    assert not out.exists()
 
 
 def test_random_operators_draw_alike_on_both_sides(bench):
