@@ -12,10 +12,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from bench.accuracy import peers
-from bench.accuracy.subjects import RESULTS, SUBJECTS, Array, Subject
+from bench.accuracy import peers, text
+from bench.accuracy.measures import Score, score
+from bench.accuracy.subjects import RESULTS, SUBJECTS, Subject
 from bench.accuracy.tasks import TASKS, Task
 from bench.paths import BUILD, cached
 
@@ -28,25 +27,6 @@ DETAILS = [
     "Recipe",
 ]
 PEER_COLUMNS = sorted(peers.PEERS, key=lambda name: not name.startswith("ORT"))
-
-
-@dataclass(frozen=True)
-class Score:
-    kl: float
-    agreement: float
-
-    def __str__(self) -> str:
-        return f"{self.kl:.4f} ({100 * self.agreement:.1f}%)"
-
-
-def score(expected: Array, actual: Array) -> Score:
-    def log_softmax(logits: Array) -> Any:
-        shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
-        return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-
-    p, q = log_softmax(expected), log_softmax(actual)
-    agreement = np.mean(expected.argmax(axis=1) == actual.argmax(axis=1))
-    return Score(float((np.exp(p) * (p - q)).sum(axis=1).mean()), float(agreement))
 
 
 def octet(*arguments: object) -> dict[str, Any]:
@@ -194,6 +174,7 @@ def main() -> None:
     sections = {
         "classifiers": [subject.name for subject in SUBJECTS],
         "vision": [task.subject.name for task in TASKS],
+        "text": [subject.name for subject in text.SUBJECTS],
     }
     names = [name for section in sections.values() for name in section]
     parser = argparse.ArgumentParser(prog="python -m bench.accuracy", description=__doc__)
@@ -204,9 +185,11 @@ def main() -> None:
         parts.append(report([measure(subject) for subject in subjects]))
     if tasks := [task for task in TASKS if task.subject.name in chosen]:
         parts.append(report_tasks(tasks))
-    text = "\n".join(parts)
-    (RESULTS / "accuracy.md").write_text(text)
-    print(f"\n{text}\nWrote {RESULTS / 'accuracy.md'}")
+    if rows := [row for each in text.SUBJECTS if each.name in chosen for row in each.rows()]:
+        parts.append(table(text.HEADER, rows))
+    page = "\n".join(parts)
+    (RESULTS / "accuracy.md").write_text(page)
+    print(f"\n{page}\nWrote {RESULTS / 'accuracy.md'}")
 
 
 if __name__ == "__main__":

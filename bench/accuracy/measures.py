@@ -1,4 +1,4 @@
-"""What users of a detector, a segmenter or an encoder would measure, whichever engine ran it.
+"""What the users of each kind of model would measure, whichever engine ran it.
 
 These decode each model as its authors do, and share no code with `octet compare`.
 """
@@ -15,6 +15,25 @@ Runs = list[list[Array]]
 """For each sample, the model's outputs."""
 Candidates = tuple[Any, Any, Any]
 """Corners, scores and labels."""
+
+
+@dataclass(frozen=True)
+class Score:
+    kl: float
+    agreement: float
+
+    def __str__(self) -> str:
+        return f"{self.kl:.4f} ({100 * self.agreement:.1f}%)"
+
+
+def score(expected: Array, actual: Array) -> Score:
+    def log_softmax(logits: Array) -> Any:
+        shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
+        return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+    p, q = log_softmax(expected), log_softmax(actual)
+    agreement = np.mean(expected.argmax(axis=1) == actual.argmax(axis=1))
+    return Score(float((np.exp(p) * (p - q)).sum(axis=1).mean()), float(agreement))
 
 
 @dataclass(frozen=True)

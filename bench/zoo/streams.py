@@ -182,7 +182,7 @@ _fused_int8 = functools.partial(fused.minilm, "int8")
 _batches = functools.partial(
     Stream, turns=padded_batches, rows=("batch",), padding_mask="attention_mask"
 )
-_smollm2 = Decoder("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", 30, 3, 64)
+SMOLLM2 = Decoder("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", 30, 3, 64)
 STREAMS = [
     Stream("minilm-fp32", _minilm, single_sentences, ("sentence",)),
     Stream("minilm-int8", _minilm_int8, single_sentences, ("sentence",), fp32=_minilm),
@@ -191,8 +191,8 @@ STREAMS = [
     _batches("minilm-32-fp32", _minilm),
     _batches("minilm-32-int8", _minilm_int8, fp32=_minilm),
     *Decoder("distilgpt2", "distilbert/distilgpt2", 6, 12, 64).streams(),
-    *_smollm2.streams(),
-    _smollm2.int4_stream(),
+    *SMOLLM2.streams(),
+    SMOLLM2.int4_stream(),
     Stream("whisper-encoder", functools.partial(whisper, "encoder_model"), audio_clips, ("clip",)),
     Stream("piper", piper, spoken_sentences, ("sentence",)),
 ]
