@@ -36,11 +36,17 @@ std::vector<ChannelBlock> channel_blocks(int64_t channels, int lanes) {
   return blocks;
 }
 
+/// A signal comes as rows of one pixel, but the kernel's loops run along a row.
+ProductShape with_long_rows(ProductShape shape) {
+  if (shape.x.padded() == 1 && shape.x.input == 1 && shape.x.pad == 0) std::swap(shape.x, shape.y);
+  return shape;
+}
+
 class DepthwiseConv final : public Product {
  public:
   explicit DepthwiseConv(const ProductSpec& spec)
       : kernels_(spec.kernels),
-        shape_(spec.shape),
+        shape_(with_long_rows(spec.shape)),
         direct_(spec.epilogue.direct),
         blocks_(channel_blocks(shape_.output_channels, kernels_.lanes)) {
     const int depth = kernels_.gemm.depth;
@@ -65,7 +71,7 @@ class DepthwiseConv final : public Product {
 
     weights_ = spec.context.packed<std::shared_ptr<std::byte>>(
         spec.filter.tensor,
-        fmt::format("int8 depthwise {} {} {} {}", direct_, common_.pass_rows, y.stride,
+        fmt::format("int8 depthwise {} {} {} {} {}", direct_, common_.pass_rows, y.kernel, y.stride,
                     spec.filter.recipe()),
         [&] { return pack(spec.filter); });
     bias_ = in_kernel_order(spec.epilogue.bias);
@@ -170,7 +176,8 @@ class DepthwiseConv final : public Product {
     const int64_t block_row_bytes = shape_.x.output * 4 * kernels_.lanes * (direct_ ? 1 : 4);
     // Threads share rows where they can, as they did in the layer that made the input.
     const bool shares_rows = parallel_ && shape_.batch * height >= 3 * threads;
-    if (height * block_row_bytes <= kBandBytes / 2 && blocks >= 2 * threads && !shares_rows) {
+    if (height == 1 ||
+        (height * block_row_bytes <= kBandBytes / 2 && blocks >= 2 * threads && !shares_rows)) {
       band_rows_ = height;
       slices_ = std::min(blocks, round_up(divide_up(height * row_bytes, kBandBytes), threads));
       return;

@@ -36,7 +36,8 @@ void Staging::copy(const ProductRun& run, int64_t first_output_row, int64_t end_
   const int64_t end = first_row_of(end_output_row - 1) + y.reach();
   const int64_t height = y.padded();
   const int64_t width = x.padded();
-  if (y.pad == 0 && x.pad == 0 && height == y.input && width == x.input) {
+  const bool whole_rows = x.pad == 0 && width == x.input;
+  if (whole_rows && y.pad == 0 && height == y.input) {
     return copy_pixels(first * width, (end - first) * width, scratch);
   }
   const int64_t left = std::min(x.pad, width);
@@ -48,9 +49,17 @@ void Staging::copy(const ProductRun& run, int64_t first_output_row, int64_t end_
       fill_pixels(width, scratch);
       continue;
     }
+    const int64_t pixel = (row / height * y.input + source) * x.input;
+    if (whole_rows && y.kernel > 1) {
+      // A signal has rows of one pixel, which are far too short to copy one by one.
+      const int64_t rows = std::min({end - row, y.input - source, height - row % height});
+      copy_pixels(pixel, rows * width, scratch);
+      row += rows - 1;
+      scratch += (rows - 1) * row_bytes();
+      continue;
+    }
     fill_pixels(left, scratch);
-    copy_pixels((row / height * y.input + source) * x.input, inside,
-                scratch + left * pixel_bytes());
+    copy_pixels(pixel, inside, scratch + left * pixel_bytes());
     fill_pixels(width - left - inside, scratch + (left + inside) * pixel_bytes());
   }
 }
