@@ -38,6 +38,7 @@ void Destination::finish(const Block& block, Rows<const int32_t> sums,
   args.offsets = from_channel(epilogue.offsets, block.channel);
   args.slopes = from_channel(epilogue.slopes, block.channel);
   args.byte_multipliers = from_channel(epilogue.byte_multipliers, block.channel);
+  if (epilogue.gate) args.gate = epilogue.gate->from_channel(block.channel);
   if (epilogue.residual == Epilogue::Residual::Float) {
     args.float_residual = rows_at<const float>(residual, block);
   } else if (epilogue.residual == Epilogue::Residual::Byte) {

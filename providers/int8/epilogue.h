@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "providers/int8/kernels/kernels.h"
+#include "providers/int8/gate.h"
 
 namespace octet::int8 {
 
@@ -21,6 +21,8 @@ struct Epilogue {
   std::vector<float> byte_multipliers;
   Residual residual = Residual::None;  ///< Added before the first rounding.
   FinishArgs scalars;                  ///< The fields that are neither pointers nor sizes.
+
+  std::optional<Gate> gate;  ///< In place of the float operations.
 
   /// Whether multiplying and rounding is all, so that the product's kernel writes the bytes itself.
   bool direct = false;

@@ -154,6 +154,23 @@ bool match_scaled_quantize(Cursor& cursor, const Channels& channels, Epilogue& e
   return true;
 }
 
+/// Puts integers in place of an epilogue's floats, where an activation and a Q are all that it has.
+void try_gate(const SumMeaning& meaning, Epilogue& epilogue) {
+  const FinishArgs& scalars = epilogue.scalars;
+  // An epilogue of one channel may yet be spread over many.
+  if (!scalars.activates || epilogue.residual != Epilogue::Residual::None ||
+      meaning.bias.size() < 2)
+    return;
+  std::vector<float> multipliers = epilogue.byte_multipliers;
+  if (multipliers.empty()) {
+    multipliers.assign(meaning.bias.size(), scalars.byte_multiplier);
+  } else if (scalars.low != -kInfinity || scalars.high != kInfinity) {
+    return;
+  }
+  epilogue.gate =
+      plan_gate(scalars.activation, meaning.affine, multipliers, meaning.reach, epilogue.bias);
+}
+
 /// The run-time factors of the Mul that follows: one, or one for each channel.
 ValueId late_factors(const ClaimContext& context, const Cursor& cursor, size_t axis) {
   const Node* mul = cursor.next("Mul");
@@ -234,6 +251,7 @@ MatchedEpilogue match_epilogue(Cursor& cursor, SumMeaning meaning) {
     end_in_floats(meaning, bounds, epilogue);
     if (!match_scaled_quantize(cursor, meaning.affine.channels, epilogue)) return matched;
   }
+  try_gate(meaning, epilogue);
   epilogue.table = match_table(cursor);
   match_add_of_bytes(cursor, matched);
   return matched;

@@ -182,7 +182,7 @@ struct CodedBlocks {
   static OCTET_INLINE void store_unit(const I* levels, uint8_t* out) {
     if constexpr (kDepth == 4) {
       const I last = levels[kVectors - 1];
-      const auto bytes = V::pack(levels[0], last, last, last, typename V::W{} + 128) ^ 128;
+      const auto bytes = Rounder<V>({128})(V::narrow(levels[0], last), V::narrow(last, last)) ^ 128;
       const auto ordered = V::shuffle_128(V::gather_packed(bytes), V::repeat_128(kOrder.places));
       __builtin_memcpy(out, &ordered, kBlockUnit);
     } else {

@@ -6,7 +6,7 @@
 // Each step is taken on several vectors before the next: one vector's chain of operations is so
 // long that the CPU would not look far enough ahead to overlap it with others.
 
-#include "providers/int8/kernels/vector.h"
+#include "providers/int8/kernels/gate.h"
 
 namespace octet::int8 {
 
@@ -42,10 +42,21 @@ class Finisher {
     OCTET_EACH (i, kRowsPerPack) parts_[i] = V::part(i * kVectors * V::kLanes, count_);
   }
 
+  OCTET_INLINE void run_gate() {
+    const GateRounder<V, kVectors> gate(args_.gate, column_, args_.rounding);
+    for (int64_t first = 0; first < args_.extent.rows; first += kRows) {
+      go_to(first);
+      I sums[kSlots];
+      load_sums(sums);
+      B bytes[kSlots / 4];
+      gate(sums, bytes);
+      OCTET_EACH (pack, kSlots / 4) store_pack(pack, bytes[pack]);
+    }
+  }
+
   OCTET_INLINE void run() {
     for (int64_t first = 0; first < args_.extent.rows; first += kRows) {
-      // Past the end, the last row is done again.
-      OCTET_EACH (r, kRows) rows_[r] = O::min(first + r, args_.extent.rows - 1);
+      go_to(first);
       I sums[kSlots];
       load_sums(sums);
       if (args_.type == ResultType::Int32) {
@@ -81,6 +92,11 @@ class Finisher {
   static constexpr int kSlots = V::kLanes == 16 ? 8 : 4;
   static constexpr int kRows = kSlots / kVectors;
   static constexpr int kRowsPerPack = 4 / kVectors;
+
+  /// Past the end, the last row is done again.
+  OCTET_INLINE void go_to(int64_t first) {
+    OCTET_EACH (r, kRows) rows_[r] = O::min(first + r, args_.extent.rows - 1);
+  }
 
   template <typename T>
   OCTET_INLINE T by_column(const void* values, int slot) const {
@@ -186,12 +202,14 @@ class Finisher {
       OCTET_EACH (i, kSlots) x[i] *= args_.byte_multiplier;
     }
     const Rounder<V> rounder(args_.rounding);
+    OCTET_EACH (pack, kSlots / 4) store_pack(pack, rounder(x + 4 * pack));
+  }
+
+  OCTET_INLINE void store_pack(int pack, B packed) const {
     auto* output = static_cast<uint8_t*>(args_.output.data);
-    OCTET_EACH (pack, kSlots / 4) {
-      const B bytes = V::gather_packed(rounder(x + 4 * pack));
-      OCTET_EACH (r, kRowsPerPack) {
-        V::store_part(at(output, args_.output.stride, 4 * pack + r * kVectors), bytes, parts_[r]);
-      }
+    const B bytes = V::gather_packed(packed);
+    OCTET_EACH (r, kRowsPerPack) {
+      V::store_part(at(output, args_.output.stride, 4 * pack + r * kVectors), bytes, parts_[r]);
     }
   }
 
@@ -204,6 +222,7 @@ class Finisher {
 
 template <typename V, int kVectors>
 __attribute__((noinline)) void finish_columns(const FinishArgs& args, int64_t column) {
+  if (args.gate.pieces != nullptr) return Finisher<V, kVectors>(args, column).run_gate();
   Finisher<V, kVectors>(args, column).run();
 }
 

@@ -151,6 +151,30 @@ enum class ResultType { Int32, Float, Byte };
 /// Past this square, the gate of a GELU is 0 or 1 to within 1e-9.
 constexpr float kGeluReach = 36;
 
+constexpr int kGatePieces = 32;
+
+/// A rising curve in straight pieces of equal width, in units of 2^-15.
+struct GatePieces {
+  int16_t starts[kGatePieces];
+  int16_t rises[kGatePieces];
+};
+
+/// SiLU, GELU and hard-swish are all (x + |x| t(|x|)) / 2, for some curve t from 0 to 1. This takes
+/// a sum to that in steps of the output, on 16-bit integers that saturate. The arrays are by
+/// column, and `*` rounds a product to units of 2^-15:
+///
+///   x = (sum >> shift) * scale
+///   t = the pieces at min(|x|, limit) times `position`, of which 2^16 make a piece
+///   result = (x + |x| * t) * multiplier
+struct GateArgs {
+  const GatePieces* pieces = nullptr;
+  const int32_t* shifts = nullptr;
+  const int32_t* scales = nullptr;
+  const int32_t* positions = nullptr;
+  const int32_t* limits = nullptr;
+  const int32_t* multipliers = nullptr;
+};
+
 /// The general epilogue, from int32 sums. Its float operations happen in the order of the fields.
 struct FinishArgs {
   Extent extent;
@@ -175,6 +199,7 @@ struct FinishArgs {
   Rows<const float> factors;  ///< One for each result, as in a gated linear unit.
   float byte_multiplier = 1;
   const float* byte_multipliers = nullptr;  ///< By column, in its place; the products may be huge.
+  GateArgs gate;  ///< If it has pieces, in place of every float operation above.
   Rounding rounding;
   ResultType type = ResultType::Byte;
   Rows<void> output;

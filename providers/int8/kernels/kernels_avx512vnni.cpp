@@ -11,6 +11,7 @@ struct Avx512 {
   using U = uint32_t __attribute__((vector_size(64)));
   using F = float __attribute__((vector_size(64)));
   using W = int16_t __attribute__((vector_size(64)));
+  using H = uint16_t __attribute__((vector_size(64)));
   using B = uint8_t __attribute__((vector_size(64)));
   using Raw = __m512i;
   using Table = SlicedTable<Avx512>;
@@ -34,11 +35,12 @@ struct Avx512 {
   static OCTET_INLINE F max(F a, F b) { return _mm512_max_ps(a, b); }
   static OCTET_INLINE I round(F x) { return (I)_mm512_cvtps_epi32(x); }
 
-  static OCTET_INLINE B pack(I a, I b, I c, I d, W zero_point) {
-    const Raw low = _mm512_adds_epi16(_mm512_packs_epi32((Raw)a, (Raw)b), (Raw)zero_point);
-    const Raw high = _mm512_adds_epi16(_mm512_packs_epi32((Raw)c, (Raw)d), (Raw)zero_point);
-    return (B)_mm512_packus_epi16(low, high);
-  }
+  static OCTET_INLINE W narrow(I a, I b) { return (W)_mm512_packs_epi32((Raw)a, (Raw)b); }
+  static OCTET_INLINE B narrow_words(W a, W b) { return (B)_mm512_packus_epi16((Raw)a, (Raw)b); }
+  static OCTET_INLINE W saturated_sum(W a, W b) { return (W)_mm512_adds_epi16((Raw)a, (Raw)b); }
+  static OCTET_INLINE W magnitude(W a) { return (W)_mm512_abs_epi16((Raw)a); }
+  static OCTET_INLINE W scale(W a, W b) { return (W)_mm512_mulhrs_epi16((Raw)a, (Raw)b); }
+  static OCTET_INLINE W high_product(W a, W b) { return (W)_mm512_mulhi_epu16((Raw)a, (Raw)b); }
   template <int kVector>
   static OCTET_INLINE I unpack(B bytes) {
     constexpr I kFirst = {0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3};
@@ -80,6 +82,21 @@ struct Avx512 {
   static OCTET_INLINE B shuffle_128(B bytes, B index) {
     return (B)_mm512_shuffle_epi8((Raw)bytes, (Raw)index);
   }
+
+  struct Pieces {
+    explicit OCTET_INLINE Pieces(const GatePieces& pieces)
+        : all_starts(_mm512_loadu_si512(pieces.starts)),
+          all_rises(_mm512_loadu_si512(pieces.rises)) {}
+
+    OCTET_INLINE void operator()(const W* index, W* starts, W* rises) const {
+      OCTET_EACH (w, 2) {
+        starts[w] = (W)_mm512_permutexvar_epi16((Raw)index[w], all_starts);
+        rises[w] = (W)_mm512_permutexvar_epi16((Raw)index[w], all_rises);
+      }
+    }
+
+    Raw all_starts, all_rises;
+  };
 
   struct Part {
     __mmask64 mask;

@@ -21,6 +21,7 @@ struct Portable {
   using U = uint32_t __attribute__((vector_size(16)));
   using F = float __attribute__((vector_size(16)));
   using W = int16_t __attribute__((vector_size(16)));
+  using H = uint16_t __attribute__((vector_size(16)));
   using B = uint8_t __attribute__((vector_size(16)));
 
   static constexpr int kLanes = 4;
@@ -50,18 +51,42 @@ struct Portable {
     return (I)(O::min(O::max(x, O::splat(-kLimit)), O::splat(kLimit)) + shift) - (I)shift;
   }
 
-  static OCTET_INLINE B pack(I a, I b, I c, I d, W zero_point) {
-    const auto narrow = [&](I first, I second) {
-      const auto fit = [](I x) {
-        return (W)Ops<Portable>::min(Ops<Portable>::max(x, I{} - 512), I{} + 512);
-      };
-      const W words =
-          OCTET_SHUFFLE(fit(first), fit(second), 0, 2, 4, 6, 8, 10, 12, 14) + zero_point;
-      return (B)Ops<Portable>::min(Ops<Portable>::max(words, W{}), W{} + 255);
-    };
-    return OCTET_SHUFFLE(narrow(a, b), narrow(c, d), 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24,
-                         26, 28, 30);
+#if defined(__SSE2__)
+  using Raw = __m128i;
+  static OCTET_INLINE W narrow(I a, I b) { return (W)_mm_packs_epi32((Raw)a, (Raw)b); }
+  static OCTET_INLINE B narrow_words(W a, W b) { return (B)_mm_packus_epi16((Raw)a, (Raw)b); }
+  static OCTET_INLINE W saturated_sum(W a, W b) { return (W)_mm_adds_epi16((Raw)a, (Raw)b); }
+  static OCTET_INLINE W high_product(W a, W b) { return (W)_mm_mulhi_epu16((Raw)a, (Raw)b); }
+  static OCTET_INLINE W scale(W a, W b) {
+    return (W)(((H)_mm_mulhi_epi16((Raw)a, (Raw)b) << 1) + ((((H)a * (H)b >> 14) + 1) >> 1));
   }
+#else
+  template <typename T>
+  static OCTET_INLINE T within(T x, T low, T high) {
+    return Ops<Portable>::min(Ops<Portable>::max(x, low), high);
+  }
+  static OCTET_INLINE W narrow(I a, I b) {
+    const auto fit = [](I x) { return (W)within(x, I{} + INT16_MIN, I{} + INT16_MAX); };
+    return OCTET_SHUFFLE(fit(a), fit(b), 0, 2, 4, 6, 8, 10, 12, 14);
+  }
+  static OCTET_INLINE B narrow_words(W a, W b) {
+    const auto fit = [](W x) { return (B)within(x, W{}, W{} + 255); };
+    return OCTET_SHUFFLE(fit(a), fit(b), 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+  }
+  static OCTET_INLINE W saturated_sum(W a, W b) {
+    for (int i = 0; i < 8; ++i) a[i] = within<int>(a[i] + b[i], INT16_MIN, INT16_MAX);
+    return a;
+  }
+  static OCTET_INLINE W high_product(W a, W b) {
+    for (int i = 0; i < 8; ++i) a[i] = uint32_t{((H)a)[i]} * ((H)b)[i] >> 16;
+    return a;
+  }
+  static OCTET_INLINE W scale(W a, W b) {
+    for (int i = 0; i < 8; ++i) a[i] = (a[i] * b[i] + (1 << 14)) >> 15;
+    return a;
+  }
+#endif
+  static OCTET_INLINE W magnitude(W a) { return Ops<Portable>::max(a, (W) - (H)a); }
   template <int kVector>
   static OCTET_INLINE I unpack(B bytes) {
     return (I)zip16<kVector % 2 == 1>(zip8<kVector / 2 == 1>(bytes, B{}), B{});
@@ -115,6 +140,24 @@ struct Portable {
     }
 
     const uint8_t* entries;
+  };
+
+  struct Pieces {
+    explicit Pieces(const GatePieces& all) : pieces(all) {}
+
+    OCTET_INLINE void operator()(const W* index, W* starts, W* rises) const {
+      OCTET_EACH (w, 2) {
+        W start{}, rise{};
+        OCTET_EACH (i, 8) {
+          start[i] = pieces.starts[index[w][i]];
+          rise[i] = pieces.rises[index[w][i]];
+        }
+        starts[w] = start;
+        rises[w] = rise;
+      }
+    }
+
+    const GatePieces& pieces;
   };
 };
 

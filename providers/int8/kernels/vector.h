@@ -6,6 +6,7 @@
 //
 //   I, U, F, W, B   vectors of int32, uint32, float, int16 and uint8, in the compiler's own types
 //                   (g++ 12 spills accumulators that are declared as __m512i)
+//   H               a vector of uint16
 //   kLanes          32-bit lanes in a vector
 //   kDepth          4 if `dot_bytes` exists, else 2
 //   kTileVectors, kTileRows, kNarrowTileRows   the GEMM tiles that fit the registers
@@ -14,9 +15,13 @@
 //                   `word_sums`, of the two int16 in each lane, and `any`, of a comparison
 //   min, max        of floats; the second argument if either is NaN
 //   round           float to int32, to nearest even
-//   pack            four int32 vectors plus a zero point, saturated to bytes, in `packed_channel`
-//                   order; `unpack<n>` is its inverse
-//   gather_packed   puts the bytes of `pack` in the order of its arguments' lanes; `scatter_packed`
+//   narrow, narrow_words   two vectors of int32 saturated to int16, and two of those to uint8.
+//                   Together they pack four vectors in `packed_channel` order; `unpack<n>` undoes
+//                   it
+//   saturated_sum, magnitude   of int16
+//   scale           the product of int16 over 2^15, rounded half up
+//   high_product    the upper half of the product of uint16
+//   gather_packed   puts packed bytes in the order of their vectors' lanes; `scatter_packed`
 //                   is its inverse
 //   zip8, zip16     <false> interleaves the low halves of each 128 bits, <true> the high ones
 //   zip_order       arranges bytes so that the two zips give consecutive output
@@ -25,6 +30,7 @@
 //   Part, part      a range of a vector's bytes, for `load_part` and `store_part`, which touch no
 //                   other memory
 //   Table           made from a `ByteTable`, and called on a vector
+//   Pieces          made from `GatePieces`, and called as `SlicedPieces` is
 
 #include <cstdint>
 
@@ -150,9 +156,13 @@ class Rounder {
         high_(B{} + rounding.high),
         clamps_(rounding.low != 0 || rounding.high != 255) {}
 
-  /// In the order of `V::pack`. The values must fit int32.
+  /// In packed order. The values must fit int32.
   OCTET_INLINE B operator()(F a, F b, F c, F d) const {
-    const B bytes = V::pack(V::round(a), V::round(b), V::round(c), V::round(d), zero_point_);
+    return (*this)(V::narrow(V::round(a), V::round(b)), V::narrow(V::round(c), V::round(d)));
+  }
+  OCTET_INLINE B operator()(typename V::W low, typename V::W high) const {
+    const B bytes =
+        V::narrow_words(V::saturated_sum(low, zero_point_), V::saturated_sum(high, zero_point_));
     if (__builtin_expect(clamps_, 0)) return Ops<V>::min(Ops<V>::max(bytes, low_), high_);
     return bytes;
   }

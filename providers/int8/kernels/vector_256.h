@@ -4,7 +4,7 @@
 
 #include <immintrin.h>
 
-#include "providers/int8/kernels/vector.h"
+#include "providers/int8/kernels/gate.h"
 
 namespace octet::int8 {
 
@@ -14,9 +14,11 @@ struct Vector256 {
   typedef uint32_t U __attribute__((vector_size(32)));
   typedef float F __attribute__((vector_size(32)));
   typedef int16_t W __attribute__((vector_size(32)));
+  typedef uint16_t H __attribute__((vector_size(32)));
   typedef uint8_t B __attribute__((vector_size(32)));
   using Raw = __m256i;
   using Table = SlicedTable<V>;
+  using Pieces = SlicedPieces<V>;
 
   static constexpr int kLanes = 8;
   static constexpr int kTileVectors = 2;
@@ -27,11 +29,12 @@ struct Vector256 {
   static OCTET_INLINE F max(F a, F b) { return _mm256_max_ps(a, b); }
   static OCTET_INLINE I round(F x) { return (I)_mm256_cvtps_epi32(x); }
 
-  static OCTET_INLINE B pack(I a, I b, I c, I d, W zero_point) {
-    const Raw low = _mm256_adds_epi16(_mm256_packs_epi32((Raw)a, (Raw)b), (Raw)zero_point);
-    const Raw high = _mm256_adds_epi16(_mm256_packs_epi32((Raw)c, (Raw)d), (Raw)zero_point);
-    return (B)_mm256_packus_epi16(low, high);
-  }
+  static OCTET_INLINE W narrow(I a, I b) { return (W)_mm256_packs_epi32((Raw)a, (Raw)b); }
+  static OCTET_INLINE B narrow_words(W a, W b) { return (B)_mm256_packus_epi16((Raw)a, (Raw)b); }
+  static OCTET_INLINE W saturated_sum(W a, W b) { return (W)_mm256_adds_epi16((Raw)a, (Raw)b); }
+  static OCTET_INLINE W magnitude(W a) { return (W)_mm256_abs_epi16((Raw)a); }
+  static OCTET_INLINE W scale(W a, W b) { return (W)_mm256_mulhrs_epi16((Raw)a, (Raw)b); }
+  static OCTET_INLINE W high_product(W a, W b) { return (W)_mm256_mulhi_epu16((Raw)a, (Raw)b); }
   template <int kVector>
   static OCTET_INLINE I unpack(B bytes) {
     return (I)shuffle_128(bytes, (B)((I{0, 1, 2, 3, 0, 1, 2, 3} + 4 * kVector) | ~0xff));

@@ -2,7 +2,10 @@
 
 #include <cmath>
 #include <cstring>
+#include <functional>
 
+#include "ops/common/shapes.h"
+#include "providers/int8/gate.h"
 #include "test/providers/int8/trial.h"
 
 namespace octet::test {
@@ -240,6 +243,62 @@ TEST_CASE("the file's own roundings after a convolution are kept") {
     const ValueId rounded = trial.round_trip(trial.node("Relu", {sum}), {2 * step, 3});
     trial.check({trial.quantize(trial.node("Tanh", {rounded}), {0.004F})}, {"", 0, 1});
   }
+}
+
+TEST_CASE("gates in 16 bits stay within a step, and seldom round otherwise") {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const auto number = [&](float value) { return trial.constant(make_scalar(value)); };
+    const int64_t channels = trial.one_of({trial.between(2, 150), 16, 32, 48, 64});
+    const Conv conv = seed % 3 == 0 ? random_window(trial, channels, 1, 1)
+                                    : random_window(trial, 1, trial.between(1, 21), channels);
+    Shape each = filled_shape(conv.input.size() - 1, 1);
+    each[0] = channels;
+    const auto by_channel = [&](const char* type, ValueId x, float low, float high) {
+      return trial.node(type, {x, trial.constant(random_floats(trial.random, each, low, high))});
+    };
+    // From sums that stay near 0 to ones that pass 16 bits on both sides.
+    const float spread = trial.one_of({0.2F, 3.F, 3.F, 500.F}) / 64 / conv.output_step();
+    const ValueId x =
+        by_channel("Add", by_channel("Mul", conv.add_to(trial), -spread, spread), -2, 2);
+    const auto gated = [&](ValueId gate) { return trial.node("Mul", {x, gate}); };
+    const std::function<ValueId()> activations[] = {
+        [&] { return gated(trial.node("Sigmoid", {x})); },
+        [&] {
+          return gated(trial.node("Sigmoid", {trial.node("Mul", {x, number(1.702F)})}));
+        },
+        [&] {
+          return trial.node("Gelu", {x}, {{"approximate", std::string("none")}});
+        },
+        [&] {
+          return trial.node("Gelu", {x}, {{"approximate", std::string("tanh")}});
+        },
+        [&] { return trial.node("HardSwish", {x}); },
+    };
+    ValueId y = activations[seed % 5]();
+    if (seed % 2 == 0) y = by_channel("Mul", y, 0.5F, 2);
+    // The finest step is beyond 16 bits, and is left to floats.
+    const Scale out = trial.scale(trial.one_of({1e-4F, 0.03F, 0.03F, 0.1F, 2.F}));
+    trial.check({trial.quantize(y, out)}, {.tolerance = 1, .steps = 1, .differing = 0.02});
+  }
+}
+
+TEST_CASE("a gate is planned only where 16 bits are fine enough") {
+  const Activation silu{.curve = Curve::Sigmoid, .gated = true};
+  ChannelAffine affine({2, 1, 2});
+  affine.scales = {1e-4, 1e-4};
+  const auto plans = [&](const Activation& f, const std::vector<float>& steps, int64_t reach) {
+    std::vector<int32_t> bias{7, 7};
+    const bool planned = int8::plan_gate(f, affine, steps, std::vector(2, reach), bias).has_value();
+    CHECK(planned == (bias[0] != 7));
+    return planned;
+  };
+  CHECK(plans(silu, {20, 40}, 1 << 20));
+  CHECK(!plans(silu, {20, 4000}, 1 << 20));
+  CHECK(!plans(silu, {20, -40}, 1 << 20));
+  CHECK(!plans(silu, {20, 40}, INT32_MAX));
+  CHECK(!plans({.curve = Curve::Sigmoid, .shift = 1, .gated = true}, {20, 40}, 1 << 20));
 }
 
 TEST_CASE("a vanishing output scale saturates the right way") {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "ops/passes/passes.h"
 #include "session/engine.h"
@@ -179,6 +180,12 @@ void Trial::check(const std::vector<ValueId>& outputs, const Expect& expect) {
     const bool real = zeros.type() == DataType::Float32;
     const double unit = real ? max_difference(expected[i], zeros) : 1;
     CHECK(max_difference(first[i], expected[i]) <= expect.tolerance * unit);
+    const auto* bytes = static_cast<const uint8_t*>(first[i].data());
+    const auto size = static_cast<double>(first[i].size_bytes());
+    const int differing = std::inner_product(bytes, bytes + first[i].size_bytes(),
+                                             static_cast<const uint8_t*>(expected[i].data()), 0,
+                                             std::plus(), std::not_equal_to());
+    CHECK(differing <= expect.differing * size + 3);
   }
 }
 

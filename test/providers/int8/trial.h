@@ -22,6 +22,8 @@ struct Expect {
   double tolerance = 0;
   /// How many steps compute anything, if that is to be checked.
   int steps = -1;
+  /// The share of an output's bytes that may differ at all, and a few more.
+  double differing = 1;
 };
 
 /// Scales that are powers of two make the reference's float arithmetic exact, ties included.
