@@ -34,6 +34,12 @@ RESHAPED = [
     Classifier("shufflenet_v2_x0_5"),
     Classifier(classifiers.DETECTOR, 320),
 ]
+# Their smooth activations and attention are where the two quantizers' files differ most.
+SMOOTH = [
+    Classifier(classifiers.DETECTOR, 320),
+    Classifier("convnext_tiny"),
+    Classifier(classifiers.TRANSFORMER),
+]
 MATMULS = [
     MatMul(197, 768, 3072),
     MatMul(197, 3072, 768),
@@ -49,7 +55,7 @@ OTHER_MODELS: list[exported.Network | published.Published | published.MiniLm] = 
     *published.THIRD_PARTY,
 ]
 MODEL_NAMES = sorted(
-    {model.name for model in (*CLASSIFIERS, *RESHAPED, *MATMULS, *STREAMS, *OTHER_MODELS)}
+    {model.name for model in (*CLASSIFIERS, *RESHAPED, *SMOOTH, *MATMULS, *STREAMS, *OTHER_MODELS)}
 )
 
 
@@ -90,6 +96,17 @@ def pipelines(run: Run) -> None:
             OPENVINO: Entrant(OPENVINO, model.nncf_int8),
         }
         run.race(model.name, with_amx_held(entrants), _expect_int8(model))
+    run.note_means()
+
+
+def files(run: Run) -> None:
+    """octet alone, on the file from its own quantizer and on the one from ONNX Runtime's"""
+    for model in run.chosen([*CLASSIFIERS, *SMOOTH]):
+        entrants = {
+            OCTET: Entrant(OCTET, model.octet_int8),
+            f"{ONNXRUNTIME}'s file": Entrant(OCTET, model.onnxruntime_int8),
+        }
+        run.race(model.name, entrants, _expect_int8(model))
     run.note_means()
 
 
@@ -222,6 +239,7 @@ SECTIONS: dict[str, Callable[[Run], None]] = {
         peak,
         int8,
         pipelines,
+        files,
         fp32,
         avx2,
         shapes,

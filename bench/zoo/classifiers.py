@@ -26,6 +26,7 @@ NAMES = (
     "densenet121",
 )
 DETECTOR = "pyramid_detector"
+TRANSFORMER = "vit_s_14"
 CALIBRATION_IMAGES = 8
 
 
@@ -53,7 +54,7 @@ def quantize_with_onnxruntime(source: Path, target: Path, feeds: list[Feeds]) ->
 
 @dataclass(frozen=True)
 class Classifier:
-    """A torchvision architecture, or `DETECTOR`, with seeded weights and a dynamic batch."""
+    """A torchvision architecture, `DETECTOR` or `TRANSFORMER`; seeded, with a dynamic batch."""
 
     name: str
     size: int = 224
@@ -94,6 +95,8 @@ class Classifier:
 
         if self.name == DETECTOR:
             module = seeding.detector(self.size)
+        elif self.name == TRANSFORMER:
+            module = seeding.transformer(self.size)
         else:
             module = seeding.classifier(self.name, self.size)
         torch.onnx.export(

@@ -44,7 +44,17 @@ def classifier(name: str, size: int) -> nn.Module:
     torch.manual_seed(0)
     has_auxiliary_head = name in ("googlenet", "inception_v3")
     options = {"aux_logits": False, "init_weights": False} if has_auxiliary_head else {}
-    model: nn.Module = torchvision.models.get_model(name, **options)
+    return _seeded(torchvision.models.get_model(name, **options), size)
+
+
+def transformer(size: int) -> nn.Module:
+    """A vision transformer with the sizes of DINOv2-small."""
+    torch.manual_seed(0)
+    sizes = {"num_layers": 12, "num_heads": 6, "hidden_dim": 384, "mlp_dim": 1536}
+    return _seeded(torchvision.models.VisionTransformer(size, patch_size=14, **sizes), size)
+
+
+def _seeded(model: nn.Module, size: int) -> nn.Module:
     for layer in model.modules():
         if isinstance(layer, WEIGHTED):
             nn.init.kaiming_uniform_(layer.weight)
