@@ -28,6 +28,8 @@ void fold_input_channel_scales(Editor& editor, Node& conv);
 /// Rewrites a quantized ConvTranspose of stride s as a Conv with s × s times the output channels
 /// and a DepthToSpace, which the int8 provider has kernels for. The sums stay the same.
 void rewrite_transposed_conv(Editor& editor, Node& node);
+/// Whether that can be done to a ConvTranspose with these attributes and filter, and pays.
+bool has_phase_form(const Node& node, const Shape& filter);
 
 // An operator that only moves or selects elements gives the same integers whether it runs before
 // or after a Q, so each gets a DQ before it and a Q after it, where the int8 provider finds it.

@@ -118,11 +118,20 @@ ValueId dequantize_phases(Editor& editor, const Node& source, ValueId data, int6
 
 }  // namespace
 
-void rewrite_transposed_conv(Editor& editor, Node& node) {
-  if (!node.is("ConvTranspose") || node.output() == ValueId::None ||
-      !dequantized_grid(editor, node.input(0)) || node.attributes.integer("group", 1) != 1 ||
+bool has_phase_form(const Node& node, const Shape& filter) {
+  if (filter.size() != 4 || filter.elements() == 0 || node.attributes.integer("group", 1) != 1 ||
       node.attributes.has("output_shape") ||
       node.attributes.text("auto_pad", "NOTSET") != "NOTSET") {
+    return false;
+  }
+  const auto y = phase_window(node, filter, 0), x = phase_window(node, filter, 1);
+  return y && x &&
+         y->stride * x->stride * y->kernel * x->kernel <= kMostWaste * filter[2] * filter[3];
+}
+
+void rewrite_transposed_conv(Editor& editor, Node& node) {
+  if (!node.is("ConvTranspose") || node.output() == ValueId::None ||
+      !dequantized_grid(editor, node.input(0))) {
     return;
   }
   const Node* dequantize = dequantized_constant(editor, node.input(1));
@@ -130,14 +139,12 @@ void rewrite_transposed_conv(Editor& editor, Node& node) {
   const Tensor weights = editor.constant(dequantize->input(0));
   const Tensor zero_points = editor.constant(dequantize->input(2));
   const Shape& shape = weights.shape();
-  if (!is_8_bit(weights.type()) || zero_points.type() != weights.type() || shape.size() != 4 ||
-      weights.size() == 0 || !scales_channels(editor, *dequantize, 1, shape[1])) {
+  if (!is_8_bit(weights.type()) || zero_points.type() != weights.type() ||
+      !has_phase_form(node, shape) || !scales_channels(editor, *dequantize, 1, shape[1])) {
     return;
   }
   const auto y = phase_window(node, shape, 0), x = phase_window(node, shape, 1);
-  if (!y || !x) return;
   const int64_t phases = y->stride * x->stride;
-  if (phases * y->kernel * x->kernel > kMostWaste * shape[2] * shape[3]) return;
 
   ValueId bias = node.input(2);
   if (bias != ValueId::None) {

@@ -8,6 +8,7 @@ constexpr std::string_view kCpu = R"({
   "activations": {"type": "uint8", "symmetric": false},
   "weights": {"bits": 8, "per_channel": true},
   "bias": "int32",
+  "quantize_slow_layers": false,
   "quantize_outputs": false,
   "operators": {
     "always": ["Conv", "ConvTranspose", "Gemm", "MatMul"],

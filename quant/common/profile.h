@@ -33,6 +33,8 @@ struct Profile {
   int weight_bits = 8;  ///< Weights are symmetric, and stored as int8.
   bool per_channel = true;
   bool integer_bias = true;
+  /// Whether to quantize even the layers that octet's kernels would run no faster for it.
+  bool quantize_slow_layers = true;
   /// Whether a quantized operator's output gets a quantizer even if nothing needs one.
   bool quantize_outputs = false;
   /// Whether dynamic quantization finds a range for each row of a tensor, or one for all.

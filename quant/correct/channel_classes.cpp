@@ -41,7 +41,8 @@ class ChannelTracer {
       const Node& node = graph_.nodes[i];
       const NodeSettings settings = target_.settings(graph_, node);
       const bool untouchable = !settings.ignored.empty() || settings.input_range ||
-                               !node.domain.empty() || node.outputs.size() != 1;
+                               settings.shares_weights || !node.domain.empty() ||
+                               node.outputs.size() != 1;
       size_t followed = 0;
       if (const auto ended = activations.find(static_cast<NodeId>(i)); ended != activations.end()) {
         start(node.output(), ended->second.channel_axis, ended->second.channels());

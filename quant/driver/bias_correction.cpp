@@ -5,6 +5,7 @@
 #include "ops/passes/quantized_states.h"
 #include "quant/driver/search.h"
 #include "quant/driver/slice.h"
+#include "runtime/graph/renumber.h"
 
 namespace octet::quant {
 namespace {
@@ -73,8 +74,17 @@ class ChannelMeans {
 class Frontier {
  public:
   /// The graph's constants may change between calls, downstream of what has been run.
-  Frontier(const Graph& graph, std::span<const Tensors> items, const EngineFactory& engines)
-      : graph_(graph), uses_(graph), engines_(engines), items_(items.size()) {
+  Frontier(const Graph& graph, const Uses& uses, std::span<const Tensors> items,
+           const EngineFactory& engines)
+      : graph_(graph),
+        uses_(uses),
+        engines_(engines),
+        items_(items.size()),
+        done_(graph.nodes.size()) {
+    for (size_t v = 0; v < graph.values.size(); ++v) {
+      const auto value = static_cast<ValueId>(v);
+      reads_.push_back(uses.consumers(value).size() + (uses.exposed(value) ? 1 : 0));
+    }
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
       for (const Tensors& item : items) kept_[graph.inputs[i]].push_back(item[i]);
     }
@@ -82,22 +92,22 @@ class Frontier {
 
   /// Adds `value` for each item to `means`. Everything upstream of it must be final.
   void advance(ValueId value, ChannelMeans& means) {
-    Graph part = slice(graph_, known(), {value});
-    const std::vector<ValueId> leaving = values_to_keep(part, value);
+    Graph part = slice_nodes(graph_, uses_, known(), {value});
+    const std::vector<ValueId> sources = take_values(part, graph_.values);
+    const std::vector<ValueId> leaving = values_to_keep(part, sources);
     part.outputs.insert(part.outputs.end(), leaving.begin(), leaving.end());
-    for (const ValueId input : part.inputs) part[input].type = kept_.at(input)[0].type();
+    for (const ValueId input : part.inputs)
+      part[input].type = kept_.at(sources[index_of(input)])[0].type();
     const Engine engine = engines_.engine(with_quantized_states(part));
     for (size_t i = 0; i < items_; ++i) {
       Tensors inputs;
-      for (const ValueId input : part.inputs) inputs.push_back(kept_.at(input)[i]);
+      for (const ValueId input : part.inputs) inputs.push_back(kept_.at(sources[index_of(input)])[i]);
       const Tensors outputs = engine.run(inputs);
       means.add(outputs[0]);
-      for (size_t k = 0; k < leaving.size(); ++k) kept_[leaving[k]].push_back(outputs[k + 1]);
+      for (size_t k = 0; k < leaving.size(); ++k)
+        kept_[sources[index_of(leaving[k])]].push_back(outputs[k + 1]);
     }
-    const std::vector<ValueId> needed = slice(graph_, known(), graph_.outputs).inputs;
-    std::erase_if(kept_, [&](const auto& entry) {
-      return !std::binary_search(needed.begin(), needed.end(), entry.first);
-    });
+    for (const ValueId kept : leaving) retire_from(sources[index_of(kept)]);
   }
 
  private:
@@ -108,24 +118,48 @@ class Frontier {
   }
 
   /// The integers that the part computes, and any other value that the rest of the graph reads.
-  std::vector<ValueId> values_to_keep(const Graph& part, ValueId last) const {
+  std::vector<ValueId> values_to_keep(const Graph& part, std::span<const ValueId> sources) const {
     const Uses inside(part);
     std::vector<ValueId> values;
     for (const Node& node : part.nodes) {
       if (node.op_type == "DequantizeLinear" || node.outputs.size() != 1) continue;
-      const ValueId value = node.output();
+      const ValueId value = node.output(), source = sources[index_of(value)];
       const bool escapes =
-          uses_.exposed(value) || uses_.consumers(value).size() > inside.consumers(value).size();
-      if (value != last && (escapes || node.op_type == "QuantizeLinear")) values.push_back(value);
+          uses_.exposed(source) || uses_.consumers(source).size() > inside.consumers(value).size();
+      if (!inside.exposed(value) && (escapes || node.op_type == "QuantizeLinear"))
+        values.push_back(value);
     }
     return values;
   }
 
+  /// Goes upstream through the nodes that need never run again, and frees what only they read.
+  void retire_from(ValueId kept) {
+    const auto is_settled = [&](ValueId v) {
+      return v == ValueId::None || reads_[index_of(v)] == 0 || kept_.contains(v);
+    };
+    for (std::vector<ValueId> settled{kept}; !settled.empty();) {
+      const NodeId id = uses_.producer(settled.back());
+      settled.pop_back();
+      if (id == NodeId::None || done_[index_of(id)] ||
+          !std::ranges::all_of(graph_[id].outputs, is_settled)) {
+        continue;
+      }
+      done_[index_of(id)] = true;
+      for (const ValueId input : graph_[id].inputs) {
+        if (input == ValueId::None || --reads_[index_of(input)] > 0) continue;
+        kept_.erase(input);
+        settled.push_back(input);
+      }
+    }
+  }
+
   const Graph& graph_;
-  const Uses uses_;
+  const Uses& uses_;
   const EngineFactory& engines_;
   size_t items_;
   std::map<ValueId, Tensors> kept_;  ///< One tensor for each item.
+  std::vector<bool> done_;           ///< By node.
+  std::vector<size_t> reads_;        ///< By value: of the graph's outputs, and of nodes not done.
 };
 
 }  // namespace
@@ -147,12 +181,12 @@ Graph correct_biases(const Graph& reference, Graph quantized, std::span<const No
                  [&](const std::string& value, const Tensor& t) { expected.at(value).add(t); }});
 
   const Uses quantized_uses(quantized);
-  Frontier frontier(quantized, items, engines);
+  Frontier frontier(quantized, quantized_uses, items, engines);
   for (size_t i = 0; i < biased.size(); ++i) {
     const ValueId output = output_of(biased[i]);
     ChannelMeans actual(biased[i]);
     frontier.advance(output, actual);
-    shift_bias(quantized, quantized_uses.producer(output), biased[i].bias_input,
+    shift_bias(quantized, quantized_uses, quantized_uses.producer(output), biased[i].bias_input,
                expected.at(reference[output].name).minus(actual));
     engines.report("correcting biases", i + 1, biased.size());
   }

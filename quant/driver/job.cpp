@@ -12,6 +12,7 @@
 #include "quant/emit/writers.h"
 #include "quant/measure/readings.h"
 #include "quant/place/selection.h"
+#include "quant/place/weight_uses.h"
 #include "runtime/fail.h"
 #include "runtime/formats/model_files.h"
 #include "runtime/formats/onnx_file.h"
@@ -62,6 +63,8 @@ Target make_target(const Graph& graph, const QuantizeOptions& options) {
       if (range) target.nodes[key].input_range = Range{range->low, range->high};
     }
   }
+  note_weight_uses(graph, target);
+  target.profile.quantize_slow_layers |= options.all_int8;
   return target;
 }
 

@@ -88,6 +88,7 @@ void require_operator(const std::string& type) {
 }
 
 void read_placement(const Fields& fields, Profile& profile) {
+  profile.quantize_slow_layers = fields.get("quantize_slow_layers", profile.quantize_slow_layers);
   profile.quantize_outputs = fields.get("quantize_outputs", profile.quantize_outputs);
   for (const auto& [name, types] : fields.get("operators", ByName<Names>())) {
     const Rule rule = Fields::choose("operators", name, kRules);
@@ -164,7 +165,7 @@ Profile parse_profile(std::string_view text) {
   const Json json = parse_settings(text);
   const Fields fields = versioned(json);
   fields.allow_only({"version", "base", "activations", "weights", "bias", "quantize_outputs",
-                     "operators", "fused", "dynamic"});
+                     "quantize_slow_layers", "operators", "fused", "dynamic"});
   Profile profile;
   if (fields.has("base")) {
     const auto base = fields.get<std::string>("base");

@@ -2,6 +2,9 @@
 
 #include "ops/passes/passes.h"
 #include "quant/common/layer.h"
+#include "quant/common/opsets.h"
+#include "quant/emit/pools.h"
+#include "quant/emit/upgrade_resize.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"
 
@@ -48,12 +51,23 @@ void normalize_layers(Graph& graph) {
   remove_dead_nodes(graph);
 }
 
+/// Comes before placement, so that the new nodes get quantizers too, and a refusal costs no time.
+void respell_movers(Graph& graph) {
+  Editor editor(graph, kQuantizedOpset);
+  editor.sweep([&](NodeId /*id*/, Node& node) {
+    upgrade_resize(editor, node);
+    if (node.is("AveragePool")) trim_average_pool(node);
+  });
+  editor.finish();
+}
+
 }  // namespace
 
 void prepare(Graph& graph) {
   expand_operators(graph);
   require_supported(graph);
   simplify(graph);
+  edit_graphs(graph, respell_movers);
   edit_graphs(graph, normalize_layers);
 }
 

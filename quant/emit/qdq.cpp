@@ -91,13 +91,19 @@ class QdqWriter {
       } else if (const std::optional<Layer> layer = as_layer(graph_, uses_, id)) {
         write_weights(*layer, node);
       }
+    } else if (placement_.only_weights.contains(id)) {
+      const Layer layer = *as_layer(graph_, uses_, id);
+      store_weights(layer, round_weights(layer, {}), node);
     }
     for (const ValueId output : graph_[id].outputs) quantize(output);
   }
 
+  NodeSettings settings(NodeId id) const { return target_.settings(graph_, graph_[id]); }
+
   /// The tuned weights if there are any, unless the bias would overflow in their scales.
   RoundedWeights round_weights(const Layer& layer, std::span<const float> least_scales) const {
-    if (const auto tuned = tuning_.weights.find(layer.node); tuned != tuning_.weights.end()) {
+    const auto tuned = tuning_.weights.find(layer.node);
+    if (tuned != tuning_.weights.end() && !settings(layer.node).shares_weights) {
       RoundedWeights rounded = tuned->second;
       if (widen_idle_channels(layer, least_scales, rounded)) return rounded;
     }
@@ -125,6 +131,13 @@ class QdqWriter {
     return true;
   }
 
+  void store_weights(const Layer& layer, const RoundedWeights& rounded, Node& node) {
+    const ValueId weights = node.inputs[1];
+    editor_.set_input(node, 1,
+                      weights_.dequantize(weights, weights_.codes(weights, rounded.codes),
+                                          DataType::Int8, rounded.scales, layer.weight_axis));
+  }
+
   void write_weights(const Layer& layer, Node& node) {
     std::vector<float> bias = layer.bias(graph_);
     const bool integer_bias = target_.profile.integer_bias && layer.bias_node == layer.node &&
@@ -135,10 +148,7 @@ class QdqWriter {
       least_scales.push_back(static_cast<float>(std::abs(bias[c]) / (kLargestBias * input_scale)));
     }
     const RoundedWeights rounded = round_weights(layer, least_scales);
-    const ValueId weights = node.inputs[1];
-    editor_.set_input(node, 1,
-                      weights_.dequantize(weights, weights_.codes(weights, rounded.codes),
-                                          DataType::Int8, rounded.scales, layer.weight_axis));
+    store_weights(layer, rounded, node);
     if (bias.empty()) return;
 
     for (size_t c = 0; c < rounded.bias_shift.size(); ++c) bias[c] += rounded.bias_shift[c];
@@ -193,14 +203,15 @@ Graph write_qdq(const Graph& graph, const StatisticsTable& statistics, const Tar
   return quantized;
 }
 
-void shift_bias(Graph& graph, NodeId node, size_t input, std::span<const float> shift) {
+void shift_bias(Graph& graph, const Uses& uses, NodeId node, size_t input,
+                std::span<const float> shift) {
   const ValueId bias = graph[node].input(input);
   if (graph.constant(bias)) {
     Tensor& values = graph[bias].constant = graph[bias].constant.clone();
     for (size_t c = 0; c < shift.size(); ++c) values.values<float>()[c] += shift[c];
     return;
   }
-  const Node& dequantize = graph[Uses(graph).producer(bias)];
+  const Node& dequantize = graph[uses.producer(bias)];
   const std::vector<float> scales = to_floats(*graph.constant(dequantize.input(1)));
   Tensor& stored = graph[dequantize.input(0)].constant;
   stored = stored.clone();

@@ -22,11 +22,6 @@ bool moves_integers(const Node& node) {
          (node.is("Resize") && node.attributes.text("mode", "nearest") == "nearest");
 }
 
-bool is_dilated(const Node& node) {
-  const std::span<const int64_t> dilations = node.attributes.integers("dilations");
-  return std::ranges::any_of(dilations, [](int64_t d) { return d != 1; });
-}
-
 class Lowering {
  public:
   Lowering(Graph& graph, int opset) : graph_(graph), editor_(graph, opset) {}
@@ -87,9 +82,8 @@ class Lowering {
     } else if (node.is("Gemm")) {
       result.op_type = "QGemm";
       result.attributes.erase("beta");
-    } else if (node.is("AveragePool") && !is_dilated(node)) {
-      result.attributes.erase("dilations");
-    } else if (!is_any(node, {"Add", "GlobalAveragePool", "LeakyRelu", "Mul", "Sigmoid"})) {
+    } else if (!is_any(node, {"Add", "AveragePool", "GlobalAveragePool", "LeakyRelu", "Mul",
+                              "Sigmoid"})) {
       return std::nullopt;
     }
     return result;

@@ -7,7 +7,9 @@
 #include "ops/passes/passes.h"
 #include "ops/passes/qdq.h"
 #include "quant/common/opsets.h"
+#include "quant/emit/pools.h"
 #include "quant/emit/prepare.h"
+#include "quant/emit/upgrade_resize.h"
 #include "runtime/fail.h"
 #include "runtime/graph/subgraphs.h"
 #include "runtime/tensor_values.h"
@@ -27,7 +29,6 @@ constexpr Moved kMoved[] = {
     {"ReduceSum", 13, {"axes"}},  {"Slice", 10, {"starts", "ends", "axes"}},
     {"Split", 13, {"split"}},     {"Squeeze", 13, {"axes"}},
     {"TopK", 10, {"k"}},          {"Unsqueeze", 13, {"axes"}},
-    {"Upsample", 9, {"scales"}},
 };
 
 Tensor to_tensor(std::string_view name, const Attribute& attribute) {
@@ -42,59 +43,32 @@ Tensor to_tensor(std::string_view name, const Attribute& attribute) {
   fail(ErrorCode::InvalidModel, "attribute '{}' has the wrong type", name);
 }
 
-void move_attributes(const Moved& moved, Node& node, Editor& editor) {
-  const Attributes given = node.attributes;
-  for (const auto& [name, attribute] : given.entries()) {
-    const auto* place = std::find(moved.attributes.begin(), moved.attributes.end(), name);
-    if (name.empty() || place == moved.attributes.end()) continue;
-    const auto input = static_cast<size_t>(place - moved.attributes.begin()) + 1;
-    editor.set_input(node, input,
-                     editor.add_constant(node.output(), "_" + name, to_tensor(name, attribute)));
-    node.attributes.erase(name);
-  }
-}
-
-/// The old operators round a position down on an axis that grows, and up on one that shrinks.
-bool shrinks(const Graph& graph, const Node& resize) {
-  const Tensor* given = graph.constant(resize.input(2));
-  if (!given || resize.attributes.text("mode", "nearest") != "nearest") return false;
-  const std::vector<float> scales = to_floats(*given);
-  if (std::ranges::none_of(scales, [](float s) { return s < 1; })) return false;
-  if (std::ranges::any_of(scales, [](float s) { return s > 1; })) {
-    fail(ErrorCode::Unsupported,
-         "it both grows and shrinks, which opset 13 rounds otherwise; export at opset 11 or later");
-  }
-  return true;
-}
-
-void upgrade_resize(Node& node, Editor& editor) {
-  const Graph& graph = editor.graph();
-  if (node.opset < 11) {
-    node.op_type = "Resize";
-    editor.set_inputs(node, {node.input(0), ValueId::None, node.input(1)});
-    if (node.attributes.text("mode", "nearest") == "bilinear") {
-      node.attributes.set("mode", std::string("linear"));
-    }
-    node.attributes.set("coordinate_transformation_mode", std::string("asymmetric"));
-    node.attributes.set("nearest_mode", std::string(shrinks(graph, node) ? "ceil" : "floor"));
-  }
-  // An input that is not wanted used to be empty, and is now omitted.
-  for (size_t i = 1; i < node.inputs.size(); ++i) {
-    const Tensor* constant = graph.constant(node.inputs[i]);
-    if (constant && constant->size() == 0) editor.set_input(node, i, ValueId::None);
-  }
-}
-
 bool is_softmax(const Node& node) { return is_any(node, {"Softmax", "LogSoftmax", "Hardmax"}); }
 
-/// The ranks of values: as calibration saw them, or else as the outermost graph's inputs imply.
-class Ranks {
+bool mentions_doubles(const Graph& graph) {
+  const auto makes_doubles = [](const Node& node) {
+    return std::ranges::any_of(node.attributes.entries(), [](const Attributes::Entry& entry) {
+      const auto* tensor = std::get_if<Tensor>(&entry.second);
+      const auto* code = std::get_if<int64_t>(&entry.second);
+      return (tensor && tensor->type() == DataType::Float64) ||
+             (code && (entry.first == "to" || entry.first == "dtype") &&
+              *code == static_cast<int64_t>(DataType::Float64));
+    });
+  };
+  return std::ranges::any_of(graph.nodes, makes_doubles) ||
+         std::ranges::any_of(graph.values, [](auto& v) { return v.type == DataType::Float64; });
+}
+
+/// The ranks and types of values: as calibration saw them, or else as the outermost graph's inputs
+/// imply.
+class KnownValues {
  public:
-  Ranks(const Graph& graph, const StatisticsTable& statistics) : statistics_(statistics) {
-    const auto is_old_softmax = [](const Node& node) {
-      return is_softmax(node) && node.opset < kQuantizedOpset;
+  KnownValues(const Graph& graph, const StatisticsTable& statistics)
+      : statistics_(statistics), has_doubles_(any_graph(graph, mentions_doubles)) {
+    const auto asks = [&](const Node& node) {
+      return node.opset < kQuantizedOpset && (has_doubles_ || is_softmax(node));
     };
-    if (std::ranges::none_of(graph.nodes, is_old_softmax)) return;
+    if (std::ranges::none_of(graph.nodes, asks)) return;
     std::vector<TensorInfo> inputs;
     for (const ValueId id : graph.inputs) {
       if (!graph[id].shape) return;
@@ -103,29 +77,59 @@ class Ranks {
     }
     try {
       for (const Value& value : specialize(graph, inputs).values) {
-        if (value.shape) inferred_[value.name] = std::ssize(*value.shape);
+        if (value.shape) inferred_[value.name] = {value.type, *value.shape};
       }
     } catch (const Error&) {
       inferred_.clear();  // The model does not take such small inputs.
     }
   }
 
-  std::optional<int64_t> of(const std::string& value) const {
+  std::optional<int64_t> rank(const std::string& value) const {
     if (const TensorStatistics* seen = statistics_.find(value)) return std::ssize(seen->shape);
     const auto entry = inferred_.find(value);
-    return entry == inferred_.end() ? std::nullopt : std::optional(entry->second);
+    return entry == inferred_.end() ? std::nullopt : std::optional(std::ssize(entry->second.shape));
+  }
+
+  /// Of the data of a node that takes only floating-point numbers.
+  DataType float_type(const Graph& graph, const Node& node) const {
+    if (!has_doubles_) return DataType::Float32;
+    for (const ValueId value : {node.input(0), node.output()}) {
+      if (value == ValueId::None) continue;
+      if (statistics_.find(graph[value].name)) return DataType::Float32;
+      const auto entry = inferred_.find(graph[value].name);
+      if (entry != inferred_.end()) return entry->second.type;
+    }
+    fail(ErrorCode::Unsupported,
+         "opset 13 needs to know whether it works on float32 or float64, which only a run can "
+         "tell; export at opset 11 or later");
   }
 
  private:
   const StatisticsTable& statistics_;
-  std::map<std::string, int64_t> inferred_;
+  bool has_doubles_;
+  std::map<std::string, TensorInfo> inferred_;
 };
 
-/// These used to treat every axis from `axis` on as one.
-void upgrade_softmax(Node& node, const Ranks& ranks, Editor& editor) {
-  const int64_t axis = node.attributes.integer("axis", 1);
-  node.attributes.set("axis", int64_t{-1});
-  if (axis == -1 || ranks.of(editor.graph()[node.output()].name) == axis + 1) return;
+Attributes cast_to(DataType type) { return {{"to", static_cast<int64_t>(type)}}; }
+
+void move_attributes(const Moved& moved, Node& node, const KnownValues& known, Editor& editor) {
+  const Attributes given = node.attributes;
+  for (const auto& [name, attribute] : given.entries()) {
+    const auto* place = std::find(moved.attributes.begin(), moved.attributes.end(), name);
+    if (name.empty() || place == moved.attributes.end()) continue;
+    Tensor tensor = to_tensor(name, attribute);
+    // A bound or a filling was a float whatever the data was, and now has the data's type.
+    const auto* number = std::get_if<float>(&attribute);
+    if (number && known.float_type(editor.graph(), node) == DataType::Float64)
+      tensor = make_scalar<double>(*number);
+    editor.set_input(node, static_cast<size_t>(place - moved.attributes.begin()) + 1,
+                     editor.add_constant(node.output(), "_" + name, std::move(tensor)));
+    node.attributes.erase(name);
+  }
+}
+
+/// Makes the node work on a matrix, whose rows hold every axis from `axis` on.
+void flatten_around(const Node& node, int64_t axis, Editor& editor) {
   const ValueId result = node.output();
   const ValueId shape = editor.add("Shape", {node.input(0)}, result, "_shape");
   Node flat = node;
@@ -135,25 +139,83 @@ void upgrade_softmax(Node& node, const Ranks& ranks, Editor& editor) {
   editor.add_into("Reshape", {rows, shape}, {result});
 }
 
+/// These used to treat every axis from `axis` on as one.
+void upgrade_softmax(Node& node, const KnownValues& known, Editor& editor) {
+  const int64_t axis = node.attributes.integer("axis", 1);
+  node.attributes.set("axis", int64_t{-1});
+  if (axis != -1 && known.rank(editor.graph()[node.output()].name) != axis + 1)
+    flatten_around(node, axis, editor);
+}
+
+/// Without `spatial`, each element of an item has parameters of its own.
+void upgrade_batch_normalization(Node& node, Editor& editor) {
+  const bool spatial = node.attributes.integer("spatial", 1) != 0;
+  node.attributes.erase("spatial");
+  if (spatial) return;
+  const ValueId all = editor.add_constant(node.output(), "_all", make_tensor<int64_t>({1}, {-1}));
+  for (size_t i = 1; i < node.inputs.size(); ++i) {
+    editor.set_input(node, i, editor.add("Reshape", {node.input(i), all}, node.input(i), "_flat"));
+  }
+  flatten_around(node, 1, editor);
+}
+
+/// A negative index used to be out of range, and now counts from the end.
+void upgrade_one_hot(Node& node, Editor& editor) {
+  const ValueId result = node.output();
+  const auto number = [&](const char* suffix, int64_t value) {
+    return editor.add_constant(result, suffix, make_scalar(value));
+  };
+  const ValueId indices =
+      editor.add("Cast", {node.input(0)}, result, "_indices", cast_to(DataType::Int64));
+  const ValueId negative = editor.add("Less", {indices, number("_zero", 0)}, result, "_negative");
+  editor.set_input(
+      node, 0,
+      editor.add("Where", {negative, number("_beyond", INT32_MAX), indices}, result, "_places"));
+}
+
+/// The mask used to have the data's type, and is now boolean.
+void upgrade_dropout_mask(Node& node, const KnownValues& known, Editor& editor) {
+  const ValueId mask = node.output(1);
+  if (mask == ValueId::None) return;
+  const DataType type =
+      editor.is_used(mask) ? known.float_type(editor.graph(), node) : DataType::Float32;
+  editor.set_output(node, 1, editor.add_value(mask, "_kept"));
+  editor.add_into("Cast", {node.output(1)}, {mask}, cast_to(type));
+}
+
 bool has_16_bits(const Graph& graph, const Node& node) {
   const Tensor* zero_point = graph.constant(node.input(2));
   return is_q_or_dq(node) && zero_point && element_size(zero_point->type()) == 2;
 }
 
-void upgrade_node(Node& node, const Ranks& ranks, Editor& editor) {
+void upgrade_node(Node& node, const KnownValues& known, Editor& editor) {
   if (!node.domain.empty() || node.opset >= kQuantizedOpset) return;
   if ((node.is("Scan") && node.opset < 9) || node.opset < 7) {
     fail(ErrorCode::Unsupported, "it is of opset {}, which is too old to quantize", node.opset);
   }
+  upgrade_resize(editor, node);
+  const int opset = std::exchange(node.opset, kQuantizedOpset);
   for (const Moved& moved : kMoved) {
-    if (node.is(moved.op_type) && node.opset < moved.opset) move_attributes(moved, node, editor);
+    if (node.is(moved.op_type) && opset < moved.opset) move_attributes(moved, node, known, editor);
   }
-  if (is_any(node, {"Resize", "Upsample"})) upgrade_resize(node, editor);
   if (node.is("Scatter")) node.op_type = "ScatterElements";
   if (node.is("Dropout")) node.attributes.erase("ratio");
-  if (node.is("BatchNormalization")) node.attributes.erase("spatial");
-  node.opset = kQuantizedOpset;
-  if (is_softmax(node)) upgrade_softmax(node, ranks, editor);
+  if (node.is("Dropout") && opset < 10) upgrade_dropout_mask(node, known, editor);
+  if (node.is("OneHot") && opset < 11) upgrade_one_hot(node, editor);
+  if (node.is("BatchNormalization")) upgrade_batch_normalization(node, editor);
+  if (is_softmax(node)) upgrade_softmax(node, known, editor);
+}
+
+/// ONNX Runtime turns a DQ, an AveragePool and a Q into QLinearAveragePool, so where that means
+/// something else, a Sum of one input keeps the Q away. octet drops the Sum when it loads the file.
+void shield_average_pool(Node& node, Editor& editor) {
+  if (!node.is("AveragePool") || has_qlinear_form(node) ||
+      !editor.producer(node.input(0), "DequantizeLinear")) {
+    return;
+  }
+  const ValueId result = node.output();
+  editor.set_output(node, 0, editor.add_value(result, "_averaged"));
+  editor.add_into("Sum", {node.output()}, {result});
 }
 
 }  // namespace
@@ -161,11 +223,12 @@ void upgrade_node(Node& node, const Ranks& ranks, Editor& editor) {
 void upgrade_opset(Model& model, const StatisticsTable& statistics) {
   int& opset = model.opsets[""];
   opset = std::max(opset, kQuantizedOpset);
-  const Ranks ranks(model.graph, statistics);
+  const KnownValues known(model.graph, statistics);
   edit_graphs(model.graph, [&](Graph& graph) {
     Editor editor(graph, kQuantizedOpset);
     editor.sweep([&](NodeId /*id*/, Node& node) {
-      upgrade_node(node, ranks, editor);
+      upgrade_node(node, known, editor);
+      shield_average_pool(node, editor);
       spell_newer_operator(editor, node, opset);
     });
     editor.finish();

@@ -16,7 +16,8 @@ Graph write_qdq(const Graph& graph, const StatisticsTable& statistics, const Tar
                 const Tuning& tuning);
 
 /// Adds `shift` to the bias that `node` takes as input `input`, be it float or quantized.
-void shift_bias(Graph& graph, NodeId node, size_t input, std::span<const float> shift);
+void shift_bias(Graph& graph, const Uses& uses, NodeId node, size_t input,
+                std::span<const float> shift);
 
 /// Makes the nodes with these keys read float inputs and weights and write float outputs, in a
 /// graph of the QDQ form. A quantizer stays wherever another node needs it. Returns whether

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/passes/quantization_rules.h"
 #include "ops/patterns/match_activation.h"
 #include "quant/common/disjoint_sets.h"
 #include "quant/common/layer.h"
@@ -73,7 +74,15 @@ class Placer {
  private:
   const Node& head(size_t unit) const { return graph_[units_[unit].nodes[0]]; }
 
-  bool measured(ValueId value) const { return statistics_.find(graph_[value].name) != nullptr; }
+  /// A tensor that was always empty, or always zero, gives no hint of its range. But the zeros of
+  /// a Relu are what it made of data that it did see.
+  bool measured(ValueId value) const {
+    const TensorStatistics* statistics = statistics_.find(graph_[value].name);
+    if (!statistics || statistics->range.empty()) return false;
+    const NodeId producer = uses_.producer(value);
+    return statistics->range.magnitude() > 0 ||
+           (producer != NodeId::None && clamp_bounds(graph_, graph_[producer]));
+  }
 
   bool measured(const std::vector<ValueId>& values) const {
     return std::ranges::all_of(values, [&](ValueId v) { return measured(v); });
@@ -97,8 +106,14 @@ class Placer {
       return has_weights_to_store(graph_, node) ? "" : "the profile asks for its weights alone";
     }
     if (unit.inputs.empty() || !measured(unit.inputs)) {
-      return "calibration saw no float32 input to it";
+      const auto ran = [&](ValueId v) { return statistics_.find(graph_[v].name) != nullptr; };
+      return !unit.inputs.empty() && std::ranges::all_of(unit.inputs, ran)
+                 ? "in calibration its input was always empty or zero"
+                 : "calibration saw no float32 input to it";
     }
+    // Runtimes would take the number for a code.
+    if (node.attributes.text("coordinate_transformation_mode", "") == "tf_crop_and_resize")
+      return "it extrapolates with a number of its own";
     if (!is_layer(node)) return "";
     const bool two_variables = is_any(node, {"Gemm", "MatMul"}) && !graph_.constant(node.input(1));
     if (graph_.constant(node.input(0)) ||
@@ -108,12 +123,43 @@ class Placer {
     return "";
   }
 
+  /// Whether a value would be quantized for one layer alone, in a step of its own. An input of the
+  /// graph is taken to come from a device that has it as integers.
+  bool needs_own_step(ValueId value) const {
+    while (uses_.sole_consumer(value) != NodeId::None && uses_.producer(value) != NodeId::None) {
+      const size_t unit = unit_of_[index_of(uses_.producer(value))];
+      if (rules_[unit] == Rule::Never) return true;
+      if (rules_[unit] != Rule::SharedScale || units_[unit].inputs.size() != 1) break;
+      value = units_[unit].inputs[0];
+    }
+    return false;
+  }
+
+  /// Whether the unit is a layer on which integers would save no time. If so, notes why.
+  bool is_no_faster(const Unit& unit) {
+    const std::optional<Layer> layer = as_layer(graph_, uses_, unit.nodes[0]);
+    if (!layer || target_.profile.quantize_slow_layers) return false;
+    const Node& node = graph_[layer->node];
+    const Shape& filter = layer->weights.shape();
+    const char* reason = nullptr;
+    if (node.is("ConvTranspose") ? !has_phase_form(node, filter) : filter.size() > 4) {
+      placement_.only_weights.insert(layer->node);
+      reason = "it has no int8 kernel, so only its weights are stored as int8";
+    } else if (layer->weights.size() == static_cast<size_t>(filter[1 - layer->weight_axis]) &&
+               needs_own_step(unit.inputs[0])) {
+      reason = "it multiplies each input once, so quantizing those would cost more than it saves";
+    }
+    if (reason) placement_.float_layers[label(graph_, node)] = reason;
+    return reason != nullptr;
+  }
+
   Rule rule_for(const Unit& unit) {
     const Node& node = graph_[unit.nodes[0]];
     if (const std::string reason = obstacle(unit); !reason.empty()) {
       if (is_layer(node)) placement_.float_layers[label(graph_, node)] = reason;
       return Rule::Never;
     }
+    if (is_no_faster(unit)) return Rule::Never;
     const Rule rule = target_.profile.rule(node);
     if (rule != Rule::SharedScale) return rule;
     const auto data = std::span(node.inputs).first(data_input_count(node));

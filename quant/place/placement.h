@@ -14,11 +14,16 @@
 
 namespace octet::quant {
 
-/// What the user asked for one node.
+/// What the user, or the rest of the model, asks of one node.
 struct NodeSettings {
   std::string ignored;  ///< Why it is to stay in float; empty unless it is.
   std::optional<bool> per_channel;
   std::optional<Range> input_range;
+  /// Whether other nodes have the same weights. Those are stored once only if no correction makes
+  /// them differ.
+  bool shares_weights = false;
+  /// Whether those are both a table and a product with an output for each of its rows.
+  bool tied = false;
 };
 
 struct Target {
@@ -47,6 +52,8 @@ struct Placement {
   std::set<ValueId> forced;
   /// The quantized layers, lookups and recurrent nodes, in graph order.
   std::vector<NodeId> layers;
+  /// The layers that compute in float, from weights that are stored as integers.
+  std::set<NodeId> only_weights;
   /// By node label, why a layer is left in float.
   std::map<std::string, std::string> float_layers;
 };

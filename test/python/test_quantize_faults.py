@@ -4,8 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from quant_graphs import Job, Net, random_feeds
+
+from bench.oracle import relative_error
 
 
 @pytest.fixture(params=["qdq", "qoperator"])
@@ -207,6 +209,22 @@ def test_resize_with_an_empty_roi(quantize, opset):
     assert result.error() < 0.03
 
 
+def computed(net, x, numbers):
+    """The numbers, as only a run can know them."""
+    zero = net.op("Mul", net.op("ReduceMax", x, keepdims=0), 0.0)
+    return net.op("Add", zero, np.float32(numbers))
+
+
+def tf_resize(net, x, **attributes):
+    attributes["coordinate_transformation_mode"] = "tf_half_pixel_for_nn"
+    return net.op("Resize", x, np.zeros(0), [1.0, 1, 1.5, 0.6], **attributes)
+
+
+def norm_by_element(net, x):
+    parameters = (net.random.uniform(0.5, 2, (4, 5, 5)) for _ in range(4))
+    return net.op("BatchNormalization", x, *parameters, spatial=0)
+
+
 OLD_OPERATORS = {
     "clip": (9, lambda net, x: net.op("Clip", x, min=-0.5, max=0.5)),
     "pad": (9, lambda net, x: net.op("Pad", x, pads=[0, 0, 1, 0] * 2, value=2.0)),
@@ -216,6 +234,11 @@ OLD_OPERATORS = {
     "upsample_9": (9, lambda net, x: net.op("Upsample", x, [1.0, 1, 2, 2], mode="linear")),
     "resize_up": (10, lambda net, x: net.op("Resize", x, [1.0, 1, 1.5, 1.5])),
     "resize_down": (10, lambda net, x: net.op("Resize", x, [1.0, 1, 0.75, 0.6])),
+    "resize_both_ways": (10, lambda net, x: net.op("Resize", x, [1.0, 1, 1.5, 0.6])),
+    "resize_computed": (10, lambda net, x: net.op("Resize", x, computed(net, x, [1, 1, 1.5, 0.6]))),
+    "tf_floor": (11, lambda net, x: tf_resize(net, x, nearest_mode="floor")),
+    "tf_round": (11, lambda net, x: tf_resize(net, x)),
+    "norm_by_element": (7, norm_by_element),
     "softmax": (11, lambda net, x: net.op("Softmax", x, axis=2)),
     "split": (11, lambda net, x: net.op("Split", x, axis=1, split=[1, 3], outputs=2)[1]),
     "sum": (12, lambda net, x: net.op("ReduceSum", x, axes=[2], keepdims=0)),
@@ -230,4 +253,68 @@ def test_old_operators_keep_their_meaning_in_opset_13(octet, tmp_path, name):
     model = net.model(operator(net, net.conv(net.input("x", [1, 3, 5, 5]), 4)))
     result = Job(octet, tmp_path, model).quantize()
     assert result.model.opset_import[0].version == 13
+    assert b"tf_half_pixel_for_nn" not in result.model.graph.SerializeToString()
     assert result.error() < 0.03
+
+
+def on_doubles(net, x, kind, **attributes):
+    wide = net.op(kind, net.op("Cast", x, to=TensorProto.DOUBLE), **attributes)
+    return net.op("Cast", wide, to=TensorProto.FLOAT)
+
+
+def one_hot(net, x):
+    hot = net.op("OneHot", computed(net, x, [-1, 0, 2, -5, 4]), np.float32(5), [0.0, 3.0])
+    return net.op("Add", x, hot)
+
+
+# ONNX Runtime cannot run these sources, or departs from their opset.
+OLD_MEANINGS = {
+    "clip": lambda net, x: on_doubles(net, x, "Clip", min=-0.5),
+    "pad": lambda net, x: on_doubles(net, x, "Pad", pads=[0, 0, 1, 0] * 2, value=2.0),
+    "one_hot": one_hot,
+    "dropout_mask": lambda net, x: net.op("Add", *net.op("Dropout", x, outputs=2)),
+}
+
+
+@pytest.mark.parametrize("name", OLD_MEANINGS)
+def test_old_types_and_indices_keep_their_meaning_in_opset_13(octet, tmp_path, name):
+    net = Net(9)
+    model = net.model(OLD_MEANINGS[name](net, net.conv(net.input("x", [1, 3, 5, 5]), 4)))
+    model.graph.output[0].CopyFrom(
+        helper.make_tensor_value_info(model.graph.output[0].name, TensorProto.FLOAT, [None] * 4)
+    )
+    job = Job(octet, tmp_path, model)
+    actual, expected = (octet.run(path, job.feeds[0]) for path in (job.quantize().path, job.source))
+    assert relative_error(actual, expected) < 0.03
+
+
+@pytest.mark.parametrize("attributes", [{"nearest_mode": "ceil"}, {"mode": "linear"}])
+def test_a_resize_that_opset_13_cannot_spell_is_refused(octet, tmp_path, attributes):
+    net = Net(11)
+    model = net.model(tf_resize(net, net.conv(net.input("x", [1, 3, 5, 5]), 4), **attributes))
+    assert "tf_half_pixel_for_nn" in Job(octet, tmp_path, model).refusal()
+
+
+OVERHANGING = {"strides": [2, 2], "ceil_mode": 1, "count_include_pad": 1}
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [OVERHANGING, OVERHANGING | {"pads": [1] * 4}, {"dilations": [2, 2]}, {"dilations": [1, 1]}],
+)
+def test_average_pools_that_qlinear_average_pool_would_change(octet, quantize, attributes):
+    net = Net(19)
+    x = net.relu(net.conv(net.input("x", [1, 3, 8, 8]), 4))
+    pooled = net.op("AveragePool", x, kernel_shape=[3, 3], **attributes)
+    result = quantize(net.model(net.conv(pooled, 4)))
+    assert result.error() < 0.03
+    assert {step["provider"] for step in octet.steps(result.path) if step["ops"]} == {"int8"}
+
+
+def test_a_crop_extrapolates_with_its_own_number(quantize):
+    net = Net()
+    x = net.conv(net.input("x", [1, 3, 6, 6]), 4)
+    mode = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 1.5}
+    region = [0.0, 0, -0.5, 0, 1, 1, 1, 1.5]
+    crop = net.op("Resize", x, region, "", np.array([1, 4, 9, 9]), **mode)
+    assert quantize(net.model(net.conv(crop, 4))).error() < 0.03
