@@ -17,7 +17,8 @@ std::optional<Layer> free_convolution(const Graph& graph, const Uses& uses, cons
                                       NodeId id) {
   if (id == NodeId::None || !graph[id].is("Conv")) return std::nullopt;
   const NodeSettings settings = target.settings(graph, graph[id]);
-  if (!settings.ignored.empty() || settings.input_range) return std::nullopt;
+  if (!settings.ignored.empty() || settings.input_range || settings.shares_weights)
+    return std::nullopt;
   return as_layer(graph, uses, id);
 }
 

@@ -101,7 +101,8 @@ class Frontier {
     const Engine engine = engines_.engine(with_quantized_states(part));
     for (size_t i = 0; i < items_; ++i) {
       Tensors inputs;
-      for (const ValueId input : part.inputs) inputs.push_back(kept_.at(sources[index_of(input)])[i]);
+      for (const ValueId input : part.inputs)
+        inputs.push_back(kept_.at(sources[index_of(input)])[i]);
       const Tensors outputs = engine.run(inputs);
       means.add(outputs[0]);
       for (size_t k = 0; k < leaving.size(); ++k)

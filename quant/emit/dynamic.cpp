@@ -14,11 +14,6 @@
 namespace octet::quant {
 namespace {
 
-Tensor transposed(const Tensor& matrix) {
-  const Node node{"Transpose", {ValueId{0}}, {ValueId{1}}, {}, kQuantizedOpset};
-  return evaluate(node, {&matrix, 1})[0];
-}
-
 /// The weights with each column multiplied by its factor, if there are factors.
 Tensor scaled_columns(const WeightMatrix& matrix, const std::vector<float>& factors) {
   if (factors.empty()) return matrix.tensor;
@@ -68,7 +63,7 @@ class DynamicWriter {
     const std::optional<WeightMatrix> matrix = product_matrix(node, layer);
     if (rule == Rule::Weights && has_weights_to_store(graph_, node)) {
       if (node.is("Gather") && task_.by_token()) {
-        write_look_up(graph_[id]);
+        weights_.look_up_rows(graph_[id], format_of(node));
       } else {
         weights_.store_as_integers(node, format_of(node));
       }
@@ -90,27 +85,6 @@ class DynamicWriter {
 
   WeightFormat format_of(const Node& node) const {
     return weight_format(graph_, node, task_.target);
-  }
-
-  /// The scales are looked up too, since runtimes would otherwise dequantize the whole table.
-  void write_look_up(const Node& node) {
-    const ValueId table = node.input(0), result = node.output();
-    const RoundedWeights rounded = round_to_nearest(*graph_.constant(table), 0, format_of(node));
-    const ValueId codes = editor_.add_value(result, "_quantized");
-    editor_.add_into("Gather", {weights_.codes(table, rounded.codes), node.input(1)}, {codes})
-        .name = node.name;
-    const ValueId steps = weights_.dequantize(result, codes, DataType::Int8, {1}, 0);
-    Shape shape = filled_shape(rounded.codes.shape().size(), 1);
-    shape[0] = std::ssize(rounded.scales);
-    const ValueId scales =
-        shape[0] == 1
-            ? weights_.scales(table, rounded.scales)
-            : editor_.add(
-                  "Gather",
-                  {editor_.add_constant(table, "_scale", make_tensor(shape, rounded.scales)),
-                   node.input(1)},
-                  result, "_scales");
-    editor_.add_into("Mul", {steps, scales}, {result});
   }
 
   /// A value divided by its spread, and quantized. Its readers share that.
@@ -139,12 +113,9 @@ class DynamicWriter {
     const RoundedWeights rounded =
         round_to_nearest(scaled_columns(matrix, spread), matrix.row_axis, format_of(node));
     const Tensor bytes = matrix.row_axis == 0 ? transposed(rounded.codes) : rounded.codes;
-    // The file holds equal constants once, and runtimes fold the Transpose.
     const bool tied = spread.empty() && std::ranges::count(task_.tables, matrix) > 0;
     const ValueId codes =
-        tied ? editor_.add("Transpose", {weights_.codes(weights, transposed(bytes))}, weights, "_t",
-                           {{"perm", std::vector<int64_t>{1, 0}}})
-             : weights_.codes(weights, bytes);
+        tied ? weights_.tied_codes(weights, bytes) : weights_.codes(weights, bytes);
     const ValueId weight_scales = weights_.scales(weights, rounded.scales);
     const QuantizedRows& input = quantized(node.input(0), spread);
 

@@ -86,7 +86,9 @@ class QdqWriter {
       QdqWriter(Graph(body), body, statistics_, target_, {tuning_.ranges}).write(false);
     });
     if (std::binary_search(placement_.layers.begin(), placement_.layers.end(), id)) {
-      if (!is_layer(node)) {
+      if (node.is("Gather") && settings(id).tied) {
+        weights_.look_up_rows(graph_[id], weight_format(graph_, graph_[id], target_));
+      } else if (!is_layer(node)) {
         weights_.store_as_integers(node, weight_format(graph_, graph_[id], target_));
       } else if (const std::optional<Layer> layer = as_layer(graph_, uses_, id)) {
         write_weights(*layer, node);
@@ -133,9 +135,12 @@ class QdqWriter {
 
   void store_weights(const Layer& layer, const RoundedWeights& rounded, Node& node) {
     const ValueId weights = node.inputs[1];
-    editor_.set_input(node, 1,
-                      weights_.dequantize(weights, weights_.codes(weights, rounded.codes),
-                                          DataType::Int8, rounded.scales, layer.weight_axis));
+    const ValueId codes = settings(layer.node).tied && layer.weight_axis == 1
+                              ? weights_.tied_codes(weights, rounded.codes)
+                              : weights_.codes(weights, rounded.codes);
+    editor_.set_input(
+        node, 1,
+        weights_.dequantize(weights, codes, DataType::Int8, rounded.scales, layer.weight_axis));
   }
 
   void write_weights(const Layer& layer, Node& node) {

@@ -11,8 +11,8 @@
 namespace octet::quant {
 namespace {
 
-/// Smaller weights cost less to store again than to round without corrections.
-constexpr size_t kLeastShared = 1024;
+/// The codes of smaller weights are written for each reader anyway.
+constexpr size_t kLeastShared = 4096;
 
 bool multiplies(const Node& node) {
   return is_layer(node) || is_any(node, {"Attention", "Einsum", "GRU", "LSTM", "RNN"});

@@ -78,11 +78,26 @@ def copies(result, size):
 @pytest.mark.parametrize("repeated", [False, True])
 def test_layers_with_the_same_weights_round_them_alike(job, repeated):
     net = Net()
-    weights = net.weights(48, 48, 1, 1)
-    x = net.op("Conv", net.input("x", [1, 3, 6, 6]), net.weights(48, 3, 1, 1))
+    weights = net.weights(64, 64, 1, 1)
+    x = net.op("Conv", net.input("x", [1, 3, 6, 6]), net.weights(64, 3, 1, 1))
     name = net.constant(weights)
     for _ in range(3):
         x = net.op("Conv", net.relu(x), weights if repeated else name)
     result = job(net.model(x)).quantize("--error-feedback", "--equalize")
     assert copies(result, weights.size) == 1
     assert result.error() < 0.05
+
+
+@pytest.mark.parametrize("flags", [("--method", "auto"), ("--format", "qoperator")])
+@pytest.mark.parametrize("kind", ["MatMul", "Gemm"])
+def test_a_tied_embedding_is_stored_once(octet, job, kind, flags):
+    net = Net()
+    table = net.weights(150, 32)
+    rows = net.op("Gather", table, net.input("ids", [6], TensorProto.INT64))
+    x = net.relu(net.op("MatMul", rows, net.weights(32, 32)))
+    y = net.op(kind, x, table.T) if kind == "MatMul" else net.op(kind, x, table, transB=1)
+    result = job(net.model(y)).quantize(*flags)
+    assert copies(result, table.size) == 1
+    assert result.error() < 0.04
+    products = [step for step in octet.steps(result.path) if "gemm" in step["kernel"]]
+    assert [step["provider"] for step in products] == ["int8"] * 2
