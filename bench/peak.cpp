@@ -18,9 +18,26 @@ struct Loop {
   const char* type;
   int multiply_adds;  // For each accumulator, in one iteration.
   void (*run)(long iterations);
+  long iterations = 2'000'000;  ///< About 5 ms, which dwarfs starting a thread.
 };
 
 constexpr int kAccumulators = 12;  // Hides a latency of six cycles on two ports.
+
+#ifdef __x86_64__
+void multiply_tiles(long iterations) {
+  unsigned char shapes[64] = {1};  // Eight tiles of 16 rows of 64 bytes.
+  for (int tile = 0; tile < 8; ++tile) {
+    shapes[16 + 2 * tile] = 64;
+    shapes[48 + tile] = 16;
+  }
+  asm volatile(
+      "ldtilecfg %1\n 1:\n .irp n,0,1,2,3,4,5,0,1,2,3,4,5\n tdpbusd %%tmm7, %%tmm6, %%tmm\\n\n"
+      ".endr\n dec %0\n jnz 1b\n tilerelease"
+      : "+r"(iterations)
+      : "m"(shapes)
+      : "cc");
+}
+#endif
 
 std::vector<Loop> loops() {
 #ifdef __x86_64__
@@ -44,6 +61,7 @@ std::vector<Loop> loops() {
        OCTET_LOOP("vpmaddwd %%ymm14, %%ymm15, %%ymm13\n vpaddd %%ymm13, %%ymm\\n, %%ymm\\n")},
       {Isa::AvxVnni, "int8", 32, OCTET_LOOP("%{vex%} vpdpbusd %%ymm14, %%ymm15, %%ymm\\n")},
       {Isa::Avx512Vnni, "int8", 64, OCTET_LOOP("vpdpbusd %%zmm14, %%zmm15, %%zmm\\n")},
+      {Isa::Amx, "int8", 16 * 16 * 64, multiply_tiles, 10'000},
   };
 #else
   return {};
@@ -51,15 +69,14 @@ std::vector<Loop> loops() {
 }
 
 double rate(const Loop& loop, int threads) {
-  constexpr long kIterations = 2'000'000;  // About 5 ms, which dwarfs starting a thread.
   const auto start = std::chrono::steady_clock::now();
   {
     std::vector<std::jthread> others;
-    for (int i = 1; i < threads; ++i) others.emplace_back(loop.run, kIterations);
-    loop.run(kIterations);
+    for (int i = 1; i < threads; ++i) others.emplace_back(loop.run, loop.iterations);
+    loop.run(loop.iterations);
   }
   const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-  const long work = threads * kIterations * kAccumulators * loop.multiply_adds;
+  const long work = threads * loop.iterations * kAccumulators * loop.multiply_adds;
   return static_cast<double>(work) / time.count();
 }
 

@@ -35,12 +35,13 @@ function(octet_set_source_property property value)
 endfunction()
 
 # A source file named *_<isa>.cpp holds kernels for that instruction set, and only it may use them.
-set(OCTET_X86_ISAS avx2 avxvnni avx512 avx512vnni)
+set(OCTET_X86_ISAS avx2 avxvnni avx512 avx512vnni amx)
 set(OCTET_FLAGS_portable "")
 set(OCTET_FLAGS_avx2 -mavx2 -mfma)
 set(OCTET_FLAGS_avxvnni ${OCTET_FLAGS_avx2} -mavxvnni)
 set(OCTET_FLAGS_avx512 ${OCTET_FLAGS_avx2} -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl)
 set(OCTET_FLAGS_avx512vnni ${OCTET_FLAGS_avx512} -mavx512vnni)
+set(OCTET_FLAGS_amx ${OCTET_FLAGS_avx512vnni})  # Its tile instructions are in assembly.
 set(OCTET_KERNEL_OPTIMIZATION -O3 CACHE STRING "The optimization level of the kernel files")
 
 # Gives each kernel file in the list variable its flags, and drops the x86 ones on other CPUs.

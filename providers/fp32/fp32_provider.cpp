@@ -58,7 +58,7 @@ bool computes_in_float(const ClaimContext& context, const Node& node) {
 const Routines& routines_for([[maybe_unused]] const Target& context) {
 #ifdef __x86_64__
   const Isa isa = context.isa();
-  if (isa == Isa::Avx512 || isa == Isa::Avx512Vnni) return kAvx512Routines;
+  if (isa == Isa::Avx512 || isa == Isa::Avx512Vnni || isa == Isa::Amx) return kAvx512Routines;
   if (isa == Isa::Avx2 || isa == Isa::AvxVnni) return kAvx2Routines;
   if (context.model_is_quantized()) return kFusedPortableRoutines;
 #endif

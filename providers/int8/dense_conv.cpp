@@ -146,8 +146,9 @@ class DenseConv final : public Product {
   }
 
   std::string name() const override {
-    return fmt::format("{}_{}x{}", shape_.groups > 1 ? "grouped_gemm" : "gemm",
-                       kernels_.gemm.tile_rows, kernels_.gemm.panel);
+    const char* kind = shape_.groups > 1 ? "grouped_gemm" : "gemm";
+    if (on_matrix_unit()) return fmt::format("{}_tiles", kind);
+    return fmt::format("{}_{}x{}", kind, kernels_.gemm.tile_rows, kernels_.gemm.panel);
   }
 
   size_t thread_scratch() const override {
@@ -178,6 +179,11 @@ class DenseConv final : public Product {
  private:
   int64_t rows() const { return shape_.batch * shape_.y.output; }
   int64_t first_row(int64_t band) const { return rows() * band / bands_; }
+
+  bool on_matrix_unit() const {
+    const auto suits = kernels_.gemm.suits_matrix_unit;
+    return suits && suits(shape_.output_pixels(), dense_.runs.data(), std::ssize(dense_.runs));
+  }
 
   /// Scratch holds the epilogue's sums, the band's sums of inputs if they count, and its copy.
   int64_t copy_offset() const {

@@ -154,10 +154,11 @@ void multiply_and_finish(GemmArgs gemm, const Destination& destination, int64_t 
   auto* sums = reinterpret_cast<int32_t*>(scratch);
   gemm.output = {nullptr, {}, sums, kChannelPadding};
   const int64_t rows = gemm.rows;
+  const int64_t most = kernels.gemm.suits_matrix_unit ? kTiledFinishRows : kFinishRows;
   for (int64_t done = 0; done < rows; done += gemm.rows) {
-    // The last two calls share their rows, so that neither is left with a short tile.
+    // The last call is never left with a short tile.
     const int64_t left = rows - done;
-    gemm.rows = left <= kFinishRows ? left : left < 2 * kFinishRows ? left / 2 : kFinishRows;
+    gemm.rows = left <= most ? left : left < most + most / 2 ? most / 2 : most;
     gemm.prefetch.start = kernels.gemm.run(gemm);
     destination.finish({pixel + done, channel, {gemm.rows, gemm.columns}}, {sums, kChannelPadding},
                        from(Rows<const int32_t>{input_sums, kernels.lanes}, done));

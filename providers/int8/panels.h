@@ -49,8 +49,10 @@ std::shared_ptr<std::byte> pack_ones(const Kernels& kernels,
 
 /// Rows for each call of `multiply_and_finish`'s kernel: their sums stay in the L1 cache.
 constexpr int64_t kFinishRows = 48;
+/// The same on a matrix unit, which takes 32 rows at a time.
+constexpr int64_t kTiledFinishRows = 64;
 /// The scratch that `multiply_and_finish` needs.
-constexpr int64_t kFinishBytes = kFinishRows * kChannelPadding * sizeof(int32_t);
+constexpr int64_t kFinishBytes = kTiledFinishRows * kChannelPadding * sizeof(int32_t);
 
 /// Writes the sum of each row's inputs at the start of a vector of its own.
 void sum_inputs(const Kernels& kernels, GemmArgs gemm, const void* ones, int32_t* sums);

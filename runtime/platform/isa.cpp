@@ -9,6 +9,10 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
+#if defined(__linux__)
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 
 namespace octet {
 namespace {
@@ -21,6 +25,21 @@ constexpr std::array<std::string_view, 6> kNames = {"portable", "avx2",       "a
 bool has_avx_vnni() {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & (1U << 4)) != 0;
+}
+
+/// Linux saves the tile registers only for a process that has asked, and refuses while any thread
+/// has a signal stack too small for them.
+bool may_use_amx() {
+#if defined(__linux__)
+  constexpr unsigned kTilesAndBytes = 3U << 24;
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 &&
+         (edx & kTilesAndBytes) == kTilesAndBytes && __builtin_cpu_supports("avx512vbmi") &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
 }
 #endif
 
@@ -37,7 +56,9 @@ std::vector<Isa> supported_isas() {
       __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl")) {
     isas.push_back(Isa::Avx512);
-    if (__builtin_cpu_supports("avx512vnni")) isas.push_back(Isa::Avx512Vnni);
+    if (!__builtin_cpu_supports("avx512vnni")) return isas;
+    isas.push_back(Isa::Avx512Vnni);
+    if (may_use_amx()) isas.push_back(Isa::Amx);
   }
 #endif
   return isas;

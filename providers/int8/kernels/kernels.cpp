@@ -20,6 +20,7 @@ const Kernels& baseline_kernels_for([[maybe_unused]] Isa isa) {
 
 const Kernels& kernels_for(Isa isa) {
 #if defined(__x86_64__)
+  if (isa == Isa::Amx) return kAmxKernels;
   if (isa == Isa::Avx512Vnni && __builtin_cpu_supports("avx512vbmi")) return kAvx512VnniVbmiKernels;
 #endif
   return baseline_kernels_for(isa);
@@ -29,7 +30,7 @@ const Kernels& kernels_for(Isa isa) {
 
 const octet::IntegerBlockKernels& octet::integer_block_kernels([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
-  if (isa == Isa::Avx512Vnni) return int8::kAvx512VnniBlocks;
+  if (isa == Isa::Avx512Vnni || isa == Isa::Amx) return int8::kAvx512VnniBlocks;
   if (isa == Isa::AvxVnni) return int8::kAvxVnniBlocks;
   if (isa != Isa::Portable) return int8::kAvx2Blocks;
 #endif

@@ -51,7 +51,8 @@ struct Prefetch {
 
 /// Some pixels times one panel of output channels.
 struct GemmArgs {
-  /// Pixel i starts at `input + (origins[i] - origin_base) * pixel_bytes`.
+  /// Pixel i starts at `input + (origins[i] - origin_base) * pixel_bytes`. The origins rise, and
+  /// what lies between two pixels may be read.
   const uint8_t* input;
   int64_t pixel_bytes;
   const int32_t* origins;
@@ -75,6 +76,8 @@ struct GemmKernel {
   int panel;
   /// Returns where prefetching got to.
   const void* (*run)(const GemmArgs&);
+  /// Whether `run` gives these rows and runs to the CPU's matrix unit. Null if there is none.
+  bool (*suits_matrix_unit)(int64_t rows, const DepthRun* runs, int64_t run_count) = nullptr;
 };
 
 /// Signed weights in panels of `GemmKernel::panel` columns, as a kernel of depth 4 reads them.
@@ -402,6 +405,8 @@ extern const Kernels kAvxVnniKernels;
 extern const Kernels kAvx512VnniKernels;
 /// For CPUs that also have VBMI, whose byte permutes make table lookups several times faster.
 extern const Kernels kAvx512VnniVbmiKernels;
+/// Those, with the dense product on the matrix unit.
+extern const Kernels kAmxKernels;
 
 const Kernels& kernels_for(Isa isa);
 /// For AVX-512 VNNI, the table that `kernels_for` would give on a CPU without VBMI.

@@ -112,7 +112,8 @@ void Trial::check(const std::vector<ValueId>& outputs, const std::string& kernel
   const Graph graph = finish(outputs);
   const auto expected = Engine(graph, {.threads = 1, .optimize = false}).run(feeds_);
   for (const Isa isa : supported_isas()) {
-    if (isa == Isa::AvxVnni || isa == Isa::Avx512Vnni) continue;  // They share others' kernels.
+    // These share others' kernels.
+    if (isa == Isa::AvxVnni || isa == Isa::Avx512Vnni || isa == Isa::Amx) continue;
     INFO(to_string(isa));
     const Engine engine(graph, {.threads = 1, .isa = isa});
     CHECK(fp32_kernels(engine, feeds_) == kernels);

@@ -68,13 +68,14 @@ Conv random_window(Trial& trial, int64_t groups, int64_t inputs, int64_t outputs
   return conv;
 }
 
-void check_requantized(Trial& trial, const Conv& conv, const std::string& kernel) {
+void check_requantized(Trial& trial, const Conv& conv, const std::string& kernel,
+                       bool on_matrix_unit = false) {
   const DataType type = trial.one_of({DataType::UInt8, DataType::UInt8, DataType::Int8});
   ValueId sums = conv.add_to(trial, type);
   if (trial.between(0, 2) == 0) sums = trial.node("Relu", {sums});
   const bool floats = trial.between(0, 3) == 0;
   trial.check({floats ? sums : trial.quantize(sums, trial.scale(conv.output_step(), type))},
-              {kernel});
+              {.kernel = kernel, .on_matrix_unit = on_matrix_unit});
 }
 
 const Attributes kSamePadding = {{"pads", Integers{1, 1, 1, 1}}};
@@ -87,6 +88,17 @@ TEST_CASE("dense convolutions are exact") {
     Trial trial(seed);
     check_requantized(trial, random_window(trial, 1, trial.between(1, 21), trial.between(1, 80)),
                       "");
+  }
+}
+
+TEST_CASE("convolutions deep enough for a matrix unit are exact") {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int inputs = trial.one_of({trial.between(56, 140), 64, 96, 128});
+    Conv conv = random_window(trial, 1, inputs, trial.between(1, 80));
+    conv.input[2] += 22;  // Eight outputs at any stride.
+    check_requantized(trial, conv, "", true);
   }
 }
 
@@ -120,7 +132,7 @@ TEST_CASE("Winograd convolutions are exact") {
                     {trial.between(60, 80), inputs, 3, 3},
                     1,
                     kSamePadding};
-    check_requantized(trial, conv, "winograd");
+    check_requantized(trial, conv, "winograd", true);
   }
 }
 

@@ -29,7 +29,7 @@ bool same_bytes(const Tensor& a, const Tensor& b) {
   return a.shape() == b.shape() && std::memcmp(a.data(), b.data(), a.size_bytes()) == 0;
 }
 
-void check_steps(const std::vector<StepInfo>& steps, const Expect& expect) {
+void check_steps(const std::vector<StepInfo>& steps, const Expect& expect, Isa isa) {
   int computing = 0;
   std::string kernels;
   for (const StepInfo& step : steps) {
@@ -40,7 +40,8 @@ void check_steps(const std::vector<StepInfo>& steps, const Expect& expect) {
     ++computing;
   }
   INFO(kernels);
-  CHECK(kernels.find(expect.kernel) != std::string::npos);
+  const bool tiled = isa == Isa::Amx && expect.on_matrix_unit;
+  CHECK(kernels.find(tiled ? "gemm_tiles" : expect.kernel) != std::string::npos);
   if (expect.steps >= 0) CHECK(computing == expect.steps);
 }
 
@@ -168,7 +169,7 @@ void Trial::check(const std::vector<ValueId>& outputs, const Expect& expect) {
       INFO(to_string(isa), " with ", threads, " threads");
       const SessionOptions options{.isa = isa, .thread_pool = pool_of(threads)};
       const Engine engine(graph, options);
-      check_steps(engine.steps(feeds_), expect);
+      check_steps(engine.steps(feeds_), expect, isa);
       const std::vector<Tensor> results = engine.run(feeds_);
       if (first.empty()) first = results;
       CHECK(std::equal(results.begin(), results.end(), first.begin(), same_bytes));

@@ -24,6 +24,8 @@ struct Expect {
   int steps = -1;
   /// The share of an output's bytes that may differ at all, and a few more.
   double differing = 1;
+  /// Whether AMX must use its tiles, in place of `kernel`.
+  bool on_matrix_unit = false;
 };
 
 /// Scales that are powers of two make the reference's float arithmetic exact, ties included.

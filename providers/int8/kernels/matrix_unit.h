@@ -1,0 +1,14 @@
+#pragma once
+
+// `GemmKernel`'s functions for AMX.
+
+#include "providers/int8/kernels/kernels.h"
+
+namespace octet::int8 {
+
+bool suits_matrix_unit(int64_t rows, const DepthRun* runs, int64_t run_count);
+
+/// Hands what does not suit the matrix unit to the AVX-512 VNNI kernel, whose weights it shares.
+const void* multiply_on_matrix_unit(const GemmArgs& args);
+
+}  // namespace octet::int8
