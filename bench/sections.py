@@ -20,6 +20,7 @@ from bench.zoo import classifiers, exported, published
 from bench.zoo.classifiers import Classifier
 from bench.zoo.dynamic import MODELS as DYNAMIC_MODELS
 from bench.zoo.matmul import MatMul
+from bench.zoo.operators import OPERATORS
 from bench.zoo.streams import STREAMS
 
 CLASSIFIERS = [Classifier(name) for name in classifiers.NAMES]
@@ -55,7 +56,18 @@ OTHER_MODELS: list[exported.Network | published.Published | published.MiniLm] = 
     *published.THIRD_PARTY,
 ]
 MODEL_NAMES = sorted(
-    {model.name for model in (*CLASSIFIERS, *RESHAPED, *SMOOTH, *MATMULS, *STREAMS, *OTHER_MODELS)}
+    {
+        model.name
+        for model in (
+            *CLASSIFIERS,
+            *RESHAPED,
+            *SMOOTH,
+            *MATMULS,
+            *OPERATORS,
+            *STREAMS,
+            *OTHER_MODELS,
+        )
+    }
 )
 
 
@@ -158,6 +170,14 @@ def matmul(run: Run) -> None:
         run.race(product.name, entrants, expected, Work(product.multiply_adds, "int8"))
 
 
+def operators(run: Run) -> None:
+    """single operators from around a network, against ONNX Runtime"""
+    for operator in run.chosen(OPERATORS):
+        entrants = {engine: Entrant(engine, operator.file) for engine in (OCTET, ONNXRUNTIME)}
+        run.race(operator.name, entrants, oracle.expect_same(operator.file(), operator.feeds()))
+    run.note_means()
+
+
 def dynamic(run: Run) -> None:
     """sequence models; each engine runs the file from its own dynamic quantizer"""
     for model in run.chosen(DYNAMIC_MODELS):
@@ -244,6 +264,7 @@ SECTIONS: dict[str, Callable[[Run], None]] = {
         avx2,
         shapes,
         matmul,
+        operators,
         dynamic,
         changing,
         startup,

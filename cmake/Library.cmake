@@ -12,7 +12,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 octet_apply_isa_flags(sources)
 # The reference kernels spend their time in these files' loops, which need this to be vectorized.
 octet_set_source_property(COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-trapping-math>"
-  ops/common/elements.cpp ops/common/runs.cpp
+  ops/common/elements.cpp ops/common/extremes.cpp ops/common/runs.cpp
   ops/reference/conv.cpp ops/reference/matmul.cpp ops/reference/quantization.cpp)
 # The quantizer's inner loops; g++ vectorises them only at -O3.
 octet_set_source_property(COMPILE_OPTIONS -O3

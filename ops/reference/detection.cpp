@@ -8,6 +8,7 @@
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
 #include "ops/common/shapes.h"
+#include "ops/params/regions.h"
 #include "runtime/tensor_values.h"
 
 namespace octet {
@@ -95,86 +96,29 @@ const TensorInfo& feature_maps(const InferContext& c, int64_t numbers_in_region)
   return x;
 }
 
-int64_t checked_image(double index, int64_t batch) {
-  if (!(index >= 0 && index < static_cast<double>(batch))) {
-    fail(ErrorCode::InvalidArgument, "a region is in image {} of {}", index, batch);
-  }
-  return static_cast<int64_t>(index);
-}
-
-// Bounds the work that one region can ask for.
-constexpr int64_t kMaxSamplesPerBinSide = 4096;
-
 void infer_roi_align(const InferContext& c) {
   const TensorInfo& x = feature_maps(c, 4);
   const int64_t regions = c.input(1).shape[0];
   shaped_input(c, 2, kIndices, {regions});
-  choice(c.node, "mode", {"avg", "max"});
-  choice(c.node, "coordinate_transformation_mode", {"half_pixel", "output_half_pixel"});
+  roi_alignment(c.node);
   c.set_output(0, x.type,
                {regions, x.shape[1], positive_attribute(c.node, "output_height", 1),
                 positive_attribute(c.node, "output_width", 1)});
 }
-
-// Where the samples of a region's bins fall along one axis.
-class BinSamples {
- public:
-  /// Two neighbours and their weights, which are zero off the map.
-  struct Taps {
-    std::array<int64_t, 2> index{};
-    std::array<float, 2> weight{};
-  };
-
-  BinSamples(const Node& node, double from, double to, int64_t bins, int64_t extent)
-      : extent_(extent) {
-    const bool half_pixel =
-        node.attributes.text("coordinate_transformation_mode",
-                             node.opset >= 16 ? "half_pixel" : "") == "half_pixel";
-    const float scale = node.attributes.real("spatial_scale", 1.f);
-    const float shift = half_pixel ? 0.5f : 0;
-    start_ = static_cast<float>(from) * scale - shift;
-    const float length = static_cast<float>(to) * scale - shift - start_;
-    bin_ = (half_pixel ? length : std::max(length, 1.f)) / static_cast<float>(bins);
-    const int64_t ratio = node.attributes.integer("sampling_ratio", 0);
-    const float wanted = ratio > 0 ? static_cast<float>(ratio) : std::ceil(bin_);
-    if (!(wanted <= kMaxSamplesPerBinSide)) {
-      fail(ErrorCode::LimitExceeded, "a region needs {} samples along a bin; the limit is {}",
-           wanted, kMaxSamplesPerBinSide);
-    }
-    count_ = static_cast<int64_t>(std::max(wanted, 0.f));
-  }
-
-  int64_t count() const { return count_; }
-
-  Taps taps(int64_t bin, int64_t sample) const {
-    float x = start_ + static_cast<float>(bin) * bin_ +
-              (static_cast<float>(sample) + 0.5f) * bin_ / static_cast<float>(count_);
-    if (!(x >= -1 && x <= static_cast<float>(extent_))) return {};
-    x = std::clamp(x, 0.f, static_cast<float>(extent_ - 1));
-    const int64_t low = std::min(static_cast<int64_t>(x), extent_ - 1);
-    const float fraction = x - static_cast<float>(low);
-    return {{low, std::min(low + 1, extent_ - 1)}, {1 - fraction, fraction}};
-  }
-
- private:
-  int64_t extent_;
-  int64_t count_ = 0;
-  float start_ = 0;
-  float bin_ = 0;
-};
 
 void run_roi_align(const OpCall& call) {
   const Shape& in = call.inputs[0].shape();
   const Shape& out = call.outputs[0].shape();
   const Reals x(call.inputs[0]);
   const Reals regions(call.inputs[1]);
-  const bool average = call.node.attributes.text("mode", "avg") == "avg";
+  const RoiAlignment how = roi_alignment(call.node);
+  const bool average = how.average;
   Tensor scratch(DataType::Float64, {in[1]});
   const std::span<double> results = scratch.values<double>();
   for (int64_t r = 0; r < out[0]; ++r) {
     const int64_t image = checked_image(Reals(call.inputs[2])[r], in[0]);
-    const BinSamples rows(call.node, regions[4 * r + 1], regions[4 * r + 3], out[2], in[2]);
-    const BinSamples columns(call.node, regions[4 * r], regions[4 * r + 2], out[3], in[3]);
+    const BinSamples rows(how, regions[4 * r + 1], regions[4 * r + 3], out[2], in[2]);
+    const BinSamples columns(how, regions[4 * r], regions[4 * r + 2], out[3], in[3]);
     const int64_t samples = rows.count() * columns.count();
     for (int64_t bin = 0; bin < out[2] * out[3]; ++bin) {
       std::fill(results.begin(), results.end(), average || samples == 0 ? 0 : -HUGE_VAL);

@@ -1,14 +1,10 @@
 // Operators that sample an image between its pixels: GridSample, its AffineGrid, and DeformConv.
 
-#include <algorithm>
-#include <array>
-#include <cmath>
-
 #include "ops/common/attributes.h"
 #include "ops/common/checks.h"
 #include "ops/common/elements.h"
 #include "ops/common/shapes.h"
-#include "ops/params/resize.h"
+#include "ops/params/sampling.h"
 #include "ops/params/window.h"
 
 namespace octet {
@@ -16,78 +12,11 @@ namespace {
 
 constexpr size_t kMaxSpatialAxes = 3;
 
-enum class Padding { Zeros, Border, Reflection };
-
-struct Sampling {
-  ResizeMode mode = ResizeMode::Linear;
-  Padding padding = Padding::Zeros;
-  bool align_corners = false;
-};
-
-// The pixels around one point, and their weights.
-class Neighbours {
- public:
-  explicit Neighbours(const Sampling& sampling) : sampling_(sampling) {}
-
-  /// Places the point, in pixels, along the next axis; the outermost comes first.
-  void add_axis(double position, int64_t extent) {
-    // Far enough to be off any image, and near enough to be an integer.
-    constexpr double kFar = 1e15;
-    position = std::isnan(position) ? -kFar : std::clamp(position, -kFar, kFar);
-    const bool cubic = sampling_.mode == ResizeMode::Cubic;
-    if (!cubic) position = padded(position, extent);
-    const bool nearest = sampling_.mode == ResizeMode::Nearest;
-    const double first =
-        nearest ? std::nearbyint(position) : std::floor(position) - (cubic ? 1 : 0);
-    const std::array<Tap, kMaxTaps> outer = taps_;
-    const size_t outer_count = std::exchange(count_, 0);
-    for (int t = 0; t < (nearest ? 1 : cubic ? 4 : 2); ++t) {
-      const double pixel = cubic ? padded(first + t, extent) : first + t;
-      if (pixel < 0 || pixel >= static_cast<double>(extent)) continue;
-      const double weight =
-          nearest ? 1 : filter_weight(sampling_.mode, -0.75, first + t - position);
-      for (size_t i = 0; i < outer_count; ++i) {
-        taps_[count_++] = {outer[i].offset * extent + static_cast<int64_t>(pixel),
-                           outer[i].weight * weight};
-      }
-    }
-  }
-
-  double sample(const Reals& image, int64_t first) const {
-    double sum = 0;
-    for (size_t i = 0; i < count_; ++i) sum += taps_[i].weight * image[first + taps_[i].offset];
-    return sum;
-  }
-
- private:
-  struct Tap {
-    int64_t offset;
-    double weight;
-  };
-  static constexpr size_t kMaxTaps = 16;  // Cubic in two dimensions.
-
-  double padded(double position, int64_t extent) const {
-    if (sampling_.padding == Padding::Zeros || extent == 0) return position;
-    const auto last = static_cast<double>(extent - 1);
-    const double margin = sampling_.align_corners ? 0 : 0.5;
-    if (const double span = last + 2 * margin;
-        sampling_.padding == Padding::Reflection && span > 0) {
-      position = span - std::abs(span - std::fmod(std::abs(position + margin), 2 * span)) - margin;
-    }
-    return std::clamp(position, 0.0, last);
-  }
-
-  Sampling sampling_;
-  std::array<Tap, kMaxTaps> taps_{{{0, 1}}};
-  size_t count_ = 1;
-};
-
-Sampling sampling_of(const Node& node) {
-  constexpr ResizeMode kModes[] = {ResizeMode::Linear, ResizeMode::Linear, ResizeMode::Nearest,
-                                   ResizeMode::Cubic, ResizeMode::Cubic};
-  return {kModes[choice(node, "mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})],
-          static_cast<Padding>(choice(node, "padding_mode", {"zeros", "border", "reflection"})),
-          node.attributes.integer("align_corners", 0) != 0};
+double sample(const Neighbours& neighbours, const Reals& image, int64_t first) {
+  double sum = 0;
+  for (const Neighbours::Tap& tap : neighbours.taps())
+    sum += tap.weight * image[first + tap.offset];
+  return sum;
 }
 
 void infer_grid_sample(const InferContext& c) {
@@ -111,15 +40,13 @@ void run_grid_sample(const OpCall& call) {
   for (int64_t point = 0; point < in[0] * points; ++point) {
     Neighbours neighbours(sampling);
     for (int64_t axis = 0; axis < axes; ++axis) {
-      // The grid lists the innermost axis first. Single precision decides ties as PyTorch does.
-      const auto unit = static_cast<float>(grid[point * axes + axes - 1 - axis]) + 1;
-      const auto extent = static_cast<float>(in[2 + axis]);
-      neighbours.add_axis(
-          sampling.align_corners ? unit / 2 * (extent - 1) : (unit * extent - 1) / 2, in[2 + axis]);
+      // The grid lists the innermost axis first.
+      neighbours.add_grid_axis(static_cast<float>(grid[point * axes + axes - 1 - axis]),
+                               in[2 + axis]);
     }
     for (int64_t channel = 0; channel < in[1]; ++channel) {
       const int64_t map = point / points * in[1] + channel;
-      store(call.outputs[0], map * points + point % points, neighbours.sample(x, map * plane));
+      store(call.outputs[0], map * points + point % points, sample(neighbours, x, map * plane));
     }
   }
 }
@@ -193,7 +120,7 @@ void gather_deformed(const OpCall& call, const ConvGeometry& g, int64_t image, i
     const double mask = call.has_input(4) ? Reals(call.inputs[4])[map * points + point] : 1;
     for (int64_t c = t / taps * channels; c < (t / taps + 1) * channels; ++c) {
       patch[c * taps + t % taps] =
-          mask * neighbours.sample(Reals(call.inputs[0]), (image * g.input_channels + c) * plane);
+          mask * sample(neighbours, Reals(call.inputs[0]), (image * g.input_channels + c) * plane);
     }
   }
 }

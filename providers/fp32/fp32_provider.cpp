@@ -20,6 +20,8 @@ constexpr Family kFamilies[] = {
     {" GRU LSTM RNN ", offer_recurrent},
     {" Einsum ", offer_einsum},
     {" Resize Upsample ", offer_resize},
+    {" GridSample ", offer_grid_sample},
+    {" RoiAlign ", offer_roi_align},
     {" Attention ", offer_attention},
     {" MatMul ", offer_spelled_attention},
     {" RotaryEmbedding ", offer_rotary},

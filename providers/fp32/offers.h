@@ -42,6 +42,8 @@ Offer offer_local_response(ClaimContext& context, NodeId id);
 Offer offer_movement(ClaimContext& context, NodeId id);
 Offer offer_shuffle(ClaimContext& context, NodeId id);
 Offer offer_resize(ClaimContext& context, NodeId id);
+Offer offer_grid_sample(ClaimContext& context, NodeId id);
+Offer offer_roi_align(ClaimContext& context, NodeId id);
 
 const Routines& routines_for(const Target& context);
 

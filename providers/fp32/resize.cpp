@@ -4,7 +4,6 @@
 #include "providers/common/resize.h"
 
 #include "providers/fp32/offers.h"
-#include "providers/movement/loops.h"
 
 namespace octet::fp32 {
 namespace {
@@ -101,33 +100,16 @@ struct Resizer {
 
 /// Fills in the resizer for an input that arrives in a layout. Gives null, or why it cannot.
 const char* prepare(Resizer& resizer, ResizeGeometry geometry, Layout arrival) {
-  if (geometry.extrapolates) return "it samples outside its input";
-  const Shape& shape = geometry.input;
-  std::vector<ResizeAxis>& axes = geometry.axes;
-  const bool spatial = shape.size() > 2 && axes[0].identity && axes[1].identity;
-  const Layout layout = spatial ? arrival : Layout::Plain;
-
-  const Shape in_memory = memory_order(shape.size(), layout);
-  std::vector<size_t> order(in_memory.begin(), in_memory.end());
-  resizer.layout = layout;
-  while (!order.empty() && axes[order.back()].identity) {
-    resizer.channels *= shape[order.back()];
-    order.pop_back();
-  }
-  for (Taps* taps : {&resizer.x, &resizer.y}) {
-    if (order.empty()) break;
-    if (shape[order.back()] > INT32_MAX) return "an axis is too long";
-    *taps = Taps(std::move(axes[order.back()]), shape[order.back()]);
-    order.pop_back();
-  }
-  for (const size_t axis : order) {
-    if (!axes[axis].identity) return "it resizes axes that are not neighbours";
-    resizer.images *= shape[axis];
-  }
+  auto found = as_plane(std::move(geometry), arrival);
+  if (const auto* fault = std::get_if<const char*>(&found)) return *fault;
+  auto& plane = std::get<PlaneResize>(found);
+  resizer.layout = plane.layout;
+  resizer.images = plane.images;
+  resizer.y = Taps(std::move(plane.y.taps), plane.y.input);
+  resizer.x = Taps(std::move(plane.x.taps), plane.x.input);
+  resizer.channels = plane.channels;
   if (resizer.channels == 1) resizer.lanes = by_lane(resizer.x, resizer.routines.lanes);
-  resizer.strided =
-      !resizer.lanes && layout == Layout::ChannelsLast && resizer.channels == shape[1];
-
+  resizer.strided = !resizer.lanes && plane.has_pixels;
   return nullptr;
 }
 

@@ -250,3 +250,35 @@ def test_bad_operands_are_named(save, octet, tmp_path, op, inputs, options, word
     np.save(tmp_path / "x.npy", inputs[0])
     arguments = ["--input", f"x={tmp_path}/x.npy", "--output-dir", tmp_path]
     assert words in octet("run", save(op, inputs, **options), *arguments, status=1).stderr
+
+
+def with_ties(shape, dtype):
+    """Few distinct values, so that equals meet; floats also hold NaN and infinities."""
+    random = np.random.default_rng(shape)
+    x = random.integers(0, 60, shape).astype(dtype)
+    if np.issubdtype(dtype, np.floating):
+        x.flat[random.integers(0, x.size, 9)] = [np.nan, np.inf, -np.inf] * 3
+    return x
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8, np.int64])
+@pytest.mark.parametrize("shape", [(7, 1031), (9, 43), (2, 21, 300)])
+def test_extremes_of_long_lines_are_numpys(save, octet, shape, dtype):
+    x = with_ties(shape, dtype)
+    for op, find in (("ArgMax", np.argmax), ("ArgMin", np.argmin)):
+        for last, expected in enumerate([find(x, 1), shape[1] - 1 - find(np.flip(x, 1), 1)]):
+            model = save(op, [x], axis=1, keepdims=0, select_last_index=last)
+            np.testing.assert_array_equal(octet.run(model, {"x": x})[0], expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize("k", [1, 7, 1100, 3000])
+def test_top_k_of_long_lines_keeps_the_first_of_equals(save, octet, k, dtype):
+    x = with_ties((2, 3000, 2), dtype)
+    ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)  # NaN is the largest.
+    for largest in (0, 1):
+        expected = np.argsort(-ranks if largest else ranks, 1, kind="stable")[:, :k]
+        model = save("TopK", [x, ints(k)], outputs=2, axis=1, largest=largest)
+        values, indices = octet.run(model, {"x": x})
+        np.testing.assert_array_equal(indices, expected)
+        np.testing.assert_array_equal(values, np.take_along_axis(x, expected, 1))

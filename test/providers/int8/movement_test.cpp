@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <algorithm>
+
 #include "test/providers/int8/trial.h"
 
 namespace octet::test {
@@ -138,6 +140,25 @@ TEST_CASE("Resize matches the reference") {
         trial.node("Resize", {trial.activation(shape, scale), ValueId::None, ValueId::None, sizes},
                    {{"mode", mode}});
     trial.check({trial.quantize(x, same_or_other(trial, scale))},
+                {"resize_" + mode, seed % 2 * 1.0, 1});
+  }
+}
+
+TEST_CASE("Resize of bytes matches the reference, with channels first or last") {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t channels = trial.one_of({1, 2, 3, 4, 5, 70});
+    Shape shape{2, channels, trial.between(1, 6), trial.between(1, 20)};
+    Integers sizes{2, channels, trial.between(7, 13), trial.between(1, 40)};
+    if (seed % 4 < 2) {
+      std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+      std::rotate(sizes.begin() + 1, sizes.begin() + 2, sizes.end());
+    }
+    const std::string mode = seed % 2 == 0 ? "nearest" : "linear";
+    const ValueId image = trial.feed(random_bytes(trial.random, DataType::UInt8, shape));
+    trial.check({trial.node("Resize", {image, ValueId::None, ValueId::None, trial.integers(sizes)},
+                            {{"mode", mode}})},
                 {"resize_" + mode, seed % 2 * 1.0, 1});
   }
 }

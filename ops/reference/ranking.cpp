@@ -1,0 +1,129 @@
+// ArgMax, ArgMin and TopK.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "ops/common/checks.h"
+#include "ops/common/elements.h"
+#include "ops/common/extremes.h"
+#include "ops/common/runs.h"
+
+namespace octet {
+namespace {
+
+void infer_arg_extreme(const InferContext& context) {
+  const Shape& x = typed_input(context, 0, kNumbers).shape;
+  const size_t axis = axis_attribute(context.node, x.size(), 0);
+  if (x[axis] == 0) invalid("axis {} of {} is empty", axis, to_string(x));
+  Shape leading = sub_shape(x, 0, axis);
+  if (context.node.attributes.integer("keepdims", 1) != 0) leading.push_back(1);
+  context.set_output(0, DataType::Int64, joined(leading, sub_shape(x, axis + 1)));
+}
+
+template <bool Largest>
+void run_arg_extreme(const OpCall& call) {
+  const Tensor& x = call.inputs[0];
+  const AxisSplit split(x.shape(), axis_attribute(call.node, x.shape().size(), 0));
+  const bool last = call.node.attributes.integer("select_last_index", 0) != 0;
+  find_extremes(x, split, 0, call.outputs[0].values<int64_t>(), {Largest, last});
+}
+
+void infer_top_k(const InferContext& context) {
+  const TensorInfo& x = typed_input(context, 0, kNumbers);
+  const size_t axis = axis_attribute(context.node, x.shape.size(), -1);
+  const bool k_is_input = context.node.opset >= 10;
+  if (k_is_input && !scalar_input(context, 1, kIndices).data) return;
+  Shape shape = x.shape;
+  shape[axis] =
+      k_is_input ? Integers(*context.inputs[1].data)[0] : context.node.attributes.integer("k");
+  if (shape[axis] < 0 || shape[axis] > x.shape[axis]) {
+    invalid("k is {}, but axis {} has {} element(s)", shape[axis], axis, x.shape[axis]);
+  }
+  context.set_output(0, x.type, shape);
+  context.set_output(1, DataType::Int64, shape);
+}
+
+/// Unsigned keys in the values' order, so that one sort serves every type. NaN is the largest.
+uint64_t key_of(uint64_t value) { return value; }
+uint64_t key_of(int64_t value) { return static_cast<uint64_t>(value) ^ (uint64_t{1} << 63); }
+uint64_t key_of(double value) {
+  if (std::isnan(value)) return UINT64_MAX;
+  const auto magnitude = std::bit_cast<int64_t>(std::fabs(value));
+  return key_of(value < 0 ? -magnitude : magnitude);
+}
+
+struct Entry {
+  uint64_t key;
+  int64_t index;
+
+  bool operator<(const Entry& other) const {
+    return key != other.key ? key < other.key : index < other.index;
+  }
+};
+
+/// Sorts a line's `k` best entries into the start of `room`, which holds twice as many. Whenever it
+/// fills, the worse half is dropped, and the worst that is left bars the later elements.
+template <typename Wide>
+void select_best(const Tensor& x, const AxisSplit& split, int64_t line, bool largest,
+                 std::span<Entry> room) {
+  const int64_t k = std::ssize(room) / 2, start = split.line_start(line);
+  const uint64_t flip = largest ? UINT64_MAX : 0;
+  const auto begin = room.begin();
+  auto end = begin;
+  bool barred = false;
+  Wide bar = 0, values[kChunk];
+  for (int64_t first = 0; first < split.length; first += kChunk) {
+    const int64_t count = std::min(kChunk, split.length - first);
+    read_run(x, start + first * split.inner, split.inner, count, values);
+    for (int64_t i = 0; i < count; ++i) {
+      if (barred && (largest ? values[i] <= bar : values[i] >= bar)) continue;
+      *end++ = {key_of(values[i]) ^ flip, first + i};
+      if (end != room.end()) continue;
+      std::nth_element(begin, begin + k - 1, end);
+      end = begin + k;
+      bar = Reader<Wide>(x)[start + end[-1].index * split.inner];
+      barred = true;
+    }
+  }
+  std::nth_element(begin, begin + k - 1, end);
+  std::sort(begin, begin + k);
+}
+
+void run_top_k(const OpCall& call) {
+  const Tensor& x = call.inputs[0];
+  const size_t axis = axis_attribute(call.node, x.shape().size(), -1);
+  const AxisSplit in(x.shape(), axis);
+  const AxisSplit out(call.outputs[call.has_output(0) ? 0 : 1].shape(), axis);
+  if (out.length == 0) return;
+  const bool largest = call.node.attributes.integer("largest", 1) != 0;
+
+  // A usual k needs no allocation.
+  constexpr int64_t kFew = 1024;
+  Entry few[2 * kFew];
+  Tensor many = out.length > kFew ? Tensor(DataType::Int64, {out.length, 4}) : Tensor();
+  const std::span<Entry> best(many.defined() ? static_cast<Entry*>(many.data()) : few,
+                              2 * out.length);
+  for (int64_t line = 0; line < in.lines(); ++line) {
+    with_wide_type(x.type(),
+                   [&]<typename Wide>(Wide) { select_best<Wide>(x, in, line, largest, best); });
+    const int64_t from = in.line_start(line), to = out.line_start(line);
+    for (int64_t i = 0; i < out.length; ++i) {
+      const int64_t index = best[i].index, at = to + i * out.inner;
+      if (call.has_output(0)) copy_elements(x, from + index * in.inner, call.outputs[0], at);
+      if (call.has_output(1)) store(call.outputs[1], at, index);
+    }
+  }
+}
+
+constexpr OpDef kOps[] = {
+    {"ArgMax", 1, infer_arg_extreme, run_arg_extreme<true>, 1},
+    {"ArgMin", 1, infer_arg_extreme, run_arg_extreme<false>, 1},
+    {"TopK", 1, infer_top_k, run_top_k, 2, Trait::KeepsType},
+};
+
+}  // namespace
+
+std::span<const OpDef> ranking_ops() { return kOps; }
+
+}  // namespace octet
