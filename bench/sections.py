@@ -12,6 +12,7 @@ from pathlib import Path
 from bench import machine, oracle
 from bench.changing import changing
 from bench.engines import OCTET, ONNXRUNTIME, OPENVINO, EngineError, Worker
+from bench.frames import frames
 from bench.paths import LIBRARY
 from bench.race import Entrant, Pace, Result, check_outputs, failure_recorded, race
 from bench.report import count_of_threads
@@ -267,6 +268,7 @@ SECTIONS: dict[str, Callable[[Run], None]] = {
         operators,
         dynamic,
         changing,
+        frames,
         startup,
         footprint,
         models,
