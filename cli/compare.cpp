@@ -183,7 +183,10 @@ void print_headlines(const Comparison& comparison) {
     for (const auto& [name, figure] : describe_figures(output.kind, output.figures)) {
       table.add({"  " + name, figure});
     }
-    if (!output.shortfall.empty()) table.add({"  quality floor", "MISSED: " + output.shortfall});
+    if (output.shortfall.empty()) continue;
+    const char* missed =
+        comparison.made_up ? "unknown without --validation; on made-up inputs, " : "MISSED: ";
+    table.add({"  quality floor", missed + output.shortfall});
   }
   for (const auto& [name, figure] : headlines(comparison)) table.add({name, figure});
   table.print();
