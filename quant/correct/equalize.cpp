@@ -246,6 +246,28 @@ class Region {
   }
 };
 
+bool is_silu(const Graph& graph, const Uses& uses, ValueId value) {
+  if (uses.producer(value) == NodeId::None) return false;
+  const Node& node = graph[uses.producer(value)];
+  const auto gates_the_other = [&](ValueId input) {
+    const NodeId gate = uses.producer(input);
+    return gate != NodeId::None && graph[gate].is("Sigmoid") &&
+           graph[gate].input(0) == other_input(node, input);
+  };
+  return node.is("Swish") || (node.is("Mul") && std::ranges::any_of(node.inputs, gates_the_other));
+}
+
+/// The int8 provider's fast SiLU is good to about 1/500. One channel with finer steps than that
+/// would put its whole layer on the slow one, and they are far below the noise of its input.
+void limit_silu_gains(const Site& site, std::vector<int>& gains) {
+  constexpr double kFinestStep = 1.0 / 400;
+  const Limits limits = fit_range(site, gains, kClippingWeight).limits;
+  const double step = site.grid.top * std::sqrt(12 * rounding_error(site, limits));
+  const auto most = static_cast<int>(
+      std::clamp(kStepsPerOctave * std::log2(step / kFinestStep), 0.0, double{kLargestGain}));
+  for (const Term& term : site.terms) gains[term.id] = std::min(gains[term.id], most);
+}
+
 /// For each site, the region that it is in; and after those, the same for each class.
 DisjointSets find_regions(const std::vector<Site>& sites, size_t classes) {
   DisjointSets sets(sites.size() + classes);
@@ -367,6 +389,11 @@ ChannelGains Equalizer::solve(const std::map<NodeId, InputMoments>& moments, boo
   }
   for (const auto& [root, region] : regions) {
     if (!region.sites.empty()) region.solve(gains_);
+  }
+  for (const Site& site : sites_) {
+    // With more levels than a byte has, there is no int8 kernel to keep.
+    if (site.values.size() == 1 && site.steps < 256 && is_silu(graph_, uses_, site.values[0]))
+      limit_silu_gains(site, gains_);
   }
 
   ChannelGains gains;
