@@ -1,9 +1,8 @@
 // Resize along one axis or two neighbouring ones. Each output row blends whole input rows, and then
 // the pixels of that blend.
 
-#include "providers/common/resize.h"
-
 #include "providers/fp32/offers.h"
+#include "providers/movement/plane_resize.h"
 
 namespace octet::fp32 {
 namespace {

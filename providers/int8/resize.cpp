@@ -1,9 +1,8 @@
 // Nearest and bilinear resizing of quantized maps, and of images that are bytes.
 
-#include "providers/common/resize.h"
-
 #include "providers/int8/offers.h"
 #include "providers/int8/tables.h"
+#include "providers/movement/plane_resize.h"
 
 namespace octet::int8 {
 namespace {

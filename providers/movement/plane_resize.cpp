@@ -1,4 +1,4 @@
-#include "providers/common/resize.h"
+#include "providers/movement/plane_resize.h"
 
 #include "providers/movement/loops.h"
 
