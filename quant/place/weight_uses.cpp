@@ -14,6 +14,11 @@ namespace {
 /// The codes of smaller weights are written for each reader anyway.
 constexpr size_t kLeastShared = 4096;
 
+/// Such a table is a model's bulk, as in one that only averages word vectors, so int8 pays in size.
+bool is_large_embedding(const Tensor& table) {
+  return table.size() >= 1 << 20 && table.shape().size() == 2 && table.shape()[1] >= 32;
+}
+
 bool multiplies(const Node& node) {
   return is_layer(node) || is_any(node, {"Attention", "Einsum", "GRU", "LSTM", "RNN"});
 }
@@ -94,9 +99,10 @@ void note_weight_uses(const Graph& graph, Target& target) {
       if (const std::optional<Layer> layer = as_layer(part, uses, static_cast<NodeId>(i))) {
         add(node, layer->weights, layer->weight_axis);
       } else if (node.is("Gather") && has_weights_to_store(part, node)) {
-        if (!feeds[index_of(node.output())])
+        const Tensor& table = *part.constant(node.input(0));
+        if (!feeds[index_of(node.output())] && !is_large_embedding(table))
           target.nodes[node_key(part, node)].ignored = "its table feeds no layer";
-        add(node, *part.constant(node.input(0)), 0);
+        add(node, table, 0);
       }
     }
   });
