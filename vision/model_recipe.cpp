@@ -74,7 +74,7 @@ Preprocessing default_recipe(const TensorSpec& input) {
 /// Whether an output is one row of class scores for each image. An embedding has the same shape,
 /// but its width is nearly always a multiple of 64, and a count of classes seldom is.
 bool looks_like_scores(const TensorSpec& output) {
-  if (!output.shape || output.shape->size() == 0) return false;
+  if (!output.shape || output.shape->empty()) return false;
   const size_t first = output.shape->size() > 1 ? 1 : 0;
   int64_t width = 1;
   for (size_t axis = first; axis < output.shape->size(); ++axis) {

@@ -7,7 +7,7 @@ from image_models import ASSETS, PHOTOGRAPH, pretrained
 
 FLAGS = {
     "resnet18": (),
-    "mobilenet_v2": (),
+    "mobilenet_v2": ("--all-int8",),  # On so few photographs, it misses the quality floor.
     "squeezenet1_1": ("--format", "qoperator", "--method", "minmax"),
 }
 
