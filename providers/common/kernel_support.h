@@ -58,6 +58,8 @@ struct Range {
   int64_t end = 0;
 
   int64_t size() const { return end - begin; }
+  bool holds(int64_t index) const { return begin <= index && index < end; }
+  bool operator==(const Range&) const = default;
 };
 
 /// Piece `index` of [0, count) cut into `pieces` even ones.

@@ -20,6 +20,7 @@ struct WindowAxis {
 
   /// Where the first tap of an output falls; negative in the padding.
   int64_t start(int64_t index) const { return index * stride - pad; }
+  int64_t position(int64_t index, int64_t tap) const { return start(index) + tap * dilation; }
   /// The input positions that so many neighbouring outputs cover.
   int64_t span(int64_t outputs) const {
     return (outputs - 1) * stride + (kernel - 1) * dilation + 1;

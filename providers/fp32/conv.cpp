@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "providers/common/zones.h"
+
 namespace octet::fp32 {
 
 int64_t groups_in_vector(const Conv& conv, int64_t lanes) {
@@ -91,6 +93,43 @@ Conv::Conv(const Node& node, const ShapeTable& shapes, const Tensor& its_weights
   }
 }
 
+namespace {
+
+bool is_depthwise(const Node& node, const Tensor& weights) {
+  const int64_t groups = node.attributes.integer("group", 1);
+  return groups > 1 && weights.shape()[0] == groups && weights.shape()[1] == 1;
+}
+
+/// Extends the claim of a 1x1 convolution to the depthwise one after it, if that pays.
+bool join_depthwise(ClaimContext& context, Claim& claim, const Node& node, const Tensor& weights,
+                    const Epilogue& between) {
+  const ValueId map = claim.outputs[0].value;
+  const Node* next = Cursor{context, map}.next("Conv");
+  const Tensor* filters =
+      next && next->input(0) == map ? context.constant(next->input(1)) : nullptr;
+  if (!filters || !is_depthwise(*next, *filters)) return false;
+  std::optional<std::vector<float>> bias = constant_bias(context, *next);
+  if (!bias || !context.ask([&node, weights, next, filters = *filters](const ShapeTable& shapes) {
+        return joining_pays({node, shapes, weights}, {*next, shapes, filters});
+      })) {
+    return false;
+  }
+  const std::vector<NodeId> first = std::exchange(claim.nodes, {context.fusable_consumer(map)});
+  Epilogue after(context, claim, Layout::ChannelsLast, std::move(*bias));
+  claim.nodes.insert(claim.nodes.begin(), first.begin(), first.end());
+  claim.kernel_name = "conv_depthwise";
+  claim.bind = [&node, weights, between, next, filters = *filters, after = std::move(after)](
+                   const ShapeTable& shapes, Target& target) {
+    const Conv pointwise(node, shapes, weights), depthwise(*next, shapes, filters);
+    auto kernel = bind_pointwise_depthwise(target, pointwise, between, depthwise, after);
+    kernel->needs.multiply_adds = pointwise.multiply_adds + depthwise.multiply_adds;
+    return kernel;
+  };
+  return true;
+}
+
+}  // namespace
+
 Offer offer_conv(ClaimContext& context, NodeId id) {
   const Node& node = context.graph()[id];
   const size_t axes = context.rank(node.input(0)) - 2;
@@ -108,8 +147,7 @@ Offer offer_conv(ClaimContext& context, NodeId id) {
 
   const bool usual = axes < 3 && constant && bias;
 
-  const bool depthwise =
-      usual && groups > 1 && weights.shape()[0] == groups && weights.shape()[1] == 1;
+  const bool depthwise = usual && is_depthwise(node, weights);
   const auto pays = [&node, weights, axes](const ShapeTable& shapes) {
     return (axes == 1 ? signal_winograd_pays : winograd_pays)({node, shapes, weights});
   };
@@ -117,7 +155,16 @@ Offer offer_conv(ClaimContext& context, NodeId id) {
                         (is_packed ? stored->layout.taps : weights.shape().back()) >= 3 &&
                         context.ask(pays);
 
-  Claim claim = start_claim({id}, depthwise ? "depthwise" : winograd ? "winograd" : "conv");
+  const bool zoned = usual && groups == 1 && axes == 2 && node.attributes.has("dilations") &&
+                     context.ask([&node, weights](const ShapeTable& shapes) {
+                       const Conv conv(node, shapes, weights);
+                       return zones_pay(conv.window, conv.input_channels, conv.output_channels);
+                     });
+
+  Claim claim = start_claim({id}, depthwise  ? "depthwise"
+                                  : winograd ? "winograd"
+                                  : zoned    ? "conv_zones"
+                                             : "conv");
   std::optional<ConvSource> source;
   // A vocoder has one before each convolution, whose input the residual keeps alive anyway.
   const Node* leaky = winograd && axes == 1 ? context.source(node.input(0), "LeakyRelu") : nullptr;
@@ -126,7 +173,7 @@ Offer offer_conv(ClaimContext& context, NodeId id) {
     slope = leaky->attributes.real("alpha", 0.01f);
     claim.nodes.push_back(context.uses().producer(node.input(0)));
     claim.inputs = {operand(leaky->input(0))};
-  } else if (depthwise || winograd) {
+  } else if (depthwise || winograd || zoned) {
     claim.inputs = {operand(node.input(0))};
   } else {
     source.emplace(context, claim, node.input(0));
@@ -141,12 +188,19 @@ Offer offer_conv(ClaimContext& context, NodeId id) {
   Epilogue epilogue(context, claim, Layout::ChannelsLast,
                     bias.value_or(std::vector<float>(context.extent(node.output(), 1))),
                     bias.has_value());
-  claim.bind = [&node, weights, depthwise, axes, slope, variable, source = std::move(source),
+  const bool reads_pixels_only =
+      source && source->is_readable_in_place() && claim.inputs.size() == 1;
+  if (usual && axes == 2 && groups == 1 && reads_pixels_only &&
+      join_depthwise(context, claim, node, weights, epilogue)) {
+    return claim;
+  }
+  claim.bind = [&node, weights, depthwise, zoned, axes, slope, variable, source = std::move(source),
                 epilogue = std::move(epilogue)](const ShapeTable& shapes, Target& target) {
     const Conv conv(node, shapes, weights);
     std::unique_ptr<Kernel> kernel =
         source      ? bind_direct_conv(target, conv, *source, variable, epilogue)
         : depthwise ? bind_depthwise_conv(target, conv, epilogue)
+        : zoned     ? bind_zoned_conv(target, conv, epilogue)
         : axes == 1 ? bind_signal_conv(target, conv, slope, epilogue)
                     : bind_winograd_conv(target, conv, epilogue);
     kernel->needs.multiply_adds = conv.multiply_adds;

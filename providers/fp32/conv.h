@@ -40,6 +40,17 @@ std::unique_ptr<Kernel> bind_direct_conv(Target& target, const Conv& conv, const
 std::unique_ptr<Kernel> bind_depthwise_conv(Target& target, const Conv& conv,
                                             const Epilogue& epilogue);
 
+/// Whether a convolution of one group is 1x1, and makes a map for the depthwise one after it that
+/// would not stay in the cache.
+bool joining_pays(const Conv& pointwise, const Conv& depthwise);
+/// `between` has no residual.
+std::unique_ptr<Kernel> bind_pointwise_depthwise(Target& target, const Conv& pointwise,
+                                                 const Epilogue& between, const Conv& depthwise,
+                                                 const Epilogue& after);
+
+/// For one group, where `zones_pay`.
+std::unique_ptr<Kernel> bind_zoned_conv(Target& target, const Conv& conv, const Epilogue& epilogue);
+
 /// Whether Winograd's method applies and is the faster. It rounds differently, so neither the batch
 /// size nor the instruction set plays a part.
 bool winograd_pays(const Conv& conv);

@@ -193,40 +193,12 @@ class DirectConv final : public Kernel {
     }
     const int64_t first = region.images.begin * window_.output_pixels() +
                           region.rows.begin * window_.x.output + region.columns.begin;
-    if (window_.y.dilation == 1 || depth_.kernel > 1 || region.images.size() > 1) {
-      return multiply_pixels(args, {corners, end}, first, {0, std::ssize(run_offsets_)}, panels);
-    }
-    // A widely dilated filter has whole rows in the padding. Output rows that skip the same ones
-    // make a product together.
-    const int64_t runs_per_row = std::ssize(run_offsets_) / window_.y.kernel;
-    for (int64_t row = region.rows.begin, next = row; row < region.rows.end; row = next) {
-      const Range used = rows_used(row);
-      const auto uses_same = [&](Range other) {
-        return other.begin == used.begin && other.end == used.end;
-      };
-      while (next < region.rows.end && uses_same(rows_used(next))) ++next;
-      const int64_t skipped = (row - region.rows.begin) * region.columns.size();
-      multiply_pixels(
-          args, {corners + skipped, corners + skipped + (next - row) * region.columns.size()},
-          first + skipped, {used.begin * runs_per_row, used.end * runs_per_row}, panels);
-    }
-  }
-
-  /// The filter rows that meet the image; one in the padding if there is none.
-  Range rows_used(int64_t output_row) const {
-    const Range inside = window_.y.taps_inside(output_row);
-    return inside.size() > 0 ? inside : Range{0, 1};
-  }
-
-  void multiply_pixels(const KernelArgs& args, std::span<const float*> corners, int64_t first,
-                       Range runs, Range panels) const {
     const Product product{
-        .rows = corners.data(),
-        .row_count = std::ssize(corners),
-        .runs = {run_offsets_.data() + runs.begin, runs.size(), run_length_},
+        .rows = corners,
+        .row_count = end - corners,
+        .runs = {run_offsets_.data(), std::ssize(run_offsets_), run_length_},
         .group_stride = group_channels_,
         .weights = weights_ ? weights_->data() : scratch_as<float>(args.shared_scratch),
-        .first_term = runs.begin * run_length_,
         .start = {bias_input_ ? args.inputs[*bias_input_].as<float>() : epilogue_.bias()},
         .finish = from(epilogue_.finish(args), first),
         .out = from(writable_pixels_of(args.outputs[0]), first),

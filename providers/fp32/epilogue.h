@@ -12,8 +12,8 @@ namespace octet::fp32 {
 
 class Epilogue {
  public:
-  /// Takes over what follows the claim's node: a bias, a residual Add and an activation, in that
-  /// order. It adds them to the claim with their operands, the output included. `bias` has an
+  /// Takes over what follows the claim's first node: a bias, a residual Add and an activation, in
+  /// that order. It adds them to the claim with their operands, the output included. `bias` has an
   /// element for each channel: axis 1 under `ChannelsLast`, and otherwise the last axis; or one
   /// for all, and then the epilogue serves only once it is `widened`.
   Epilogue(ClaimContext& context, Claim& claim, Layout layout, std::vector<float> bias,

@@ -140,6 +140,7 @@ class LayerKernel final : public Kernel {
     if (auto product = make_depthwise_conv(spec)) return product;
     if (auto product = make_grouped_conv(spec)) return product;
     if (auto product = make_winograd_conv(spec)) return product;
+    if (auto product = make_zoned_conv(spec)) return product;
     return make_dense_conv(spec);
   }
 

@@ -104,6 +104,7 @@ std::unique_ptr<Product> make_row_product(const ProductSpec& spec);
 std::unique_ptr<Product> make_depthwise_conv(const ProductSpec& spec);
 std::unique_ptr<Product> make_grouped_conv(const ProductSpec& spec);
 std::unique_ptr<Product> make_winograd_conv(const ProductSpec& spec);
+std::unique_ptr<Product> make_zoned_conv(const ProductSpec& spec);
 
 /// How many threads a step of so many multiply-adds is worth.
 int useful_threads(const Target& context, int64_t multiply_adds);

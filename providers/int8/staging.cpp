@@ -13,16 +13,19 @@ int64_t Staging::bytes_for(int64_t first_output_row, int64_t end_output_row) con
   return round_up(rows * row_bytes(), kAlignment) + int64_t{kAlignment};
 }
 
+void Staging::copy_pixels(const Kernels& kernels, Rows<const uint8_t> from, int64_t count,
+                          Rows<uint8_t> to) const {
+  if (widen) {
+    kernels.widen({count, channels}, from, {reinterpret_cast<int16_t*>(to.data), to.stride / 2});
+  } else {
+    kernels.map({count, channels}, from, to, nullptr);
+  }
+}
+
 void Staging::copy(const ProductRun& run, int64_t first_output_row, int64_t end_output_row,
                    uint8_t* scratch) const {
-  const Kernels& kernels = run.destination.kernels;
-  const auto copy_pixels = [&](int64_t first, int64_t count, uint8_t* to) {
-    const Rows<const uint8_t> from{run.input.data + first * run.input.stride, run.input.stride};
-    if (widen) {
-      kernels.widen({count, channels}, from, {reinterpret_cast<int16_t*>(to), channels});
-    } else {
-      kernels.map({count, channels}, from, {to, channels}, nullptr);
-    }
+  const auto copy_from = [&](int64_t first, int64_t count, uint8_t* to) {
+    copy_pixels(run.destination.kernels, from(run.input, first), count, {to, pixel_bytes()});
   };
   const auto fill_pixels = [&](int64_t count, uint8_t* to) {
     if (widen) {
@@ -38,7 +41,7 @@ void Staging::copy(const ProductRun& run, int64_t first_output_row, int64_t end_
   const int64_t width = x.padded();
   const bool whole_rows = x.pad == 0 && width == x.input;
   if (whole_rows && y.pad == 0 && height == y.input) {
-    return copy_pixels(first * width, (end - first) * width, scratch);
+    return copy_from(first * width, (end - first) * width, scratch);
   }
   const int64_t left = std::min(x.pad, width);
   const int64_t inside = std::min(x.input, width - left);
@@ -53,13 +56,13 @@ void Staging::copy(const ProductRun& run, int64_t first_output_row, int64_t end_
     if (whole_rows && y.kernel > 1) {
       // A signal has rows of one pixel, which are far too short to copy one by one.
       const int64_t rows = std::min({end - row, y.input - source, height - row % height});
-      copy_pixels(pixel, rows * width, scratch);
+      copy_from(pixel, rows * width, scratch);
       row += rows - 1;
       scratch += (rows - 1) * row_bytes();
       continue;
     }
     fill_pixels(left, scratch);
-    copy_pixels(pixel, inside, scratch + left * pixel_bytes());
+    copy_from(pixel, inside, scratch + left * pixel_bytes());
     fill_pixels(width - left - inside, scratch + (left + inside) * pixel_bytes());
   }
 }

@@ -26,6 +26,9 @@ struct Staging {
   /// The scratch for some output rows, with room for kernels to read a vector too far.
   int64_t bytes_for(int64_t first_output_row, int64_t end_output_row) const;
 
+  /// The stride of `to` counts bytes.
+  void copy_pixels(const Kernels& kernels, Rows<const uint8_t> from, int64_t count,
+                   Rows<uint8_t> to) const;
   void copy(const ProductRun& run, int64_t first_output_row, int64_t end_output_row,
             uint8_t* scratch) const;
 };

@@ -90,17 +90,22 @@ TEST_CASE("long signals go by Winograd's method, with the LeakyRelu before them"
   }
 }
 
-TEST_CASE("filter rows that a dilation puts in the padding are skipped rightly") {
+TEST_CASE("taps that a dilation puts in the padding are skipped rightly") {
   std::mt19937 random(2);
-  for (int round = 0; round < 30; ++round) {
+  for (int round = 0; round < 8; ++round) {
     CAPTURE(round);
     Trial t(random);
-    const int64_t dilation = pick(random, 2, 16);
-    const ValueId x = t.either_layout({pick(random, 1, 2), 7, pick(random, 1, 20), 13});
-    const Attributes attributes{{"dilations", Ints{dilation, pick(random, 1, 2)}},
-                                {"strides", Ints{pick(random, 1, 2), 1}},
-                                {"pads", Ints{dilation * pick(random, 1, 3), 1, dilation, 1}}};
-    t.check({t.node("Conv", {x, t.weights({21, 7, 3, 3}), t.weights({21})}, attributes)}, "conv");
+    const int64_t in = pick(random, 32, 35), out = one_of(random, {32, 35, 70});
+    const int64_t dilation = pick(random, 9, 30), stride = 1 + round % 4 / 3;
+    // Twice the padding leaves some outputs with no tap at all.
+    const int64_t top = dilation * (round == 2 ? 2 : 1);
+    const ValueId x = t.either_layout({1 + round % 2, in, 15 * stride, pick(random, 17, 19)});
+    ValueId y = t.node("Conv", {x, t.weights({out, in, 3, 3}), t.weights({out})},
+                       {{"dilations", Ints{dilation, 7}},
+                        {"strides", Ints{stride, 1}},
+                        {"pads", Ints{top, 7, dilation, 7}}});
+    if (round % 2 == 0) y = t.node("Relu", {y});
+    t.check({y}, "conv_zones");
   }
 }
 
@@ -119,6 +124,25 @@ TEST_CASE("depthwise convolutions match the reference") {
     const ValueId weights = t.weights(joined({channels, 1}, kernel));
     t.check({t.node("Conv", {t.either_layout(input), weights, t.weights({channels})}, attributes)},
             "depthwise");
+  }
+}
+
+TEST_CASE("a 1x1 convolution and the depthwise one after it go through a large map together") {
+  std::mt19937 random(3);
+  for (int round = 0; round < 4; ++round) {
+    CAPTURE(round);
+    Trial t(random);
+    const int64_t channels = pick(random, 41, 50), side = round == 3 ? 2 : 3,
+                  stride = 1 + round % 2;
+    const Shape input{round == 2 ? 2 : 1, 2, 81, 80};
+    ValueId x = same_conv(t, t.channels_last(input), 2, channels, 1);
+    if (round > 0) x = t.node(round == 1 ? "Relu" : "Tanh", {x});
+    x = t.node("Conv", {x, t.weights({channels, 1, side, side}), t.weights({channels})},
+               {{"group", channels},
+                {"strides", Ints{round == 3 ? 3 : stride, stride}},
+                {"pads", Ints{round == 1 ? 4 : 1, 1, 1, 1}}});
+    if (round == 0) x = t.node("Add", {x, t.channels_last({1, channels, 81, 80})});
+    t.check({x}, "conv_depthwise");
   }
 }
 

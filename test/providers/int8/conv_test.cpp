@@ -136,6 +136,24 @@ TEST_CASE("Winograd convolutions are exact") {
   }
 }
 
+TEST_CASE("convolutions that skip the taps in their padding are exact") {
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t inputs = trial.one_of({32, 36, 64}), stride = 1 + seed % 4 / 3;
+    const int64_t dilation = trial.between(9, 30);
+    // Twice the padding leaves some outputs with no tap at all.
+    const int64_t top = dilation * (seed == 2 ? 2 : 1);
+    const Conv conv{{1 + seed % 2, inputs, 15, trial.between(17, 19) * stride},
+                    {trial.one_of({32, 35, 70}), inputs, 3, 3},
+                    1,
+                    {{"dilations", Integers{dilation, 7}},
+                     {"strides", Integers{1, stride}},
+                     {"pads", Integers{top, 7, dilation, 7}}}};
+    check_requantized(trial, conv, "gemm_zones");
+  }
+}
+
 TEST_CASE("layers that are cut into bands and slices are exact") {
   const Conv convs[] = {{{1, 3, 96, 70}, {20, 3, 3, 3}, 1, kSamePadding},
                         {{3, 24, 30, 31}, {70, 24, 1, 1}},
