@@ -76,6 +76,13 @@ class DepthwiseConv final : public Product {
         [&] { return pack(spec.filter); });
     bias_ = in_kernel_order(spec.epilogue.bias);
     multipliers_ = in_kernel_order(spec.epilogue.multipliers);
+    if (direct_ && spec.epilogue.gate) {
+      gate_ = spec.epilogue.gate;
+      for (auto* values : gate_->arrays()) {
+        const AlignedVector<int32_t> ordered = in_kernel_order(*values);
+        values->assign(ordered.begin(), ordered.end());
+      }
+    }
     plan_tasks(spec.context);
   }
 
@@ -214,6 +221,7 @@ class DepthwiseConv final : public Product {
       if (direct_) {
         args.output = run.destination.bytes_at(pixel, block.first);
         args.output.multipliers = multipliers_.data() + b * places;
+        if (gate_) args.output.gate = gate_->from_channel(b * places);
       } else {
         args.output = {nullptr, {}, sums, places / block.fold};
       }
@@ -236,6 +244,7 @@ class DepthwiseConv final : public Product {
   std::shared_ptr<const std::shared_ptr<std::byte>> weights_;
   AlignedVector<int32_t> bias_;
   AlignedVector<float> multipliers_;
+  std::optional<Gate> gate_;
   int64_t band_rows_ = 1;
   int64_t slices_ = 1;
   bool parallel_ = false;

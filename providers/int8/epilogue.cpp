@@ -17,7 +17,8 @@ const T* from_channel(const std::vector<T>& values, int64_t channel) {
 
 SumOutput Destination::bytes_at(int64_t pixel, int64_t channel) const {
   return {multipliers + channel, epilogue.scalars.rounding,
-          static_cast<uint8_t*>(output.data) + pixel * output.stride + channel, output.stride};
+          static_cast<uint8_t*>(output.data) + pixel * output.stride + channel, output.stride,
+          epilogue.gate ? epilogue.gate->from_channel(channel) : GateArgs{}};
 }
 
 void Destination::finish(const Block& block, Rows<const int32_t> sums,

@@ -24,7 +24,7 @@ struct Epilogue {
 
   std::optional<Gate> gate;  ///< In place of the float operations.
 
-  /// Whether multiplying and rounding is all, so that the product's kernel writes the bytes itself.
+  /// Whether the gate, or multiplying and rounding, is all: the product's kernel writes the bytes.
   bool direct = false;
 
   // Stages on the rounded bytes, while they are still in the cache.

@@ -150,9 +150,7 @@ std::optional<Gate> plan_gate(const Activation& activation, const ChannelAffine&
     gate.multipliers.push_back(static_cast<int32_t>(plan.multiplier));
   }
   if (errors > kLargestMeanError * static_cast<double>(reach.size())) return std::nullopt;
-  for (auto* values :
-       {&gate.shifts, &gate.scales, &gate.positions, &gate.limits, &gate.multipliers})
-    values->resize(reach.size() + kChannelPadding);
+  for (auto* values : gate.arrays()) values->resize(reach.size() + kChannelPadding);
   bias = std::move(moved);
   return gate;
 }

@@ -2,6 +2,7 @@
 
 // SiLU, GELU and hard-swish between a product's sums and a Q, as the integers of `GateArgs`.
 
+#include <array>
 #include <optional>
 #include <span>
 #include <vector>
@@ -16,6 +17,9 @@ struct Gate {
   /// By channel, and padded by `kChannelPadding`.
   std::vector<int32_t> shifts = {}, scales = {}, positions = {}, limits = {}, multipliers = {};
 
+  std::array<std::vector<int32_t>*, 5> arrays() {
+    return {&shifts, &scales, &positions, &limits, &multipliers};
+  }
   GateArgs from_channel(int64_t channel) const;
 };
 

@@ -135,7 +135,7 @@ std::unique_ptr<Product> make_grouped_conv(const ProductSpec& spec) {
   const int64_t group = shape.input_channels / shape.groups;
   // A group that fills a panel, or a tile of the matrix unit, is better served by the dense kernel.
   const int64_t too_wide = kernels.gemm.suits_matrix_unit ? kernels.lanes : kernels.gemm.panel;
-  if (!kernels.grouped_gemm || !spec.epilogue.direct || shape.groups == 1 ||
+  if (!kernels.grouped_gemm || !spec.epilogue.direct || spec.epilogue.gate || shape.groups == 1 ||
       shape.input_channels != shape.output_channels || group < kernels.gemm.depth ||
       group >= too_wide || !std::has_single_bit(static_cast<uint64_t>(group))) {
     return nullptr;

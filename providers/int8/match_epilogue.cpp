@@ -169,6 +169,7 @@ void try_gate(const SumMeaning& meaning, Epilogue& epilogue) {
   }
   epilogue.gate =
       plan_gate(scalars.activation, meaning.affine, multipliers, meaning.reach, epilogue.bias);
+  epilogue.direct = epilogue.gate.has_value();
 }
 
 /// The run-time factors of the Mul that follows: one, or one for each channel.

@@ -2,15 +2,18 @@
 
 // Depthwise convolution; `DepthwiseArgs` describes the method.
 
-#include "providers/int8/kernels/vector.h"
+#include "providers/int8/kernels/gate.h"
 
 namespace octet::int8 {
 
-template <typename V, int kFold, bool kRawSums>
+enum class DepthwiseResult { Sums, Scaled, Gated };
+
+template <typename V, int kFold, DepthwiseResult kResult>
 class Depthwise {
  public:
-  explicit OCTET_INLINE Depthwise(const DepthwiseArgs& args)
+  OCTET_INLINE Depthwise(const DepthwiseArgs& args, const GateRounder<V, 4>* gate)
       : args_(args),
+        gate_(gate),
         padded_width_((args.output_width - 1) * args.stride_x +
                       (args.kernel_width - 1) * args.dilation_x + 1),
         padding_(B{} + args.input_zero_point) {
@@ -26,7 +29,9 @@ class Depthwise {
       for (int r = 0; r < args_.pass_rows && row + r < args_.end_row; ++r) {
         const I* weights = static_cast<const I*>(args_.weights) + r * taps * 4;
         const Target target = target_for(row + r);
-        if (V::kLanes == 16 && taps == 3 && args_.kernel_width == 3) {
+        // A gate has a long chain of steps, which takes several pixels to hide.
+        if (V::kLanes == 16 && kResult != DepthwiseResult::Gated && taps == 3 &&
+            args_.kernel_width == 3) {
           three_taps(weights, target);
         } else {
           any_taps(weights, target);
@@ -42,6 +47,7 @@ class Depthwise {
   using B = typename V::B;
   static constexpr int kDepth = V::kDepth;
   static constexpr int kPixels = V::kLanes == 16 ? 4 : 2;
+  static constexpr bool kRawSums = kResult == DepthwiseResult::Sums;
   static constexpr int64_t kElementBytes = kRawSums ? 4 : 1;
 
   /// The output row of each folded part.
@@ -122,35 +128,48 @@ class Depthwise {
   /// What the loops over a row keep in registers.
   struct Writer {
     OCTET_INLINE Writer(const Depthwise& kernel, const Target& target_rows)
-        : rounder(kernel.args_.output.rounding), target(target_rows) {
+        : rounder(kernel.args_.output.rounding), gate(kernel.gate_), target(target_rows) {
       OCTET_UNROLL
       for (int v = 0; v < 4; ++v) {
         bias[v] = O::template load<I>(kernel.args_.bias + v * V::kLanes);
-        if (kRawSums) continue;
+        if (kResult != DepthwiseResult::Scaled) continue;
         multipliers[v] = O::template load<F>(kernel.args_.output.multipliers + v * V::kLanes);
       }
       OCTET_UNROLL
       for (int i = 0; i < kFold; ++i) parts[i] = kernel.parts_[i];
     }
 
+    /// Four sums for each of `kCount` pixels.
+    template <int kCount>
     OCTET_INLINE void write(int64_t x, const I* sums) const {
-      const int64_t at = x * target.pixel_bytes;
-      if constexpr (kRawSums) {
-        OCTET_UNROLL
-        for (int v = 3; v >= 0; --v) {
-          O::store(target.rows[v * kFold / 4] + at + v % (4 / kFold) * kBytes<V>, sums[v]);
-        }
-      } else {
+      constexpr int kAtOnce =
+          kResult == DepthwiseResult::Gated && kCount > 1 && V::kLanes == 16 ? 2 : 1;
+      B bytes[kAtOnce];
+      if constexpr (kResult == DepthwiseResult::Gated) {
+        (*gate)(sums, bytes);
+      } else if constexpr (kResult == DepthwiseResult::Scaled) {
         F scaled[4];
-        OCTET_UNROLL
-        for (int v = 0; v < 4; ++v) scaled[v] = O::to_float(sums[v]) * multipliers[v];
-        const B bytes = rounder(scaled);
-        OCTET_UNROLL
-        for (int i = kFold - 1; i >= 0; --i) V::store_part(target.rows[i] + at, bytes, parts[i]);
+        OCTET_EACH (v, 4) scaled[v] = O::to_float(sums[v]) * multipliers[v];
+        bytes[0] = rounder(scaled);
       }
+      OCTET_EACH (p, kAtOnce) {
+        const int64_t at = (x + p) * target.pixel_bytes;
+        if constexpr (kRawSums) {
+          OCTET_UNROLL
+          for (int v = 3; v >= 0; --v) {
+            O::store(target.rows[v * kFold / 4] + at + v % (4 / kFold) * kBytes<V>, sums[v]);
+          }
+        } else {
+          OCTET_UNROLL
+          for (int i = kFold - 1; i >= 0; --i)
+            V::store_part(target.rows[i] + at, bytes[p], parts[i]);
+        }
+      }
+      if constexpr (kCount > kAtOnce) write<kCount - kAtOnce>(x + kAtOnce, sums + 4 * kAtOnce);
     }
 
     Rounder<V> rounder;
+    const GateRounder<V, 4>* gate;
     Target target;
     I bias[4];
     F multipliers[4] = {};
@@ -178,7 +197,7 @@ class Depthwise {
               O::template dot<kDepth>(sums[v], inputs[tap * tap_step + v], weights[tap * 4 + v]);
         }
       }
-      writer.write(x, sums);
+      writer.template write<1>(x, sums);
     }
   }
 
@@ -196,9 +215,8 @@ class Depthwise {
 
   template <int kCount>
   OCTET_INLINE void pixels(int64_t x, const I* weights, const Writer& writer) const {
-    I sums[kCount][4];
-    OCTET_UNROLL
-    for (int i = 0; i < kCount * 4; ++i) sums[i / 4][i % 4] = writer.bias[i % 4];
+    I sums[kCount * 4];
+    OCTET_EACH (i, kCount * 4) sums[i] = writer.bias[i % 4];
     const int64_t pixel_step = args_.stride_x * 4;
     const I* first_group = static_cast<const I*>(args_.scratch) + x * pixel_step;
     const I* end_group = first_group + args_.row_groups * padded_width_ * 4;
@@ -213,7 +231,8 @@ class Depthwise {
           const I column = weights[v];
           OCTET_UNROLL
           for (int p = 0; p < kCount; ++p) {
-            sums[p][v] = O::template dot<kDepth>(sums[p][v], inputs[p * pixel_step + v], column);
+            sums[4 * p + v] =
+                O::template dot<kDepth>(sums[4 * p + v], inputs[p * pixel_step + v], column);
           }
         }
         weights += 4;
@@ -222,20 +241,21 @@ class Depthwise {
       group += padded_width_ * 4;
       if (group == end_group) group = first_group;
     } while (--groups > 0);
-    OCTET_UNROLL
-    for (int p = 0; p < kCount; ++p) writer.write(x + p, sums[p]);
+    writer.template write<kCount>(x, sums);
   }
 
   const DepthwiseArgs args_;
+  const GateRounder<V, 4>* gate_;
   int64_t padded_width_;
   B padding_;
   typename V::Part parts_[kFold];
   uint8_t padding_pixel_[kBytes<V>];
 };
 
-template <typename V, int kFold, bool kRawSums>
-__attribute__((noinline)) void depthwise_folded(const DepthwiseArgs& args) {
-  Depthwise<V, kFold, kRawSums>(args).run();
+template <typename V, int kFold, DepthwiseResult kResult>
+__attribute__((noinline)) void depthwise_folded(const DepthwiseArgs& args,
+                                                const GateRounder<V, 4>* gate) {
+  Depthwise<V, kFold, kResult>(args, gate).run();
 }
 
 /// A part of a folded vector is at least 128 bits.
@@ -244,8 +264,11 @@ void depthwise(const DepthwiseArgs& args) {
   if constexpr (kFold > 1) {
     if (args.fold < kFold) return depthwise<V, kFold / 2>(args);
   }
-  if (args.output.multipliers == nullptr) return depthwise_folded<V, kFold, true>(args);
-  depthwise_folded<V, kFold, false>(args);
+  with_gate<V, 4>(args.output, [&](const auto* gate) OCTET_INLINE_LAMBDA {
+    (gate                      ? depthwise_folded<V, kFold, DepthwiseResult::Gated>
+     : args.output.multipliers ? depthwise_folded<V, kFold, DepthwiseResult::Scaled>
+                               : depthwise_folded<V, kFold, DepthwiseResult::Sums>)(args, gate);
+  });
 }
 
 }  // namespace octet::int8

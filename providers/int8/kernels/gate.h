@@ -106,4 +106,16 @@ class GateRounder {
   Channels channels_[kWords];
 };
 
+/// Calls `body` with the output's gate, or with null.
+template <typename V, int kVectors, typename Body>
+OCTET_INLINE auto with_gate(const SumOutput& output, const Body& body) {
+  union Optional {
+    OCTET_INLINE Optional() {}
+    GateRounder<V, kVectors> gate;
+  } optional;
+  const bool gated = output.gate.pieces != nullptr;
+  if (gated) optional.gate = GateRounder<V, kVectors>(output.gate, 0, output.rounding);
+  return body(gated ? &optional.gate : nullptr);
+}
+
 }  // namespace octet::int8

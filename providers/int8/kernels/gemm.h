@@ -2,9 +2,15 @@
 
 // The matrix product behind every dense convolution, Gemm and MatMul.
 
-#include "providers/int8/kernels/vector.h"
+#include "providers/int8/kernels/gate.h"
 
 namespace octet::int8 {
+
+/// Of the four vectors that make one of bytes, how many a row of a tile takes.
+constexpr int slots_of(int vectors) { return vectors == 3 ? 4 : vectors; }
+
+template <typename V, int kVectors>
+using TileGate = GateRounder<V, slots_of(kVectors)>;
 
 /// Requantizes a tile of sums and stores it. Narrow tiles pack several rows into one vector.
 template <typename V, int kRows, int kVectors>
@@ -14,7 +20,8 @@ class TileWriter {
   using I = typename V::I;
   using F = typename V::F;
 
-  OCTET_INLINE TileWriter(const SumOutput& output, int columns) : output_(output) {
+  OCTET_INLINE TileWriter(const SumOutput& output, int columns, const TileGate<V, kVectors>* gate)
+      : output_(output), gate_(gate) {
     OCTET_UNROLL
     for (int i = 0; i < kRowsPerPack; ++i) parts_[i] = V::part(i * kSlots * V::kLanes, columns);
   }
@@ -31,46 +38,66 @@ class TileWriter {
       }
       return;
     }
+    uint8_t* out = static_cast<uint8_t*>(output_.data) + first_row * stride;
+    if (gate_ != nullptr) return write_gated<0>(sums, out, stride);
     const Rounder<V> rounder(output_.rounding);
     F multipliers[kVectors];
-    OCTET_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
+    OCTET_EACH (v, kVectors)
       multipliers[v] = O::template load<F>(output_.multipliers + v * V::kLanes);
-    }
-    uint8_t* out = static_cast<uint8_t*>(output_.data) + first_row * stride;
-    OCTET_UNROLL
-    for (int first = 0; first < kRows; first += kRowsPerPack) {
+    OCTET_EACH (pack, kPacks) {
       F scaled[4];
-      OCTET_UNROLL
-      for (int slot = 0; slot < 4; ++slot) {
-        const int row = O::min(first + slot / kSlots, kRows - 1);
-        const int v = O::min(slot % kSlots, kVectors - 1);
-        scaled[slot] = O::to_float(sums[row][v]) * multipliers[v];
-      }
-      const auto bytes = V::gather_packed(rounder(scaled));
-      OCTET_UNROLL
-      for (int i = 0; i < kRowsPerPack; ++i) {
-        if (first + i < kRows) V::store_part(out, bytes, parts_[i]);
-        out += stride;
-      }
+      OCTET_EACH (i, 4)
+        scaled[i] = O::to_float(in_slot(sums, 4 * pack + i)) * multipliers[vector_of(i)];
+      store(pack, rounder(scaled), out, stride);
     }
   }
 
  private:
-  static constexpr int kSlots = kVectors == 3 ? 4 : kVectors;
+  static constexpr int kSlots = slots_of(kVectors);
   static constexpr int kRowsPerPack = 4 / kSlots;
+  static constexpr int kPacks = (kRows + kRowsPerPack - 1) / kRowsPerPack;
+
+  /// Slots that the tile does not fill repeat its last row or vector.
+  static OCTET_INLINE int vector_of(int slot) { return O::min(slot % kSlots, kVectors - 1); }
+  static OCTET_INLINE I in_slot(const I (*sums)[kVectors], int slot) {
+    return sums[O::min(slot / kSlots, kRows - 1)][vector_of(slot)];
+  }
+
+  template <int kFirst>
+  OCTET_INLINE void write_gated(const I (*sums)[kVectors], uint8_t*& out, int64_t stride) const {
+    constexpr int kCount = V::kLanes == 16 && kFirst + 1 < kPacks ? 2 : 1;
+    I slots[4 * kCount];
+    OCTET_EACH (i, 4 * kCount) slots[i] = in_slot(sums, 4 * kFirst + i);
+    typename V::B bytes[kCount];
+    (*gate_)(slots, bytes);
+    OCTET_EACH (i, kCount) store(kFirst + i, bytes[i], out, stride);
+    if constexpr (kFirst + kCount < kPacks) write_gated<kFirst + kCount>(sums, out, stride);
+  }
+
+  /// Moves `out` on.
+  OCTET_INLINE void store(int pack, typename V::B packed, uint8_t*& out, int64_t stride) const {
+    const auto bytes = V::gather_packed(packed);
+    OCTET_EACH (i, kRowsPerPack) {
+      if (pack * kRowsPerPack + i < kRows) V::store_part(out, bytes, parts_[i]);
+      out += stride;
+    }
+  }
 
   const SumOutput& output_;
+  const TileGate<V, kVectors>* gate_;
   typename V::Part parts_[kRowsPerPack];
 };
 
 /// Runs `tiles` tiles of `kRows` pixels from `row`, and returns where prefetching got to.
 template <typename V, int kDepth, int kRows, int kVectors>
-__attribute__((noinline)) const char* gemm_tiles(const GemmArgs& args, int64_t row, int64_t tiles,
-                                                 const char* prefetch) {
+__attribute__((noinline)) const char* gemm_tiles(const GemmArgs& args,
+                                                 const TileGate<V, kVectors>* gate, int64_t row,
+                                                 int64_t tiles, const char* prefetch) {
   using O = Ops<V>;
   using I = typename V::I;
-  const TileWriter<V, kRows, kVectors> writer(args.output, args.columns);
+  // Where bytes can be multiplied, products of words are only Winograd's, which stay sums.
+  const TileWriter<V, kRows, kVectors> writer(args.output, args.columns,
+                                              kDepth == V::kDepth ? gate : nullptr);
   const int64_t prefetch_step = args.prefetch.step;
 
   for (; tiles > 0; --tiles, row += kRows) {
@@ -119,14 +146,15 @@ __attribute__((noinline)) const char* gemm_tiles(const GemmArgs& args, int64_t r
 }
 
 template <typename V, int kDepth, int kRows, int kVectors>
-OCTET_INLINE const char* gemm_tiles_of(int64_t rows, const GemmArgs& args, int64_t row,
+OCTET_INLINE const char* gemm_tiles_of(int64_t rows, const GemmArgs& args,
+                                       const TileGate<V, kVectors>* gate, int64_t row,
                                        int64_t tiles, const char* prefetch) {
   if constexpr (kRows > 1) {
     if (rows < kRows) {
-      return gemm_tiles_of<V, kDepth, kRows - 1, kVectors>(rows, args, row, tiles, prefetch);
+      return gemm_tiles_of<V, kDepth, kRows - 1, kVectors>(rows, args, gate, row, tiles, prefetch);
     }
   }
-  return gemm_tiles<V, kDepth, kRows, kVectors>(args, row, tiles, prefetch);
+  return gemm_tiles<V, kDepth, kRows, kVectors>(args, gate, row, tiles, prefetch);
 }
 
 /// Shares the rows out evenly, so that 49 become tiles of 6 and 5 rather than leaving one over.
@@ -141,11 +169,13 @@ const void* gemm(const GemmArgs& args) {
   const int64_t taller = args.rows % tiles;
   const char* prefetch =
       static_cast<const char*>(args.prefetch.start ? args.prefetch.start : args.runs);
-  if (taller > 0) {
-    prefetch = gemm_tiles_of<V, kDepth, kRows, kVectors>(rows + 1, args, 0, taller, prefetch);
-  }
-  return gemm_tiles_of<V, kDepth, kRows, kVectors>(rows, args, taller * (rows + 1), tiles - taller,
-                                                   prefetch);
+  return with_gate<V, slots_of(kVectors)>(args.output, [&](const auto* gate) OCTET_INLINE_LAMBDA {
+    if (taller > 0)
+      prefetch =
+          gemm_tiles_of<V, kDepth, kRows, kVectors>(rows + 1, args, gate, 0, taller, prefetch);
+    return gemm_tiles_of<V, kDepth, kRows, kVectors>(rows, args, gate, taller * (rows + 1),
+                                                     tiles - taller, prefetch);
+  });
 }
 
 template <typename V, int kDepth>

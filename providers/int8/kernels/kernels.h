@@ -27,6 +27,30 @@ struct ByteTable {
   uint8_t entries[256];
 };
 
+constexpr int kGatePieces = 32;
+
+/// A rising curve in straight pieces of equal width, in units of 2^-15.
+struct GatePieces {
+  int16_t starts[kGatePieces];
+  int16_t rises[kGatePieces];
+};
+
+/// SiLU, GELU and hard-swish are all (x + |x| t(|x|)) / 2, for some curve t from 0 to 1. This takes
+/// a sum to that in steps of the output, on 16-bit integers that saturate. The arrays are by
+/// column, and `*` rounds a product to units of 2^-15:
+///
+///   x = (sum >> shift) * scale
+///   t = the pieces at min(|x|, limit) times `position`, of which 2^16 make a piece
+///   result = (x + |x| * t) * multiplier
+struct GateArgs {
+  const GatePieces* pieces = nullptr;
+  const int32_t* shifts = nullptr;
+  const int32_t* scales = nullptr;
+  const int32_t* positions = nullptr;
+  const int32_t* limits = nullptr;
+  const int32_t* multipliers = nullptr;
+};
+
 /// Where a product's sums go. With `multipliers`, the output is the bytes
 /// `rounding(float(sum) * multiplier)`, which must fit int32; without, it is the int32 sums, in
 /// whole vectors.
@@ -35,6 +59,7 @@ struct SumOutput {
   Rounding rounding;
   void* data = nullptr;
   int64_t stride = 0;
+  GateArgs gate = {};  ///< If it has pieces, in place of the multiplication.
 };
 
 /// Input bytes [begin, end) from a pixel's origin; the length is a multiple of 4.
@@ -137,7 +162,8 @@ struct DepthwiseArgs {
   int fold;  ///< 1, 2 or 4.
   uint8_t input_zero_point;
   /// By row of the pass, term, row group and filter column: 4 vectors. Channels lie in the order of
-  /// `packed_channel` here, in `bias` and in the multipliers; in plain order for int32 output.
+  /// `packed_channel` here, in `bias`, the multipliers and the gate; in plain order for int32
+  /// output.
   const void* weights;
   const int32_t* bias;
   SumOutput output;  ///< Pixels, from `first_row`.
@@ -153,30 +179,6 @@ enum class ResultType { Int32, Float, Byte };
 
 /// Past this square, the gate of a GELU is 0 or 1 to within 1e-9.
 constexpr float kGeluReach = 36;
-
-constexpr int kGatePieces = 32;
-
-/// A rising curve in straight pieces of equal width, in units of 2^-15.
-struct GatePieces {
-  int16_t starts[kGatePieces];
-  int16_t rises[kGatePieces];
-};
-
-/// SiLU, GELU and hard-swish are all (x + |x| t(|x|)) / 2, for some curve t from 0 to 1. This takes
-/// a sum to that in steps of the output, on 16-bit integers that saturate. The arrays are by
-/// column, and `*` rounds a product to units of 2^-15:
-///
-///   x = (sum >> shift) * scale
-///   t = the pieces at min(|x|, limit) times `position`, of which 2^16 make a piece
-///   result = (x + |x| * t) * multiplier
-struct GateArgs {
-  const GatePieces* pieces = nullptr;
-  const int32_t* shifts = nullptr;
-  const int32_t* scales = nullptr;
-  const int32_t* positions = nullptr;
-  const int32_t* limits = nullptr;
-  const int32_t* multipliers = nullptr;
-};
 
 /// The general epilogue, from int32 sums. Its float operations happen in the order of the fields.
 struct FinishArgs {
@@ -341,7 +343,7 @@ struct Kernels {
   int lanes;  ///< Of 32 bits, in a vector.
   GemmKernel gemm;
   GemmKernel word_gemm;
-  /// One vector of channels whose groups span `group_lanes` lanes, a power of 2; bytes out only.
+  /// One vector of channels whose groups span `group_lanes` lanes, a power of 2; ungated bytes out.
   /// Each run's `begin` is a tap. Sum vector `v` holds channels `v`, `v + depth` and so on, as do
   /// bias and multipliers. Weights go by partner lane (XOR), tap and sum vector. May be null.
   void (*grouped_gemm)(const GemmArgs&, int group_lanes);

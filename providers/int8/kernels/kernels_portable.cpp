@@ -143,21 +143,21 @@ struct Portable {
   };
 
   struct Pieces {
-    explicit Pieces(const GatePieces& all) : pieces(all) {}
+    explicit Pieces(const GatePieces& all) : pieces(&all) {}
 
     OCTET_INLINE void operator()(const W* index, W* starts, W* rises) const {
       OCTET_EACH (w, 2) {
         W start{}, rise{};
         OCTET_EACH (i, 8) {
-          start[i] = pieces.starts[index[w][i]];
-          rise[i] = pieces.rises[index[w][i]];
+          start[i] = pieces->starts[index[w][i]];
+          rise[i] = pieces->rises[index[w][i]];
         }
         starts[w] = start;
         rises[w] = rise;
       }
     }
 
-    const GatePieces& pieces;
+    const GatePieces* pieces;
   };
 };
 

@@ -120,8 +120,9 @@ class Windows {
 template <int kVectors>
 class TiledProduct {
  public:
-  explicit TiledProduct(const GemmArgs& args)
+  TiledProduct(const GemmArgs& args, const TileGate<V, kVectors>* gate)
       : args_(args),
+        gate_(gate),
         windows_(args),
         depth_(tile_depth(args.runs->end - args.runs->begin)),
         prefetched_(static_cast<const char*>(args.prefetch.start)),
@@ -246,8 +247,8 @@ class TiledProduct {
     if (left == 0) return;
     pending.window.used = 0;
     const SumOutput output = args_.output;  // A copy, which the stores cannot alias.
-    const TileWriter<V, 1, kVectors> one_row(output, args_.columns);
-    const TileWriter<V, kRowsAtOnce, kVectors> several_rows(output, args_.columns);
+    const TileWriter<V, 1, kVectors> one_row(output, args_.columns, gate_);
+    const TileWriter<V, kRowsAtOnce, kVectors> several_rows(output, args_.columns, gate_);
     V::U bias[kVectors];
     OCTET_EACH (v, kVectors) bias[v] = O::load<V::U>(args_.bias + v * V::kLanes);
     for (int64_t row = pending.window.first_row; left != 0;) {
@@ -291,6 +292,7 @@ class TiledProduct {
   }
 
   const GemmArgs& args_;
+  const TileGate<V, kVectors>* gate_;
   Windows windows_;
   const int depth_;
   bool has_rest_ = false;
@@ -301,7 +303,9 @@ class TiledProduct {
 
 template <int kVectors>
 __attribute__((noinline)) const void* multiply_panel(const GemmArgs& args) {
-  return TiledProduct<kVectors>(args).run();
+  return with_gate<V, slots_of(kVectors)>(args.output, [&](const auto* gate) OCTET_INLINE_LAMBDA {
+    return TiledProduct<kVectors>(args, gate).run();
+  });
 }
 
 }  // namespace

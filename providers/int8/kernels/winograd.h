@@ -101,17 +101,12 @@ OCTET_INLINE void winograd_tile(const int32_t* products, int64_t element_stride,
   }
 }
 
-template <typename V, int kVectors = V::kTileVectors>
-void winograd_output(const WinogradOutputArgs& shared) {
+template <typename V, int kVectors>
+OCTET_INLINE void write_winograd_tiles(const WinogradOutputArgs& args,
+                                       const TileGate<V, kVectors>* gate) {
   using I = typename V::I;
-  if constexpr (kVectors > 1) {
-    if (shared.columns <= (kVectors - 1) * V::kLanes) {
-      return winograd_output<V, kVectors - 1>(shared);
-    }
-  }
-  const WinogradOutputArgs args = shared;
-  const TileWriter<V, 4, kVectors> row_writer(args.output, args.columns);
-  const TileWriter<V, 1, kVectors> pixel_writer(args.output, args.columns);
+  const TileWriter<V, 4, kVectors> row_writer(args.output, args.columns, gate);
+  const TileWriter<V, 1, kVectors> pixel_writer(args.output, args.columns, gate);
   for (int64_t tile = 0; tile < args.tiles; ++tile) {
     I sums[4][4][kVectors];
     _Pragma("GCC unroll 1") for (int v = 0; v < kVectors; ++v) {
@@ -129,6 +124,19 @@ void winograd_output(const WinogradOutputArgs& shared) {
       for (int64_t x = 0; x < width; ++x) pixel_writer.write(pixel + x, &sums[y][x]);
     }
   }
+}
+
+template <typename V, int kVectors = V::kTileVectors>
+void winograd_output(const WinogradOutputArgs& shared) {
+  if constexpr (kVectors > 1) {
+    if (shared.columns <= (kVectors - 1) * V::kLanes) {
+      return winograd_output<V, kVectors - 1>(shared);
+    }
+  }
+  const WinogradOutputArgs args = shared;
+  with_gate<V, slots_of(kVectors)>(args.output, [&](const auto* gate) OCTET_INLINE_LAMBDA {
+    write_winograd_tiles<V, kVectors>(args, gate);
+  });
 }
 
 }  // namespace octet::int8
