@@ -17,6 +17,13 @@ struct Sampling {
   ResizeMode mode = ResizeMode::Linear;
   Padding padding = Padding::Zeros;
   bool align_corners = false;
+
+  /// From -1 to 1 across the image. Single precision decides ties as PyTorch does.
+  float in_pixels(float coordinate, int64_t extent) const {
+    const float unit = coordinate + 1;
+    const auto size = static_cast<float>(extent);
+    return align_corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2;
+  }
 };
 
 /// Of a GridSample.
@@ -50,11 +57,9 @@ class Neighbours {
     spread({along + inside, touches ? size_t{1} : 0}, extent);
   }
 
-  /// The same from -1 to 1 across the image. Single precision decides ties as PyTorch does.
+  /// The same from -1 to 1 across the image.
   void add_grid_axis(float coordinate, int64_t extent) {
-    const float unit = coordinate + 1;
-    const auto size = static_cast<float>(extent);
-    add_axis(sampling_.align_corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2, extent);
+    add_axis(sampling_.in_pixels(coordinate, extent), extent);
   }
 
   std::span<const Tap> taps() const { return {taps_.data(), count_}; }

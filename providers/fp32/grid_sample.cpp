@@ -2,6 +2,7 @@
 
 #include "ops/params/sampling.h"
 #include "providers/fp32/offers.h"
+#include "providers/simd/compiler.h"
 
 namespace octet::fp32 {
 namespace {
@@ -27,10 +28,24 @@ struct GridSampler {
   int64_t points;  ///< In each image.
 
   void locate(const float* grid, int64_t count, Chunk& chunk) const {
+    const int64_t height = in[2], width = in[3];
+    const auto bottom = static_cast<double>(height - 1), right = static_cast<double>(width - 1);
     for (int64_t i = 0; i < count; ++i) {
+      const float y = sampling.in_pixels(grid[2 * i + 1], height);
+      const float x = sampling.in_pixels(grid[2 * i], width);
+      if (y >= 0 && x >= 0 && y < bottom && x < right) {  // Most points, which no padding touches.
+        const auto row = static_cast<int64_t>(y), column = static_cast<int64_t>(x);
+        const float down = y - static_cast<float>(row), across = x - static_cast<float>(column);
+        OCTET_EACH (t, kTaps) {
+          chunk.indices[i * kTaps + t] =
+              static_cast<int32_t>((row + t % 2) * width + column + t / 2);
+          chunk.weights[i * kTaps + t] = (t % 2 ? down : 1 - down) * (t / 2 ? across : 1 - across);
+        }
+        continue;
+      }
       Neighbours neighbours(sampling);
-      neighbours.add_grid_axis(grid[2 * i + 1], in[2]);
-      neighbours.add_grid_axis(grid[2 * i], in[3]);
+      neighbours.add_axis(y, height);
+      neighbours.add_axis(x, width);
       const std::span<const Neighbours::Tap> taps = neighbours.taps();
       if (taps.empty()) chunk.outside[chunk.outside_count++] = static_cast<int32_t>(i);
       const Neighbours::Tap unused{taps.empty() ? 0 : taps[0].offset, 0};

@@ -39,9 +39,6 @@ void transpose(Rows<const void> in, Extent extent, Rows<void> out) {
   const auto [from, source_stride] = in;
   const auto [to, target_stride] = out;
   constexpr int64_t kSide = 16 / sizeof(T);
-  // A cache line a side, so that every line is used whole while it is in the cache.
-  // Where the target's rows are the ones far apart, longer runs keep its stores from colliding.
-  const int64_t band = (target_stride > source_stride ? 32 : 4) * kSide;
   const auto* source = static_cast<const T*>(from);
   auto* target = static_cast<T*>(to);
   if (columns < kSide) {
@@ -60,15 +57,20 @@ void transpose(Rows<const void> in, Extent extent, Rows<void> out) {
     }
     return;
   }
-  // The last square in each direction overlaps the one before.
-  for (int64_t block = 0; block < rows; block += band) {
-    for (int64_t next_column = 0; next_column < columns; next_column += kSide) {
-      const int64_t column = std::min(next_column, columns - kSide);
-      for (int64_t next_row = block; next_row < std::min(block + band, rows); next_row += kSide) {
-        const int64_t row = std::min(next_row, rows - kSide);
-        transpose_square(source + row * source_stride + column, source_stride,
-                         target + column * target_stride + row, target_stride);
-      }
+  // Rows that lie far apart compete for the same places in the cache, so each of their lines is
+  // used whole at once. The last square in each direction overlaps the one before.
+  const auto square = [&](int64_t row, int64_t column) {
+    row = std::min(row, extent.rows - kSide);
+    column = std::min(column, extent.columns - kSide);
+    transpose_square(source + row * in.stride + column, in.stride,
+                     target + column * out.stride + row, out.stride);
+  };
+  const bool target_is_far = target_stride > source_stride;
+  const int64_t length = target_is_far ? rows : columns, lines = target_is_far ? columns : rows;
+  for (int64_t first = 0; first < length; first += 4 * kSide) {
+    for (int64_t line = 0; line < lines; line += kSide) {
+      for (int64_t at = first; at < std::min(first + 4 * kSide, length); at += kSide)
+        square(target_is_far ? at : line, target_is_far ? line : at);
     }
   }
 }

@@ -71,8 +71,13 @@ void weave(const float* __restrict in, int64_t stride, int64_t count, float* __r
 /// The reverse of `weave`.
 template <int kPlanes>
 void unweave(const float* __restrict in, int64_t count, float* __restrict out, int64_t stride) {
-  for (int plane = 0; plane < kPlanes; ++plane) {
-    for (int64_t i = 0; i < count; ++i) out[plane * stride + i] = in[i * kPlanes + plane];
+  // The pixels of a piece stay in the nearest cache while each plane is taken from them.
+  constexpr int64_t kPiece = 512;
+  for (int64_t first = 0; first < count; first += kPiece) {
+    const int64_t end = lesser(first + kPiece, count);
+    for (int plane = 0; plane < kPlanes; ++plane) {
+      for (int64_t i = first; i < end; ++i) out[plane * stride + i] = in[i * kPlanes + plane];
+    }
   }
 }
 
@@ -83,8 +88,11 @@ inline void transpose(Rows<const float> in, Extent extent, Rows<float> out) {
     if (extent.rows == 3) return weave<3>(in.data, in.stride, extent.columns, out.data);
     if (extent.rows == 4) return weave<4>(in.data, in.stride, extent.columns, out.data);
   }
-  if (extent.columns == 2 && in.stride == 2)
-    return unweave<2>(in.data, extent.rows, out.data, out.stride);
+  if (extent.columns == in.stride) {
+    if (extent.columns == 2) return unweave<2>(in.data, extent.rows, out.data, out.stride);
+    if (extent.columns == 3) return unweave<3>(in.data, extent.rows, out.data, out.stride);
+    if (extent.columns == 4) return unweave<4>(in.data, extent.rows, out.data, out.stride);
+  }
   if (8 * lesser(extent.rows, extent.columns) <= kLanes) {
     for (int64_t r = 0; r < extent.rows; ++r) {
       for (int64_t c = 0; c < extent.columns; ++c) {
@@ -106,7 +114,7 @@ inline void transpose(Rows<const float> in, Extent extent, Rows<float> out) {
 }
 
 /// `blend` for pixels of one channel.
-inline void blend_numbers(const Blend& how, Rows<const float> in, int64_t count, Rows<float> out) {
+OCTET_INLINE void blend_numbers(Blend how, Rows<const float> in, int64_t count, Rows<float> out) {
   for (int64_t i = 0; i < count; ++i) {
     const int32_t* indices = how.indices + i * how.taps;
     float sum = in.data[indices[0] * in.stride];
@@ -124,7 +132,11 @@ inline void blend_numbers(const Blend& how, Rows<const float> in, int64_t count,
 }
 
 inline void blend(const Blend& how, Rows<const float> in, Extent extent, Rows<float> out) {
-  if (extent.columns == 1) return blend_numbers(how, in, extent.rows, out);
+  if (extent.columns == 1) {
+    // A bilinear blend gets a copy of the loop that is unrolled.
+    if (how.taps == 4) return blend_numbers({how.indices, how.weights, 4}, in, extent.rows, out);
+    return blend_numbers(how, in, extent.rows, out);
+  }
   const int64_t taps = how.taps;
   for (int64_t pixel = 0; pixel < extent.rows; ++pixel) {
     const int32_t* indices = how.indices + pixel * taps;
