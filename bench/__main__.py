@@ -14,10 +14,10 @@ from bench.report import rewrite_block, speedup_chart
 from bench.run import Run
 from bench.sections import MODEL_NAMES, SECTIONS
 
-PAGE = ROOT / "docs" / "performance.md"
+HEADLINES = ("int8", "newer", "fp32", "changing")  # In performance.md; the rest in benchmarks.md.
 CHART = ROOT / "docs" / "performance.svg"
 # The rest run at one thread unless asked otherwise, which keeps the whole run to minutes.
-AT_TWO_THREADS_TOO = ("peak", "int8", "fp32", "changing", "footprint")
+AT_TWO_THREADS_TOO = (*HEADLINES, "peak", "footprint")
 
 
 def positive(text: str) -> int:
@@ -27,11 +27,11 @@ def positive(text: str) -> int:
 
 
 def parse_arguments() -> argparse.Namespace:
-    sections = "\n".join(f"  {name:11}{section.__doc__}" for name, section in SECTIONS.items())
+    sections = "\n".join(f"  {name:13}{section.__doc__}" for name, section in SECTIONS.items())
     parser = argparse.ArgumentParser(
         prog="make bench ARGS=",
         description="Races octet against ONNX Runtime and OpenVINO. Sections run whole, without\n"
-        "any other option, rewrite their tables in docs/performance.md.",
+        "any other option, rewrite their tables in docs/.",
         epilog=f'sections:\n{sections}\n\nexample:\n  make bench ARGS="--models resnet18 '
         '--sections int8"',
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -50,7 +50,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def publish(name: str, run: Run) -> None:
     source = f'`make bench ARGS="--sections {name}"` on {machine.description()}.'
-    rewrite_block(PAGE, name, f"{run.table.markdown()}\n\n{source}")
+    page = ROOT / "docs" / ("performance.md" if name in HEADLINES else "benchmarks.md")
+    rewrite_block(page, name, f"{run.table.markdown()}\n\n{source}")
     if name == "int8" and run.speedups:
         CHART.write_text(speedup_chart(run.speedups))
 
@@ -72,10 +73,10 @@ def main() -> int:
         SECTIONS[name](run)
         if run.table.octet_failed:
             failed.append(name)
-        if whole:
+        if whole and name != "models":
             publish(name, run)
 
-    print(f"\nTook {time.monotonic() - start:.0f} s." + f" Updated {PAGE}." * whole)
+    print(f"\nTook {time.monotonic() - start:.0f} s." + " Updated docs/." * whole)
     if failed:
         print(f"octet failed in: {', '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0

@@ -14,7 +14,7 @@ SKIPPING = f"{OCTET} with skip_padding"
 
 
 def changing(run: Run) -> None:
-    """sentences, generated tokens and speech, whose shapes change on every call"""
+    """sentences, tokens, speech and photographs, whose shapes change on every call"""
     engines = [engine for word, engine in ENGINES.items() if word in (run.engines or ENGINES)]
     streams = run.chosen(STREAMS)
     columns = [e for e in engines if e != LLAMA or any(stream.gguf for stream in streams)]
@@ -72,6 +72,6 @@ def _cells(
             f"{e}, ms": time_cell(Result(times[e], records[e].problem)) if e in records else ""
             for e in columns
         },
-        "Faster peer / octet": f"{min(peers) / ours:.2f}" if ours and peers else "",
+        "Lead": f"{min(peers) / ours:.2f}" if ours and peers else "",
         **{f"{e}, MB": figure(records[e].megabytes) if times.get(e) else "" for e in columns},
     }

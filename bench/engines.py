@@ -1,12 +1,12 @@
 """Runs each engine in a process of its own, so that none shares a heap or a thread pool.
 
-A worker reads lines of JSON and answers each with one number. The first line is the job: `model`,
+A worker reads lines of JSON and answers each with one. The first line is the job: `model`,
 `inputs` (names and .npy paths), `dimensions`, `threads` and `isa`; it is answered once the inputs
 and the engine's library are in memory. Then:
 
     {"load": true}    loads the model and runs it once; the milliseconds that took
     {"save": FOLDER}  writes the outputs as 0.npy, 1.npy, ...; how many
-    {"time": MS}      runs for that long, and at least once; the best run's milliseconds
+    {"time": MS}      runs for that long, and at least once; the best and the median milliseconds
     {"cpu": true}     the CPU milliseconds that the process has used
 """
 
@@ -127,8 +127,9 @@ class Worker(Process):
             np.save(path, feeds[name])
         self._job["inputs"] = inputs
 
-    def best_time(self, budget_ms: float) -> float:
-        return float(self.ask({"time": budget_ms}))
+    def best_and_median(self, budget_ms: float) -> tuple[float, float]:
+        best, median = self.ask({"time": budget_ms})
+        return best, median
 
     def cpu_time(self) -> float:
         return float(self.ask({"cpu": True}))

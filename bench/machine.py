@@ -16,10 +16,6 @@ def _cpu_info(field: str) -> str:
     return found[1] if found else ""
 
 
-def has_amx() -> bool:
-    return "amx_int8" in _cpu_info("flags").split()
-
-
 def hardware() -> str:
     cpu = re.sub(r"\((R|TM)\)", "", _cpu_info("model name")) or platform.machine()
     if model := _cpu_info("model"):

@@ -6,6 +6,7 @@ It speaks the protocol that engines.py describes, and imports only the peer that
 import ctypes
 import json
 import os
+import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -95,16 +96,16 @@ def require_held(compiled: Any, isa: str) -> None:
             sys.exit(f"cannot be held to {isa}: it chose {kernel}")
 
 
-def best_time(run: Run, budget_ms: float) -> float:
+def best_and_median(run: Run, budget_ms: float) -> list[float]:
     deadline = time.perf_counter() + budget_ms / 1000
-    best = float("inf")
+    times = []
     while True:
         start = time.perf_counter()
         run()
         end = time.perf_counter()
-        best = min(best, end - start)
+        times.append(1000 * (end - start))
         if end >= deadline:
-            return 1000 * best
+            return [min(times), statistics.median_low(times)]
 
 
 def answer_stream() -> TextIO:
@@ -123,6 +124,7 @@ def main() -> None:
     print(0, file=answers)
 
     for request in map(json.loads, sys.stdin):
+        answer: object
         if "load" in request:
             start = time.perf_counter()
             run = load()
@@ -133,7 +135,7 @@ def main() -> None:
                 np.save(Path(request["save"]) / f"{index}.npy", output)
             answer = len(outputs)
         elif "time" in request:
-            answer = best_time(run, request["time"])
+            answer = best_and_median(run, request["time"])
         else:
             answer = 1000 * time.process_time()
         print(answer, file=answers)

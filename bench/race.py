@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import onnx
@@ -27,11 +27,12 @@ class Entrant:
 class Result:
     milliseconds: float | None = None  # The best run's; None if the engine failed.
     problem: str | None = None  # Why it failed, or how far its outputs were off.
+    medians: list[float] = field(default_factory=list)  # Of each turn.
 
 
 @dataclass(frozen=True)
 class Pace:
-    turns: int = 5
+    turns: int = 7
     turn_ms: float = 60
     rounds: int = 2  # Of a race on changing shapes, each with new processes.
 
@@ -92,6 +93,8 @@ def race(
                 if result.milliseconds is None:
                     continue
                 with failure_recorded(result):
-                    result.milliseconds = min(result.milliseconds, worker.best_time(pace.turn_ms))
+                    best, median = worker.best_and_median(pace.turn_ms)
+                    result.milliseconds = min(result.milliseconds, best)
+                    result.medians.append(median)
                     worker.wait_until_asleep()
     return results

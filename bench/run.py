@@ -27,16 +27,6 @@ def on_one_file(model: Callable[[], Path], isa: str | None = None) -> dict[str, 
     return {engine: Entrant(engine, model, isa) for engine in (OCTET, ONNXRUNTIME, OPENVINO)}
 
 
-def with_amx_held(entrants: Mapping[str, Entrant]) -> dict[str, Entrant]:
-    """On a CPU with AMX, enters each peer twice: free, and held to AVX-512 VNNI."""
-    held = {
-        f"{label} (VNNI)": Entrant(entrant.engine, entrant.model, "avx512vnni")
-        for label, entrant in entrants.items()
-        if machine.has_amx() and entrant.engine != OCTET
-    }
-    return {**entrants, **held}
-
-
 def figure(value: float) -> str:
     """Three significant digits, without an exponent."""
     return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
@@ -105,16 +95,22 @@ class Run:
                 )
 
     def _ratios(self, name: str, threads: int, results: Mapping[str, Result]) -> dict[str, str]:
-        ours = results[OCTET].milliseconds
-        peers = [label for label in results if label != OCTET]
-        times = {peer: results[peer].milliseconds for peer in peers}
-        ratios = {peer: theirs / ours for peer, theirs in times.items() if theirs and ours}
-        if ratios:
-            self.speedups[name][threads] = min(ratios.values())
-        return {f"{p} / octet": f"{ratios[p]:.2f}" if p in ratios else "" for p in peers}
+        ours = results[OCTET]
+        peers = [
+            result for result in results.values() if result.milliseconds and result is not ours
+        ]
+        if not ours.milliseconds or not peers:
+            return {"Lead": "", "Lead by medians": ""}
+        lead = min(peer.milliseconds or 0 for peer in peers) / ours.milliseconds
+        self.speedups[name][threads] = lead
+        median = statistics.median
+        by_medians = min(median(peer.medians) for peer in peers) / median(ours.medians)
+        return {"Lead": f"{lead:.2f}", "Lead by medians": f"{by_medians:.2f}"}
 
 
 def time_cell(result: Result, images: int = 1) -> str:
+    """The best time, and the median if there is one."""
     if result.milliseconds is None:
         return "failed"
-    return figure(result.milliseconds / images) + (" (off)" if result.problem else "")
+    times = [result.milliseconds, *([statistics.median(result.medians)] if result.medians else [])]
+    return " / ".join(figure(time / images) for time in times) + " (off)" * bool(result.problem)

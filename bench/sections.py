@@ -1,4 +1,4 @@
-"""The sections of the benchmark. Each fills one table of docs/performance.md."""
+"""The sections of the benchmark. Each fills one table of the docs."""
 
 import contextlib
 import functools
@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from bench import machine, oracle
@@ -16,31 +16,33 @@ from bench.frames import frames
 from bench.paths import LIBRARY
 from bench.race import Entrant, Pace, Result, check_outputs, failure_recorded, race
 from bench.report import count_of_threads
-from bench.run import Run, Work, figure, on_one_file, with_amx_held
-from bench.zoo import classifiers, exported, published
-from bench.zoo.classifiers import Classifier
+from bench.run import Run, Work, figure, on_one_file
+from bench.zoo import exported, image_models, published
 from bench.zoo.dynamic import MODELS as DYNAMIC_MODELS
+from bench.zoo.image_models import ImageModel
 from bench.zoo.matmul import MatMul
-from bench.zoo.operators import OPERATORS
+from bench.zoo.operators import OPERATORS, Operator
 from bench.zoo.streams import STREAMS
 
-CLASSIFIERS = [Classifier(name) for name in classifiers.NAMES]
+Stored = exported.Network | published.Published | published.MiniLm | Operator
+
+CLASSIFIERS = [ImageModel(name) for name in image_models.CLASSIFIERS]
 LARGE_BATCH = 8
-BATCHED = [Classifier(name) for name in ("resnet18", "mobilenet_v2", "efficientnet_b0")]
+BATCHED = [ImageModel(name) for name in ("resnet18", "mobilenet_v2", "efficientnet_b0")]
 RESHAPED = [
-    Classifier("resnet18", 160),
-    Classifier("resnet18", 320),
-    Classifier("mobilenet_v2", 128),
-    Classifier("mobilenet_v2", 300),
-    Classifier("mobilenet_v3_small"),
-    Classifier("shufflenet_v2_x0_5"),
-    Classifier(classifiers.DETECTOR, 320),
+    ImageModel("resnet18", 160),
+    ImageModel("resnet18", 320),
+    ImageModel("mobilenet_v2", 128),
+    ImageModel("mobilenet_v2", 300),
+    ImageModel("mobilenet_v3_small"),
+    ImageModel("shufflenet_v2_x0_5"),
 ]
-# Their smooth activations and attention are where the two quantizers' files differ most.
-SMOOTH = [
-    Classifier(classifiers.DETECTOR, 320),
-    Classifier("convnext_tiny"),
-    Classifier(classifiers.TRANSFORMER),
+NEWER = [
+    ImageModel("convnext_tiny"),
+    ImageModel(image_models.TRANSFORMER),
+    ImageModel("pyramid_detector", 640),
+    ImageModel("unet", 256),
+    ImageModel("deeplabv3", 512),
 ]
 MATMULS = [
     MatMul(197, 768, 3072),
@@ -50,35 +52,32 @@ MATMULS = [
     MatMul(197, 768, 3072, batch=(4,), variable_b=True),
     MatMul(197, 64, 197, batch=(12,), variable_b=True),
 ]
-STARTED = [Classifier("resnet50"), Classifier("mobilenet_v2")]
-OTHER_MODELS: list[exported.Network | published.Published | published.MiniLm] = [
-    *exported.NETWORKS,
-    published.MiniLm(),
-    *published.THIRD_PARTY,
-]
+STARTED = [ImageModel("resnet50"), ImageModel("mobilenet_v2")]
+EXPORTED: list[Stored] = [*exported.NETWORKS, published.MiniLm()]
 MODEL_NAMES = sorted(
     {
         model.name
         for model in (
             *CLASSIFIERS,
             *RESHAPED,
-            *SMOOTH,
+            *NEWER,
             *MATMULS,
             *OPERATORS,
             *STREAMS,
-            *OTHER_MODELS,
+            *EXPORTED,
+            *published.THIRD_PARTY,
         )
     }
 )
 
 
 @functools.cache
-def _expect_int8(model: Classifier, batch: int = 1) -> oracle.Expectation:
+def _expect_int8(model: ImageModel, batch: int = 1) -> oracle.Expectation:
     return oracle.expect_quantized(model.fp32(), model.onnxruntime_int8(), model.feeds(batch))
 
 
 @functools.cache
-def _multiply_adds(model: Classifier) -> int:
+def _multiply_adds(model: ImageModel) -> int:
     return oracle.multiply_adds(model.fp32(), model.feeds())
 
 
@@ -92,12 +91,28 @@ def peak(run: Run) -> None:
         run.table.add({"Instruction set": isa, "Type": kind, **rates})
 
 
+def _race_int8(run: Run, models: Iterable[ImageModel], isa: str | None = None) -> None:
+    for model in run.chosen(models):
+        run.race(model.name, on_one_file(model.onnxruntime_int8, isa), _expect_int8(model))
+    run.note_means()
+
+
 def int8(run: Run) -> None:
     """ten classifiers; every engine runs the file that ONNX Runtime quantized"""
-    for model in run.chosen(CLASSIFIERS):
-        entrants = with_amx_held(on_one_file(model.onnxruntime_int8))
-        run.race(model.name, entrants, _expect_int8(model), Work(_multiply_adds(model), "int8"))
-    run.note_means()
+    _race_int8(run, CLASSIFIERS)
+
+
+def newer(run: Run) -> None:
+    """the same race on ConvNeXt, a transformer, a detector and two segmenters"""
+    _race_int8(run, NEWER)
+
+
+def vnni(run: Run) -> None:
+    """the int8 race with every engine held to AVX-512 VNNI"""
+    if not machine.peak("int8", run.threads[0], "avx512vnni"):
+        run.table.note("This CPU has no AVX-512 VNNI.")
+        return
+    _race_int8(run, CLASSIFIERS, "avx512vnni")
 
 
 def pipelines(run: Run) -> None:
@@ -108,13 +123,13 @@ def pipelines(run: Run) -> None:
             ONNXRUNTIME: Entrant(ONNXRUNTIME, model.onnxruntime_int8),
             OPENVINO: Entrant(OPENVINO, model.nncf_int8),
         }
-        run.race(model.name, with_amx_held(entrants), _expect_int8(model))
+        run.race(model.name, entrants, _expect_int8(model))
     run.note_means()
 
 
 def files(run: Run) -> None:
     """octet alone, on the file from its own quantizer and on the one from ONNX Runtime's"""
-    for model in run.chosen([*CLASSIFIERS, *SMOOTH]):
+    for model in run.chosen([*CLASSIFIERS, *NEWER]):
         entrants = {
             OCTET: Entrant(OCTET, model.octet_int8),
             f"{ONNXRUNTIME}'s file": Entrant(OCTET, model.onnxruntime_int8),
@@ -124,10 +139,10 @@ def files(run: Run) -> None:
 
 
 def fp32(run: Run) -> None:
-    """the same classifiers in fp32"""
-    for model in run.chosen(CLASSIFIERS):
+    """the classifiers and the newer networks in fp32"""
+    for model in run.chosen([*CLASSIFIERS, *NEWER]):
         expected = oracle.expect_same(model.fp32(), model.feeds())
-        run.race(model.name, on_one_file(model.fp32), expected, Work(_multiply_adds(model), "fp32"))
+        run.race(model.name, on_one_file(model.fp32), expected)
     run.note_means()
 
 
@@ -136,10 +151,7 @@ def avx2(run: Run) -> None:
     if not machine.peak("int8", run.threads[0], "avx2"):
         run.table.note("This CPU has no AVX2.")
         return
-    for model in run.chosen(CLASSIFIERS):
-        entrants = on_one_file(model.onnxruntime_int8, "avx2")
-        run.race(model.name, entrants, _expect_int8(model), Work(_multiply_adds(model), "int8"))
-    run.note_means()
+    _race_int8(run, CLASSIFIERS, "avx2")
 
     probe = MatMul(64, 64, 64, extreme=True)
     expected = oracle.expect_same(probe.file(), probe.feeds())
@@ -154,11 +166,11 @@ def avx2(run: Run) -> None:
 
 
 def shapes(run: Run) -> None:
-    """int8 at other batch sizes, resolutions and widths, and a detector"""
+    """int8 at other batch sizes, resolutions and widths"""
     cases = [(model, batch) for model in run.chosen(BATCHED) for batch in (1, LARGE_BATCH)]
     for model, batch in cases + [(model, 1) for model in run.chosen(RESHAPED)]:
         name = f"{model.name}, {batch}x3x{model.size}x{model.size}"
-        entrants = with_amx_held(on_one_file(model.onnxruntime_int8))
+        entrants = on_one_file(model.onnxruntime_int8)
         work = Work(batch * _multiply_adds(model), "int8")
         run.race(name, entrants, _expect_int8(model, batch), work, images=batch)
 
@@ -167,16 +179,20 @@ def matmul(run: Run) -> None:
     """int8 matrix products at a transformer's sizes"""
     for product in run.chosen(MATMULS):
         expected = oracle.expect_same(product.file(), product.feeds())
-        entrants = with_amx_held(on_one_file(product.file))
+        entrants = on_one_file(product.file)
         run.race(product.name, entrants, expected, Work(product.multiply_adds, "int8"))
+
+
+def _race_onnxruntime(run: Run, models: Iterable[Stored]) -> None:
+    for model in run.chosen(models):
+        entrants = {engine: Entrant(engine, model.file) for engine in (OCTET, ONNXRUNTIME)}
+        run.race(model.name, entrants, oracle.expect_same(model.file(), model.feeds()))
+    run.note_means()
 
 
 def operators(run: Run) -> None:
     """single operators from around a network, against ONNX Runtime"""
-    for operator in run.chosen(OPERATORS):
-        entrants = {engine: Entrant(engine, operator.file) for engine in (OCTET, ONNXRUNTIME)}
-        run.race(operator.name, entrants, oracle.expect_same(operator.file(), operator.feeds()))
-    run.note_means()
+    _race_onnxruntime(run, OPERATORS)
 
 
 def dynamic(run: Run) -> None:
@@ -224,7 +240,7 @@ def startup(run: Run) -> None:
 
 def footprint(run: Run) -> None:
     """an idle session's CPU use, and the size of the library"""
-    model = Classifier("mobilenet_v2")
+    model = ImageModel("mobilenet_v2")
     results = {engine: Result() for engine in (OCTET, ONNXRUNTIME, OPENVINO)}
     for engine, result in results.items():
         worker = Worker(engine, model.onnxruntime_int8(), model.feeds(), max(run.threads), None)
@@ -243,15 +259,17 @@ def footprint(run: Run) -> None:
     run.table.note(f"The stripped shared library takes {size / 1e6:.2f} MB.")
 
 
+def third_party(run: Run) -> None:
+    """fp32 files from other people's exporters, against ONNX Runtime"""
+    if "OCTET_TEST_DATA" not in os.environ:
+        run.table.note("The third-party files were left out: OCTET_TEST_DATA is not set.")
+        return
+    _race_onnxruntime(run, published.THIRD_PARTY)
+
+
 def models(run: Run) -> None:
-    """the model tests' fp32 networks against ONNX Runtime; run only on request"""
-    for model in run.chosen(OTHER_MODELS):
-        if isinstance(model, published.Published) and "OCTET_TEST_DATA" not in os.environ:
-            run.table.note("The third-party files were left out: OCTET_TEST_DATA is not set.")
-            continue
-        entrants = {engine: Entrant(engine, model.file) for engine in (OCTET, ONNXRUNTIME)}
-        run.race(model.name, entrants, oracle.expect_same(model.file(), model.feeds()))
-    run.note_means()
+    """the model tests' fp32 networks against ONNX Runtime; only on request, and only printed"""
+    _race_onnxruntime(run, EXPORTED)
 
 
 SECTIONS: dict[str, Callable[[Run], None]] = {
@@ -259,13 +277,16 @@ SECTIONS: dict[str, Callable[[Run], None]] = {
     for section in (
         peak,
         int8,
+        newer,
         pipelines,
         files,
         fp32,
+        vnni,
         avx2,
         shapes,
         matmul,
         operators,
+        third_party,
         dynamic,
         changing,
         frames,

@@ -26,18 +26,23 @@ TOLERANCE = 1e-2
 
 
 def _checkpoints(model: onnx.ModelProto) -> list[str]:
-    """The codes that layers read, and those of averages, whose many ties must not be passed on."""
+    """The codes that layers read, and those of averages, whose many ties must not be passed on.
+
+    Attention's weights are left out: they are never in memory, and showing them would split it.
+    """
     nodes = model.graph.node
     read = {name for node in nodes if node.op_type in LAYERS for name in node.input}
     codes = {n.input[0] for n in nodes if n.op_type == "DequantizeLinear" and n.output[0] in read}
     codes |= {node.input[0] for node in nodes if node.op_type == "MatMulInteger"}
     averages = {node.output[0] for node in nodes if node.op_type == "AveragePool"}
+    weights = {node.output[0] for node in nodes if node.op_type == "Softmax"}
     return [
         node.output[0]
         for node in nodes
         if node.op_type == "DynamicQuantizeLinear"
         or (
             node.op_type == "QuantizeLinear"
+            and node.input[0] not in weights
             and (node.output[0] in codes or node.input[0] in averages)
         )
     ]

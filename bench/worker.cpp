@@ -2,6 +2,7 @@
 
 #include <octet/octet.h>
 
+#include <algorithm>
 #include <chrono>
 #include <ctime>
 #include <iostream>
@@ -48,15 +49,16 @@ class Worker {
     return results_.size();
   }
 
-  double time(double budget_ms) {
+  Json time(double budget_ms) {
     const auto turn = Clock::now();
-    double best = std::numeric_limits<double>::infinity();
+    std::vector<double> times;
     do {
       const auto start = Clock::now();
       session_->run(feeds_, results_);
-      best = std::min(best, milliseconds_since(start));
+      times.push_back(milliseconds_since(start));
     } while (milliseconds_since(turn) < budget_ms);
-    return best;
+    std::ranges::sort(times);
+    return {times[0], times[(times.size() - 1) / 2]};
   }
 
   std::filesystem::path model_;

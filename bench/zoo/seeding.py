@@ -4,7 +4,7 @@ import torch
 import torchvision
 from torch import nn
 
-from bench.zoo import networks, samples
+from bench.zoo import dense_networks, samples
 
 WEIGHTED = (nn.Conv2d, nn.Linear)
 
@@ -66,8 +66,9 @@ def _seeded(model: nn.Module, size: int) -> nn.Module:
     return model
 
 
-def detector(size: int) -> nn.Module:
+def dense(builder: str, size: int) -> nn.Module:
+    """The module of that name in dense_networks.py."""
     torch.manual_seed(0)
-    model = networks.PyramidDetector()
+    model: nn.Module = getattr(dense_networks, builder)()
     settle_batch_norms(model, torch.from_numpy(samples.images(4, size, seed=0)))
     return model

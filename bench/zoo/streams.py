@@ -1,4 +1,4 @@
-"""Work whose shapes change from call to call: sentences, generated tokens and speech."""
+"""Work whose shapes change from call to call: sentences, tokens, speech and photographs."""
 
 import functools
 import json
@@ -13,7 +13,7 @@ from bench.paths import CACHE, cached
 from bench.zoo import fused, hub, published, samples
 from bench.zoo.samples import Array, Feeds
 
-SENTENCES, BATCH, BATCHES, SPOKEN_SENTENCES = 200, 32, 4, 16
+SENTENCES, BATCH, BATCHES, SPOKEN_SENTENCES, PHOTOGRAPHS = 200, 32, 4, 16, 16
 PROMPT_TOKENS, GENERATED_TOKENS = 256, 64
 WARM_UP_LENGTH = 4  # Shorter than any sentence, so that warming up meets no shape that is timed.
 NEW_SHAPE, REPEATED_SHAPE = "new shape", "repeated shape"
@@ -177,6 +177,36 @@ def spoken_sentences() -> Turns:
     return [[Call(feeds(WARM_UP_LENGTH))], *in_turns(calls, 2)]
 
 
+def faster_rcnn() -> Path:
+    def export(path: Path) -> None:
+        import torch
+
+        from bench.zoo import seeding
+
+        torch.onnx.export(
+            seeding.dense("FasterRcnn", 320),
+            (torch.from_numpy(_photograph(480, 640)["image"]),),
+            path,
+            input_names=["image"],
+            output_names=["boxes", "labels", "scores"],
+            dynamic_axes={"image": {2: "height", 3: "width"}},
+            opset_version=17,
+            dynamo=False,
+        )
+
+    return cached(CACHE / "bench" / "faster_rcnn.onnx", export)
+
+
+def _photograph(height: int, width: int) -> Feeds:
+    return {"image": published.image(height, width) / 2.6 + 0.5}
+
+
+def photographs() -> Turns:
+    sizes = np.random.default_rng(0).integers(300, 640, (PHOTOGRAPHS, 2)).tolist()
+    calls = [Call(_photograph(*size), ("image",)) for size in sizes]
+    return [[Call(_photograph(240, 240))], *in_turns(calls, 4)]
+
+
 _minilm = published.MiniLm().file
 _fused_int8 = functools.partial(fused.minilm, "int8")
 _batches = functools.partial(
@@ -195,4 +225,5 @@ STREAMS = [
     SMOLLM2.int4_stream(),
     Stream("whisper-encoder", functools.partial(whisper, "encoder_model"), audio_clips, ("clip",)),
     Stream("piper", piper, spoken_sentences, ("sentence",)),
+    Stream("faster-rcnn", faster_rcnn, photographs, ("image",)),
 ]

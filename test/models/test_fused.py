@@ -6,7 +6,7 @@ import pytest
 
 from bench.oracle import relative_error
 from bench.zoo import fused, samples, streams
-from bench.zoo.classifiers import Classifier
+from bench.zoo.image_models import ImageModel
 from bench.zoo.published import MiniLm
 
 
@@ -61,7 +61,7 @@ def test_optimized_minilm_can_be_quantized(octet, oracle, tmp_path):
 
 
 def test_optimized_cnn(octet, oracle, assert_close, tmp_path):
-    classifier, model = Classifier("mobilenet_v2"), tmp_path / "optimized.onnx"
+    classifier, model = ImageModel("mobilenet_v2"), tmp_path / "optimized.onnx"
     fused.save_optimized(classifier.fp32(), model)
     assert "FusedConv" in operators(model)
     feeds = classifier.feeds()

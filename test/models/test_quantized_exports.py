@@ -5,7 +5,7 @@ import onnx
 import pytest
 import quantized_exports as exports
 
-from bench.zoo.classifiers import Classifier
+from bench.zoo.image_models import ImageModel
 
 LAYERS = {"Conv", "Gemm", "MatMul"}
 
@@ -75,7 +75,7 @@ def check_against_onnxruntime(octet, oracle, path):
 
 def test_shufflenet(octet, oracle):
     """PyTorch cannot export this one quantized, so octet quantizes the fp32 export."""
-    check_against_onnxruntime(octet, oracle, Classifier("shufflenet_v2_x0_5").octet_int8())
+    check_against_onnxruntime(octet, oracle, ImageModel("shufflenet_v2_x0_5").octet_int8())
 
 
 def test_nncf_mobilenet_v2(octet, oracle, test_data):
@@ -88,5 +88,5 @@ def test_nncf_mobilenet_v2(octet, oracle, test_data):
 
 def test_nncf_mobilenet_v3_with_asymmetric_activations(octet, oracle):
     name = "mobilenet_v3_large"
-    path = exports.nncf_onnx(name, Classifier(name).fp32(), exports.calibration(name), "mixed")
+    path = exports.nncf_onnx(name, ImageModel(name).fp32(), exports.calibration(name), "mixed")
     check_against_onnxruntime(octet, oracle, path)

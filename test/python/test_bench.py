@@ -43,7 +43,8 @@ def test_a_failing_peer_is_reported_and_the_race_goes_on(model, expected):
     results = race(entrants, expected, 2, PACE)
     for label in ("ours", "theirs"):
         assert results[label].problem is None
-        assert 0 < results[label].milliseconds < float("inf")
+        assert 0 < results[label].milliseconds <= min(results[label].medians)
+        assert len(results[label].medians) == PACE.turns
     assert results["broken"].milliseconds is None
     assert "absent.onnx" in results["broken"].problem
 

@@ -185,7 +185,7 @@ def test_removing_quantizers(job, profile):
 
 
 def test_removing_quantizers_keeps_a_relu_that_a_range_stood_for(job, tmp_path):
-    from bench.zoo.classifiers import quantize_with_onnxruntime
+    from bench.zoo.image_models import quantize_with_onnxruntime
 
     quantize_with_onnxruntime(job.source, tmp_path / "theirs.onnx", job.feeds)
     assert Quantized(job, tmp_path / "theirs.onnx").counts["Relu"] == 0

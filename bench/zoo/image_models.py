@@ -1,4 +1,4 @@
-"""The ten image classifiers of the main race, in fp32 and as each tool quantizes them.
+"""The networks that take one image, in fp32 and as each tool quantizes them.
 
 PyTorch and NNCF take seconds to import, so they are imported only when a file is missing.
 """
@@ -13,7 +13,7 @@ from bench.paths import BUILD, CACHE, cached
 from bench.zoo import samples
 from bench.zoo.samples import Feeds
 
-NAMES = (
+CLASSIFIERS = (
     "resnet18",
     "resnet50",
     "mobilenet_v2",
@@ -25,7 +25,8 @@ NAMES = (
     "resnext50_32x4d",
     "densenet121",
 )
-DETECTOR = "pyramid_detector"
+# Their builders in dense_networks.py.
+DENSE = {"pyramid_detector": "PyramidDetector", "unet": "UNet", "deeplabv3": "DeepLab"}
 TRANSFORMER = "vit_s_14"
 CALIBRATION_IMAGES = 8
 
@@ -53,8 +54,8 @@ def quantize_with_onnxruntime(source: Path, target: Path, feeds: list[Feeds]) ->
 
 
 @dataclass(frozen=True)
-class Classifier:
-    """A torchvision architecture, `DETECTOR` or `TRANSFORMER`; seeded, with a dynamic batch."""
+class ImageModel:
+    """A torchvision classifier, one of `DENSE`, or `TRANSFORMER`; seeded, with a dynamic batch."""
 
     name: str
     size: int = 224
@@ -93,8 +94,8 @@ class Classifier:
 
         from bench.zoo import seeding
 
-        if self.name == DETECTOR:
-            module = seeding.detector(self.size)
+        if self.name in DENSE:
+            module = seeding.dense(DENSE[self.name], self.size)
         elif self.name == TRANSFORMER:
             module = seeding.transformer(self.size)
         else:
@@ -128,4 +129,5 @@ class Classifier:
 
         folder = cached(CACHE / "bench" / f"calibration-{self.size}", save_calibration)
         command = [BUILD / "octet", "quantize", self.fp32(), "--calibration", folder, "-o", path]
+        command.append("--all-int8")  # Random weights would spend speed on the quality floor.
         subprocess.run([str(word) for word in command], check=True, stdout=subprocess.DEVNULL)
