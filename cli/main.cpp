@@ -265,7 +265,8 @@ void add_common_flags(CLI::App& app, CommonOptions& common) {
     }
   };
   app.add_option_function("--isa", choose_isa,
-                          "portable, avx2, avxvnni, avx512, avx512vnni or amx (the CPU's best)")
+                          "portable, avx2, avxvnni, avx512, avx512vnni, amx, neon, neondot or "
+                          "neoni8mm (the CPU's best)")
       ->type_name("NAME");
   app.add_flag("--json", common.json, "Print the result as JSON");
 }

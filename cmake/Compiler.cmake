@@ -36,21 +36,34 @@ endfunction()
 
 # A source file named *_<isa>.cpp holds kernels for that instruction set, and only it may use them.
 set(OCTET_X86_ISAS avx2 avxvnni avx512 avx512vnni amx)
+set(OCTET_ARM_ISAS neon neondot neoni8mm)
 set(OCTET_FLAGS_portable "")
 set(OCTET_FLAGS_avx2 -mavx2 -mfma)
 set(OCTET_FLAGS_avxvnni ${OCTET_FLAGS_avx2} -mavxvnni)
 set(OCTET_FLAGS_avx512 ${OCTET_FLAGS_avx2} -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl)
 set(OCTET_FLAGS_avx512vnni ${OCTET_FLAGS_avx512} -mavx512vnni)
 set(OCTET_FLAGS_amx ${OCTET_FLAGS_avx512vnni})  # Its tile instructions are in assembly.
+# Scheduling before registers are allocated makes g++ load far ahead, and spill a tile's sums.
+set(OCTET_FLAGS_neon "$<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>")
+set(OCTET_FLAGS_neondot ${OCTET_FLAGS_neon} -march=armv8.2-a+dotprod)
+set(OCTET_FLAGS_neoni8mm ${OCTET_FLAGS_neon} -march=armv8.2-a+dotprod+i8mm)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(OCTET_ISAS portable ${OCTET_X86_ISAS})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(OCTET_ISAS portable ${OCTET_ARM_ISAS})
+  set(OCTET_FLAGS_portable ${OCTET_FLAGS_neon})  # The fp32 kernels use NEON as they are.
+else()
+  set(OCTET_ISAS portable)
+endif()
 set(OCTET_KERNEL_OPTIMIZATION -O3 CACHE STRING "The optimization level of the kernel files")
 
-# Gives each kernel file in the list variable its flags, and drops the x86 ones on other CPUs.
+# Gives each kernel file in the list variable its flags, and drops those for other CPUs.
 function(octet_apply_isa_flags list_name)
   set(sources ${${list_name}})
-  foreach(isa portable ${OCTET_X86_ISAS})
+  foreach(isa portable ${OCTET_X86_ISAS} ${OCTET_ARM_ISAS})
     set(kernels ${sources})
     list(FILTER kernels INCLUDE REGEX "_${isa}\\.cpp$")
-    if(isa STREQUAL "portable" OR CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    if(isa IN_LIST OCTET_ISAS)
       # g++ 12 warns about the deliberately undefined vectors in its own intrinsics.
       set(flags ${OCTET_FLAGS_${isa}} ${OCTET_KERNEL_OPTIMIZATION}
         "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>"

@@ -69,7 +69,8 @@ OCTET_API const char* octet_last_error(void);
 OCTET_API octet_status octet_options_create(octet_options** options);
 /* Threads for one run. The default, 0, takes every CPU that the process may use. */
 OCTET_API octet_status octet_options_set_threads(octet_options* options, int32_t threads);
-/* "portable", "avx2", "avxvnni", "avx512", "avx512vnni" or "amx". The default is the CPU's best. */
+/* "portable", "avx2", "avxvnni", "avx512", "avx512vnni", "amx", "neon", "neondot" or "neoni8mm".
+ * The default is the CPU's best. */
 OCTET_API octet_status octet_options_set_isa(octet_options* options, const char* isa);
 /* A session's limits, as in the C++ SessionOptions. For memory, 0 means the default. */
 OCTET_API octet_status octet_options_set_max_memory(octet_options* options, size_t bytes);

@@ -42,7 +42,7 @@ bool sums_fit_26_bits(const FilterSums& sums) {
 /// Compares the two methods in vector instructions. The transforms' costs include their traffic
 /// through L2, and weights arrive from beyond it at about 3.5 bytes in an instruction's time.
 bool beats_direct(const ProductShape& shape, const Kernels& kernels) {
-  if (kernels.gemm.suits_matrix_unit) return false;  // It multiplies bytes, not 16-bit integers.
+  if (!kernels.word_gemm.run) return false;
   const auto tiles = static_cast<double>(shape.batch * divide_up(shape.y.output, 4) *
                                          divide_up(shape.x.output, 4));
   const auto inputs = static_cast<double>(shape.input_channels);

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <octet/isa.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <cpuid.h>
 #endif
 #if defined(__linux__)
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #endif
@@ -17,8 +19,8 @@
 namespace octet {
 namespace {
 
-constexpr std::array<std::string_view, 6> kNames = {"portable", "avx2",       "avxvnni",
-                                                    "avx512",   "avx512vnni", "amx"};
+constexpr std::array<std::string_view, 9> kNames = {
+    "portable", "avx2", "avxvnni", "avx512", "avx512vnni", "amx", "neon", "neondot", "neoni8mm"};
 
 #if defined(__x86_64__)
 // Older compilers' __builtin_cpu_supports does not know this feature.
@@ -60,6 +62,13 @@ std::vector<Isa> supported_isas() {
     isas.push_back(Isa::Avx512Vnni);
     if (may_use_amx()) isas.push_back(Isa::Amx);
   }
+#elif defined(__aarch64__)
+  isas.push_back(Isa::Neon);
+#if defined(__linux__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return isas;
+  isas.push_back(Isa::NeonDot);
+  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) isas.push_back(Isa::NeonI8mm);
+#endif
 #endif
   return isas;
 }
@@ -71,9 +80,8 @@ Isa parse_isa(std::string_view name) {
   for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
   const auto* found = std::find(kNames.begin(), kNames.end(), lower);
   if (found == kNames.end()) {
-    fail(ErrorCode::InvalidArgument,
-         "unknown instruction set '{}': choose portable, avx2, avxvnni, avx512, avx512vnni or amx",
-         name);
+    fail(ErrorCode::InvalidArgument, "unknown instruction set '{}': choose one of {}", name,
+         fmt::join(kNames, ", "));
   }
   return static_cast<Isa>(found - kNames.begin());
 }

@@ -75,7 +75,7 @@ struct Scalars {
 /// room for a multiple of 8 of them.
 template <int kVectors, bool kAdds>
 void multiply_strip(const Scalars a, const float* b, const float* factors, float* c) {
-  constexpr int kRows = kVectors == 1 || kLanes == 16 ? 8 : 4;
+  constexpr int kRows = kVectors == 1 || kRegisters == 32 ? 8 : 4;
   constexpr int64_t kWidth = kVectors * kLanes;
   for (int64_t first = 0; first < a.rows; first += kRows, c += kRows * kWidth) {
     const float* rows[kRows];
@@ -94,7 +94,7 @@ void multiply_strip(const Scalars a, const float* b, const float* factors, float
       Vector others[kVectors];
       OCTET_EACH (v, kVectors) others[v] = load(term + v * kLanes);
       OCTET_EACH (r, kRows) {
-        const Vector element(rows[r][k]);
+        const float element = rows[r][k];
         OCTET_EACH (v, kVectors) sums[r][v] = fma(element, others[v], sums[r][v]);
       }
       k += a.depth_stride;

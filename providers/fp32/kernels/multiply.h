@@ -8,11 +8,11 @@
 namespace octet::fp32 {
 namespace {
 
-inline constexpr int kPanelVectors = kLanes == 16 ? 4 : 2;
+inline constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
 
 /// As many rows as leave registers for the weights, and for the rows' addresses.
 constexpr int tile_rows(int vectors) {
-  return kLanes == 4 ? 4 : 2 * vectors > kPanelVectors ? 6 : 8;
+  return kLanes == 4 && kRegisters == 16 ? 4 : 2 * vectors > kPanelVectors ? 6 : 8;
 }
 
 /// Walks through the upcoming weights at an even pace, a step for each term of each tile.
@@ -65,7 +65,7 @@ struct Tile {
     for (int v = 0; v < kVectors; ++v) factors[v] = load(weights + v * kLanes);
     OCTET_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      const Vector element(rows[r][k]);
+      const float element = rows[r][k];
       OCTET_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = fma(element, factors[v], sums[r][v]);
     }

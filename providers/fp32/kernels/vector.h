@@ -30,6 +30,11 @@ using Arch = xsimd::default_arch;
 using Vector = xsimd::batch<float, Arch>;
 using Integers = xsimd::batch<int32_t, Arch>;
 inline constexpr int64_t kLanes = Vector::size;
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int kRegisters = 32;
+#else
+inline constexpr int kRegisters = 16;
+#endif
 
 constexpr int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 constexpr int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -49,6 +54,16 @@ OCTET_INLINE Vector fma(Vector a, Vector b, Vector c) {
   return fused_multiply_add(a, b, c);
 #else
   return xsimd::fma(a, b, c);
+#endif
+}
+
+/// The same with one number for every lane. Arm can use it where it was loaded.
+OCTET_INLINE Vector fma(float a, Vector b, Vector c) {
+#if defined(__aarch64__)
+  asm("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(c.data) : "w"(b.data), "w"(a));
+  return c;
+#else
+  return fma(Vector(a), b, c);
 #endif
 }
 

@@ -9,6 +9,9 @@ extern const IntegerBlockKernels kPortableBlocks;
 extern const IntegerBlockKernels kAvx2Blocks;
 extern const IntegerBlockKernels kAvxVnniBlocks;
 extern const IntegerBlockKernels kAvx512VnniBlocks;
+#elif defined(__aarch64__)
+extern const IntegerBlockKernels kNeonBlocks;
+extern const IntegerBlockKernels kNeonDotBlocks;
 #endif
 
 }  // namespace octet::int8

@@ -13,7 +13,8 @@ namespace octet::int8 {
 
 enum class BlockDot {
   Bytes,
-  Pairs,  ///< Summed in 16 bits, which 32 codes of up to four bits cannot overflow.
+  Flipped,  ///< Bytes whose top bit would be taken for a sign, and is flipped.
+  Pairs,    ///< Summed in 16 bits, which 32 codes of up to four bits cannot overflow.
   Words,
 };
 
@@ -34,9 +35,10 @@ struct BlockTile {
   template <int kBits>
   static OCTET_INLINE I operand(const uint8_t* lines, int step) {
     const U word = O::template load<U>(lines + step / fields(kBits) * int64_t{kPitch});
-    if constexpr (fields(kBits) == 1) return (I)word;
+    if constexpr (kBits == 0) return (I)word;
+    if constexpr (fields(kBits) == 1) return O::flipped((I)word);
     constexpr uint32_t kMask = ((1U << kBits) - 1) * (kDepth == 2 ? 0x00010001U : 0x01010101U);
-    return (I)(word >> (step % fields(kBits) * kBits) & kMask);
+    return O::arranged((I)(word >> (step % fields(kBits) * kBits) & kMask));
   }
 
   /// Adds the products of `kRun` places along the depth.
@@ -48,12 +50,14 @@ struct BlockTile {
       I codes[kVectors];
       OCTET_EACH (v, kVectors) codes[v] = operand<kBits>(lines + v * int64_t{kBytes<V>}, step);
       OCTET_EACH (r, kRows) {
-        const I x = I{} + O::template load<int32_t>(rows[r] + at + int64_t{4} * step);
+        const I x = O::lane_of(rows[r] + at + step / 4 * int64_t{16}, step % 4);
         OCTET_EACH (v, kVectors) {
           if constexpr (kDot == BlockDot::Pairs) {
             W sum = pairs[r][v] + V::pair_sums(codes[v], x);
             asm("" : "+x"(sum));  // Or the additions are regrouped, and spill.
             pairs[r][v] = sum;
+          } else if constexpr (kMultipliesByLane<V>) {
+            totals[r][v] = V::dot_lane(totals[r][v], x, step % 4, codes[v]);
           } else {
             totals[r][v] = O::template dot<kDepth>(totals[r][v], codes[v], x);
           }
@@ -74,6 +78,13 @@ struct BlockTile {
                                      const uint8_t* const* rows, int64_t at,
                                      F (&sums)[kRows][kVectors]) {
     I totals[kRows][kVectors] = {};
+    if constexpr (kDot == BlockDot::Flipped) {
+      OCTET_EACH (r, kRows) {
+        // The sum in the header has already been multiplied by 128 if the codes are centered.
+        const float lack = O::template load<float>(rows[r] + at + 4) * (zeros ? 128.F : 1.F);
+        OCTET_EACH (v, kVectors) totals[r][v] += static_cast<int32_t>(lack);
+      }
+    }
     for (int64_t run = 0; run < (kOneRun ? 1 : length / kRun); ++run) {
       add_run<kBits, kRun>(lines + (1 + run * (kRun / kDepth / fields(kBits))) * kPitch, rows,
                            at + kRoundedHeaderBytes + run * (kRun * 4 / kDepth), totals);
@@ -112,8 +123,9 @@ struct BlockTile {
 /// Many rows against one tile's columns, whose codes have been taken apart.
 template <typename V, BlockDot kDot>
 struct UnpackedColumns {
-  /// Without a dot product, a tile needs registers for its products too.
-  static constexpr int kRows = kDot == BlockDot::Bytes ? V::kTileRows : 4;
+  /// Without a dot product, a tile needs registers for its products too. Arm has none to spare
+  /// for the inputs of more rows, nor operands in memory for their float sums.
+  static constexpr int kRows = kMultipliesByLane<V> ? 2 : V::kDepth == 4 ? V::kTileRows : 4;
   using Tile = BlockTile<V, kDot, kRows, V::kTileVectors>;
 
   /// A block has a line of scales, its operands, and a line of zero points.
@@ -157,9 +169,10 @@ struct CodedBlocks {
   using I = typename V::I;
   using F = typename V::F;
   static constexpr bool kHasPairs = requires { V::pair_sums(I{}, I{}); };
-  static constexpr BlockDot kDot = V::kDepth == 4            ? BlockDot::Bytes
-                                   : kHasPairs && kBits <= 4 ? BlockDot::Pairs
-                                                             : BlockDot::Words;
+  static constexpr BlockDot kDot = kFlipsInputs<V> && kBits == 8 ? BlockDot::Flipped
+                                   : V::kDepth == 4              ? BlockDot::Bytes
+                                   : kHasPairs && kBits <= 4     ? BlockDot::Pairs
+                                                                 : BlockDot::Words;
   static constexpr int kVectors = kPanelColumns / V::kLanes;
   using Panel = BlockTile<V, kDot, 1, kVectors>;
   using Unpacked = UnpackedColumns<V, kDot>;
@@ -181,8 +194,9 @@ struct CodedBlocks {
 
   static OCTET_INLINE void store_unit(const I* levels, uint8_t* out) {
     if constexpr (kDepth == 4) {
-      const I last = levels[kVectors - 1];
-      const auto bytes = Rounder<V>({128})(V::narrow(levels[0], last), V::narrow(last, last)) ^ 128;
+      const auto level = [&](int v) OCTET_INLINE_LAMBDA { return levels[O::min(v, kVectors - 1)]; };
+      const auto bytes =
+          Rounder<V>({128})(V::narrow(level(0), level(1)), V::narrow(level(2), level(3))) ^ 128;
       const auto ordered = V::shuffle_128(V::gather_packed(bytes), V::repeat_128(kOrder.places));
       __builtin_memcpy(out, &ordered, kBlockUnit);
     } else {

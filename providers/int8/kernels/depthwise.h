@@ -23,14 +23,13 @@ class Depthwise {
   }
 
   OCTET_INLINE void run() const {
-    const int64_t taps = args_.terms * args_.row_groups * args_.kernel_width;
     for (int64_t row = args_.first_row; row < args_.end_row; row += kFold * args_.pass_rows) {
       for (int64_t group = 0; group < args_.row_groups; ++group) interleave(row, group);
       for (int r = 0; r < args_.pass_rows && row + r < args_.end_row; ++r) {
-        const I* weights = static_cast<const I*>(args_.weights) + r * taps * 4;
+        const I* weights = static_cast<const I*>(args_.weights) + r * taps() * 4;
         const Target target = target_for(row + r);
         // A gate has a long chain of steps, which takes several pixels to hide.
-        if (V::kLanes == 16 && kResult != DepthwiseResult::Gated && taps == 3 &&
+        if (V::kRegisters == 32 && kResult != DepthwiseResult::Gated && taps() == 3 &&
             args_.kernel_width == 3) {
           three_taps(weights, target);
         } else {
@@ -46,7 +45,7 @@ class Depthwise {
   using F = typename V::F;
   using B = typename V::B;
   static constexpr int kDepth = V::kDepth;
-  static constexpr int kPixels = V::kLanes == 16 ? 4 : 2;
+  static constexpr int kPixels = V::kRegisters == 32 ? 4 : 2;
   static constexpr bool kRawSums = kResult == DepthwiseResult::Sums;
   static constexpr int64_t kElementBytes = kRawSums ? 4 : 1;
 
@@ -55,6 +54,9 @@ class Depthwise {
     uint8_t* rows[kFold];
     int64_t pixel_bytes;
   };
+
+  /// The dot products in each sum.
+  OCTET_INLINE int64_t taps() const { return args_.terms * args_.row_groups * args_.kernel_width; }
 
   /// A part that would pass the last row takes the first part's row, and is written before it.
   OCTET_INLINE int64_t row_of_part(int64_t row, int part) const {
@@ -94,7 +96,7 @@ class Depthwise {
     I* out = static_cast<I*>(args_.scratch) + group * padded_width_ * 4;
     const int64_t left = O::min(args_.pad_left, padded_width_);
     const int64_t width = O::min(args_.input_width, padded_width_ - left);
-    const I padding = (I)padding_ & (kDepth == 4 ? -1 : 0x00ff00ff);
+    const I padding = O::flipped((I)padding_ & (kDepth == 4 ? -1 : 0x00ff00ff));
     for (int64_t i = 0; i < left * 4; ++i) out[i] = padding;
     for (int64_t i = (left + width) * 4; i < padded_width_ * 4; ++i) out[i] = padding;
     out += left * 4;
@@ -121,17 +123,20 @@ class Depthwise {
         for (int i = 0; i < kFold; ++i) rows[d] = V::load_part(rows[d], source(d, i, x), parts[i]);
         if (kRawSums) rows[d] = V::scatter_packed(rows[d]);
       }
-      O::interleave_rows(rows, out);
+      I mixed[4];
+      O::interleave_rows(rows, mixed);
+      OCTET_EACH (v, 4) out[v] = O::arranged(O::flipped(mixed[v]));
     }
   }
 
   /// What the loops over a row keep in registers.
   struct Writer {
-    OCTET_INLINE Writer(const Depthwise& kernel, const Target& target_rows)
+    OCTET_INLINE Writer(const Depthwise& kernel, const I* weights, const Target& target_rows)
         : rounder(kernel.args_.output.rounding), gate(kernel.gate_), target(target_rows) {
       OCTET_UNROLL
       for (int v = 0; v < 4; ++v) {
-        bias[v] = O::template load<I>(kernel.args_.bias + v * V::kLanes);
+        bias[v] = O::with_lack(O::template load<I>(kernel.args_.bias + v * V::kLanes), weights + v,
+                               kernel.taps(), 4);
         if (kResult != DepthwiseResult::Scaled) continue;
         multipliers[v] = O::template load<F>(kernel.args_.output.multipliers + v * V::kLanes);
       }
@@ -143,7 +148,7 @@ class Depthwise {
     template <int kCount>
     OCTET_INLINE void write(int64_t x, const I* sums) const {
       constexpr int kAtOnce =
-          kResult == DepthwiseResult::Gated && kCount > 1 && V::kLanes == 16 ? 2 : 1;
+          kResult == DepthwiseResult::Gated && kCount > 1 && V::kRegisters == 32 ? 2 : 1;
       B bytes[kAtOnce];
       if constexpr (kResult == DepthwiseResult::Gated) {
         (*gate)(sums, bytes);
@@ -178,10 +183,10 @@ class Depthwise {
 
   /// A 3x3 filter, whose weights all fit the registers.
   OCTET_INLINE void three_taps(const I* packed, const Target& target) const {
-    const Writer writer(*this, target);
+    const Writer writer(*this, packed, target);
     I weights[12];
     OCTET_UNROLL
-    for (int i = 0; i < 12; ++i) weights[i] = packed[i];
+    for (int i = 0; i < 12; ++i) weights[i] = O::arranged(packed[i]);
     const I* inputs = static_cast<const I*>(args_.scratch);
     const int64_t tap_step = args_.dilation_x * 4;
     const int64_t pixel_step = args_.stride_x * 4;
@@ -202,7 +207,7 @@ class Depthwise {
   }
 
   OCTET_INLINE void any_taps(const I* weights, const Target& target) const {
-    const Writer writer(*this, target);
+    const Writer writer(*this, weights, target);
     int64_t x = 0;
     for (; x + kPixels <= args_.output_width; x += kPixels) pixels<kPixels>(x, weights, writer);
     const int64_t rest = args_.output_width - x;
@@ -228,7 +233,7 @@ class Depthwise {
       do {
         OCTET_UNROLL
         for (int v = 0; v < 4; ++v) {
-          const I column = weights[v];
+          const I column = O::arranged(weights[v]);
           OCTET_UNROLL
           for (int p = 0; p < kCount; ++p) {
             sums[4 * p + v] =

@@ -89,7 +89,7 @@ class Finisher {
   using U = typename V::U;
   using F = typename V::F;
   using B = typename V::B;
-  static constexpr int kSlots = V::kLanes == 16 ? 8 : 4;
+  static constexpr int kSlots = V::kRegisters == 32 ? 8 : 4;
   static constexpr int kRows = kSlots / kVectors;
   static constexpr int kRowsPerPack = 4 / kVectors;
 
@@ -201,6 +201,8 @@ class Finisher {
     } else if (args_.byte_multiplier != 1) {
       OCTET_EACH (i, kSlots) x[i] *= args_.byte_multiplier;
     }
+    if constexpr (requires { V::kRoundsNanToZero; })
+      OCTET_EACH (i, kSlots) x[i] = V::max(x[i], O::splat(-512));
     const Rounder<V> rounder(args_.rounding);
     OCTET_EACH (pack, kSlots / 4) store_pack(pack, rounder(x + 4 * pack));
   }

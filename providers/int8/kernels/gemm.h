@@ -65,7 +65,7 @@ class TileWriter {
 
   template <int kFirst>
   OCTET_INLINE void write_gated(const I (*sums)[kVectors], uint8_t*& out, int64_t stride) const {
-    constexpr int kCount = V::kLanes == 16 && kFirst + 1 < kPacks ? 2 : 1;
+    constexpr int kCount = V::kRegisters == 32 && kFirst + 1 < kPacks ? 2 : 1;
     I slots[4 * kCount];
     OCTET_EACH (i, 4 * kCount) slots[i] = in_slot(sums, 4 * kFirst + i);
     typename V::B bytes[kCount];
@@ -116,21 +116,29 @@ __attribute__((noinline)) const char* gemm_tiles(const GemmArgs& args,
     do {
       int64_t at = run->begin;
       const int64_t end = run->end;
-      do {
+      const auto add_step = [&](int lane, const auto& inputs_at) OCTET_INLINE_LAMBDA {
         I columns[kVectors];
-        OCTET_UNROLL
-        for (int v = 0; v < kVectors; ++v) columns[v] = weights[v];
+        OCTET_EACH (v, kVectors) columns[v] = O::arranged(weights[v]);
         weights += kVectors;
         __builtin_prefetch(prefetch, 0, 2);
         prefetch += prefetch_step;
-        OCTET_UNROLL
-        for (int r = 0; r < kRows; ++r) {
-          const I inputs = I{} + O::template load<int32_t>(pixels[r] + at);
-          OCTET_UNROLL
-          for (int v = 0; v < kVectors; ++v) {
-            sums[r][v] = O::template dot<kDepth>(sums[r][v], inputs, columns[v]);
-          }
+        OCTET_EACH (r, kRows) {
+          const I inputs = O::flipped(inputs_at(pixels[r] + at));
+          OCTET_EACH (v, kVectors)
+            sums[r][v] = O::template dot_lane<kDepth>(sums[r][v], inputs, lane, columns[v]);
         }
+      };
+      if constexpr (kMultipliesByLane<V>) {
+        for (; at + kBytes<V> <= end; at += kBytes<V>) {
+          OCTET_EACH (lane, V::kLanes)
+            add_step(lane, [](const uint8_t* from)
+                               OCTET_INLINE_LAMBDA { return O::template load<I>(from); });
+        }
+        if (at == end) continue;
+      }
+      do {
+        add_step(0, [](const uint8_t* from)
+                        OCTET_INLINE_LAMBDA { return I{} + O::template load<int32_t>(from); });
         at += 4;
       } while (at < end);
     } while (++run != args.runs + args.run_count);
@@ -158,11 +166,8 @@ OCTET_INLINE const char* gemm_tiles_of(int64_t rows, const GemmArgs& args,
 }
 
 /// Shares the rows out evenly, so that 49 become tiles of 6 and 5 rather than leaving one over.
-template <typename V, int kDepth, int kVectors = V::kTileVectors>
-const void* gemm(const GemmArgs& args) {
-  if constexpr (kVectors > 1) {
-    if (args.columns <= (kVectors - 1) * V::kLanes) return gemm<V, kDepth, kVectors - 1>(args);
-  }
+template <typename V, int kDepth, int kVectors>
+OCTET_INLINE const void* gemm_rows(const GemmArgs& args) {
   constexpr int kRows = kVectors == V::kTileVectors ? V::kTileRows : V::kNarrowTileRows;
   const int64_t tiles = (args.rows + kRows - 1) / kRows;
   const int64_t rows = args.rows / tiles;
@@ -176,6 +181,29 @@ const void* gemm(const GemmArgs& args) {
     return gemm_tiles_of<V, kDepth, kRows, kVectors>(rows, args, gate, taller * (rows + 1),
                                                      tiles - taller, prefetch);
   });
+}
+
+template <typename V, int kDepth, int kVectors = V::kTileVectors>
+const void* gemm(const GemmArgs& args) {
+  if constexpr (kVectors > 1) {
+    if (args.columns <= (kVectors - 1) * V::kLanes) return gemm<V, kDepth, kVectors - 1>(args);
+  }
+  if constexpr (kFlipsInputs<V>) {
+    using I = typename V::I;
+    int64_t steps = 0;
+    for (int64_t i = 0; i < args.run_count; ++i)
+      steps += (args.runs[i].end - args.runs[i].begin) / 4;
+    I bias[kVectors];
+    OCTET_EACH (v, kVectors) {
+      bias[v] = Ops<V>::with_lack(Ops<V>::template load<I>(args.bias + v * V::kLanes),
+                                  static_cast<const I*>(args.weights) + v, steps, kVectors);
+    }
+    GemmArgs corrected = args;
+    corrected.bias = reinterpret_cast<const int32_t*>(bias);
+    return gemm_rows<V, kDepth, kVectors>(corrected);
+  } else {
+    return gemm_rows<V, kDepth, kVectors>(args);
+  }
 }
 
 template <typename V, int kDepth>
@@ -206,7 +234,7 @@ void pack_panel(const PackArgs& args) {
     for (int v = 0; v < V::kTileVectors; ++v) {
       if (kDepth == 2) packed[v] = (I)((W)packed[v] - 128);
       if constexpr (kDepth == V::kDepth)
-        sums[v] = O::template dot<kDepth>(sums[v], ones, packed[v]);
+        sums[v] = O::template dot<kDepth>(sums[v], ones, O::arranged(packed[v]));
       if (v < vectors) out[v] = packed[v];
     }
   }

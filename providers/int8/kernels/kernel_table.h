@@ -5,6 +5,7 @@
 #include "providers/int8/kernels/finish.h"
 #include "providers/int8/kernels/gemm.h"
 #include "providers/int8/kernels/grouped.h"
+#include "providers/int8/kernels/matrix_unit.h"
 #include "providers/int8/kernels/pool.h"
 #include "providers/int8/kernels/recurrent.h"
 #include "providers/int8/kernels/resize.h"
@@ -14,6 +15,12 @@
 
 namespace octet::int8 {
 
+template <typename V>
+constexpr auto word_gemm_or_null() -> decltype(GemmKernel::run) {
+  if constexpr (requires(typename V::I x) { V::dot_words(x, x, x); }) return gemm<V, 2>;
+  return nullptr;
+}
+
 /// Every kernel for the traits `V`. Those that look up tables use `Tables`, which may refine `V`.
 template <typename V, typename Tables = V>
 constexpr Kernels make_kernels(const char* isa_name) {
@@ -22,7 +29,7 @@ constexpr Kernels make_kernels(const char* isa_name) {
       .isa_name = isa_name,
       .lanes = V::kLanes,
       .gemm = {V::kDepth, V::kTileRows, kPanel, gemm<V, V::kDepth>},
-      .word_gemm = {2, V::kTileRows, kPanel, gemm<V, 2>},
+      .word_gemm = {2, V::kTileRows, kPanel, word_gemm_or_null<V>()},
       .grouped_gemm = grouped_gemm_or_null<V>(),
       .depthwise = depthwise<V>,
       .finish = finish<V>,
@@ -57,6 +64,13 @@ constexpr Kernels make_kernels(const char* isa_name) {
       .gru_reset = gru_reset<V>,
       .gru_update = gru_update<V>,
   };
+}
+
+constexpr Kernels with_matrix_unit(Kernels kernels) {
+  kernels.gemm.run = multiply_on_matrix_unit;
+  kernels.gemm.suits_matrix_unit = suits_matrix_unit;
+  kernels.word_gemm.run = nullptr;  // The unit multiplies only bytes.
+  return kernels;
 }
 
 }  // namespace octet::int8

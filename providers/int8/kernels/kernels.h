@@ -101,7 +101,7 @@ struct GemmKernel {
   int panel;
   /// Returns where prefetching got to.
   const void* (*run)(const GemmArgs&);
-  /// Whether `run` gives these rows and runs to the CPU's matrix unit. Null if there is none.
+  /// Whether `run` gives these rows and runs to the CPU's matrix instructions. Null if it has none.
   bool (*suits_matrix_unit)(int64_t rows, const DepthRun* runs, int64_t run_count) = nullptr;
 };
 
@@ -342,7 +342,7 @@ struct Kernels {
   const char* isa_name;
   int lanes;  ///< Of 32 bits, in a vector.
   GemmKernel gemm;
-  GemmKernel word_gemm;
+  GemmKernel word_gemm;  ///< For Winograd's method. Its `run` is null where that never pays.
   /// One vector of channels whose groups span `group_lanes` lanes, a power of 2; ungated bytes out.
   /// Each run's `begin` is a tap. Sum vector `v` holds channels `v`, `v + depth` and so on, as do
   /// bias and multipliers. Weights go by partner lane (XOR), tap and sum vector. May be null.
@@ -351,8 +351,8 @@ struct Kernels {
   void (*finish)(const FinishArgs&);
   void (*pack)(const PackArgs&);
   void (*pack_bytes)(const PackArgs&);  ///< As `BytePanels`; ignores `column_sums`.
-  /// Gives a kind for each block, by panel, and a number for each column. Null where all blocks
-  /// are treated alike.
+  /// Gives a kind for each block, by panel, and for each column what centering the inputs leaves
+  /// out of its sum. Null where neither is needed.
   void (*classify_blocks)(const BytePanels&, BlockKind* kinds, int32_t* centers);
   void (*stage_rows)(Rows<const uint8_t>, const StagedRows&, int64_t depth);
   void (*multiply_matrix)(const RowProductArgs&);
@@ -409,6 +409,10 @@ extern const Kernels kAvx512VnniKernels;
 extern const Kernels kAvx512VnniVbmiKernels;
 /// Those, with the dense product on the matrix unit.
 extern const Kernels kAmxKernels;
+extern const Kernels kNeonKernels;
+extern const Kernels kNeonDotKernels;
+/// Those, with the dense product by usmmla.
+extern const Kernels kNeonI8mmKernels;
 
 const Kernels& kernels_for(Isa isa);
 /// For AVX-512 VNNI, the table that `kernels_for` would give on a CPU without VBMI.

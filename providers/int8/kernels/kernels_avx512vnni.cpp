@@ -1,6 +1,5 @@
 #include "providers/int8/kernels/blocks.h"
 #include "providers/int8/kernels/kernel_table.h"
-#include "providers/int8/kernels/matrix_unit.h"
 #include "providers/int8/kernels/vector_512.h"
 
 namespace octet::int8 {
@@ -24,12 +23,6 @@ struct Avx512Vbmi : Avx512 {
     B quarters[4];
   };
 };
-
-constexpr Kernels with_matrix_unit(Kernels kernels) {
-  kernels.gemm.run = multiply_on_matrix_unit;
-  kernels.gemm.suits_matrix_unit = suits_matrix_unit;
-  return kernels;
-}
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 
 #include "providers/int8/kernels/blocks.h"
 #include "providers/int8/kernels/kernel_table.h"
+#include "providers/int8/kernels/vector_128.h"
 
 #if defined(__SSE2__)
 #include <emmintrin.h>
@@ -10,21 +11,8 @@
 namespace octet::int8 {
 namespace {
 
-#if defined(__clang__) || __GNUC__ >= 12
-#define OCTET_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define OCTET_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, decltype(a){__VA_ARGS__})
-#endif
-
-struct Portable {
-  using I = int32_t __attribute__((vector_size(16)));
-  using U = uint32_t __attribute__((vector_size(16)));
-  using F = float __attribute__((vector_size(16)));
-  using W = int16_t __attribute__((vector_size(16)));
-  using H = uint16_t __attribute__((vector_size(16)));
-  using B = uint8_t __attribute__((vector_size(16)));
-
-  static constexpr int kLanes = 4;
+struct Portable : Vector128<Portable> {
+  static constexpr int kRegisters = 16;
   static constexpr int kDepth = 2;
   static constexpr int kTileVectors = 2;
   static constexpr int kTileRows = 4;
@@ -38,9 +26,6 @@ struct Portable {
     return (I)((U)sums + (U)(low(inputs) * low(weights)) + (U)((inputs >> 16) * (weights >> 16)));
 #endif
   }
-
-  static OCTET_INLINE F min(F a, F b) { return a < b ? a : b; }
-  static OCTET_INLINE F max(F a, F b) { return a > b ? a : b; }
 
   /// Adding 1.5 * 2^23 leaves the rounded integer in the low bits. Values past the limit end as 0
   /// or 255 either way, and NaN as the lowest, as on x86.
@@ -67,11 +52,12 @@ struct Portable {
   }
   static OCTET_INLINE W narrow(I a, I b) {
     const auto fit = [](I x) { return (W)within(x, I{} + INT16_MIN, I{} + INT16_MAX); };
-    return OCTET_SHUFFLE(fit(a), fit(b), 0, 2, 4, 6, 8, 10, 12, 14);
+    return __builtin_shufflevector(fit(a), fit(b), 0, 2, 4, 6, 8, 10, 12, 14);
   }
   static OCTET_INLINE B narrow_words(W a, W b) {
     const auto fit = [](W x) { return (B)within(x, W{}, W{} + 255); };
-    return OCTET_SHUFFLE(fit(a), fit(b), 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    return __builtin_shufflevector(fit(a), fit(b), 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24,
+                                   26, 28, 30);
   }
   static OCTET_INLINE W saturated_sum(W a, W b) {
     for (int i = 0; i < 8; ++i) a[i] = within<int>(a[i] + b[i], INT16_MIN, INT16_MAX);
@@ -87,50 +73,9 @@ struct Portable {
   }
 #endif
   static OCTET_INLINE W magnitude(W a) { return Ops<Portable>::max(a, (W) - (H)a); }
-  template <int kVector>
-  static OCTET_INLINE I unpack(B bytes) {
-    return (I)zip16<kVector % 2 == 1>(zip8<kVector / 2 == 1>(bytes, B{}), B{});
-  }
-  static OCTET_INLINE B gather_packed(B bytes) { return bytes; }
-  static OCTET_INLINE B scatter_packed(B bytes) { return bytes; }
-  static OCTET_INLINE B zip_order(B bytes) { return bytes; }
-
-  template <bool kHigh>
-  static OCTET_INLINE B zip8(B a, B b) {
-    return kHigh ? OCTET_SHUFFLE(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31)
-                 : OCTET_SHUFFLE(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-  }
-  template <bool kHigh>
-  static OCTET_INLINE B zip16(B a, B b) {
-    return (B)(kHigh ? OCTET_SHUFFLE((W)a, (W)b, 4, 12, 5, 13, 6, 14, 7, 15)
-                     : OCTET_SHUFFLE((W)a, (W)b, 0, 8, 1, 9, 2, 10, 3, 11));
-  }
   static OCTET_INLINE W load_widened(const uint8_t* from) {
     return (W)zip8<false>(load_part(B{}, from, {0, 8}), B{});
   }
-  static OCTET_INLINE B drop_fourth(I pixels) {
-    return OCTET_SHUFFLE((B)pixels, B{}, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 16, 16, 16, 16);
-  }
-
-  struct Part {
-    int64_t first;
-    int64_t count;
-  };
-  static OCTET_INLINE Part part(int64_t first, int64_t count) { return {first, count}; }
-  static OCTET_INLINE B load_part(B into, const uint8_t* from, Part part) {
-    if (part.count == 16) return Ops<Portable>::load<B>(from);
-    uint8_t copy[32];
-    Ops<Portable>::store(copy, into);
-    Ops<Portable>::copy_short(copy + part.first, from, part.count);
-    return Ops<Portable>::load<B>(copy);
-  }
-  static OCTET_INLINE void store_part(uint8_t* to, B bytes, Part part) {
-    if (part.count == 16) return Ops<Portable>::store(to, bytes);
-    uint8_t copy[32];
-    Ops<Portable>::store(copy, bytes);
-    Ops<Portable>::copy_short(to, copy + part.first, part.count);
-  }
-
   struct Table {
     explicit Table(const ByteTable& table) : entries(table.entries) {}
 

@@ -41,9 +41,6 @@ struct Blocks {
     return spare;
   }
 
-  static OCTET_INLINE I four_bytes(const uint8_t* from) {
-    return I{} + O::template load<int32_t>(from);
-  }
   static OCTET_INLINE W even_bytes(I weights) { return (W)((Wrapping)weights << 8) >> 8; }
   static OCTET_INLINE W odd_bytes(I weights) { return (W)weights >> 8; }
   static OCTET_INLINE I add_pairs(I sums, W words) {
@@ -58,10 +55,10 @@ struct Blocks {
       I sums[kVectors];
       OCTET_EACH (v, kVectors) sums[v] = O::template load<I>(out.data + v * V::kLanes);
       OCTET_EACH (step, kSteps) {
-        const I inputs = four_bytes(in + 4 * step);
+        const I inputs = O::lane_of(in, step);
         OCTET_EACH (v, kVectors) {
           if constexpr (V::kDepth == 4) {
-            sums[v] = V::dot_bytes(sums[v], inputs, weights[step * kVectors + v]);
+            sums[v] = O::template dot_lane<4>(sums[v], inputs, step, weights[step * kVectors + v]);
           } else {
             sums[v] = add_pairs(sums[v], V::pair_sums(inputs, weights[step * kVectors + v]));
           }
@@ -87,7 +84,7 @@ struct Blocks {
     do {
       Wrapping sums[kVectors];
       OCTET_EACH (step, kSteps) {
-        const I inputs = four_bytes(in + 4 * step);
+        const I inputs = O::lane_of(in, step);
         OCTET_EACH (v, kVectors) {
           sums[v] = (step == 0 ? starts[v] : sums[v]) +
                     (Wrapping)V::pair_sums(inputs, weights[step * kVectors + v]);
@@ -107,8 +104,8 @@ struct Blocks {
     OCTET_EACH (half, 2) {
       I weights[2][kSize / 2];
       OCTET_EACH (i, kSize / 2) {
-        weights[0][i] = (I)even_bytes(block[half * kSize / 2 + i]);
-        weights[1][i] = (I)odd_bytes(block[half * kSize / 2 + i]);
+        weights[0][i] = O::arranged((I)even_bytes(block[half * kSize / 2 + i]));
+        weights[1][i] = O::arranged((I)odd_bytes(block[half * kSize / 2 + i]));
       }
       const uint8_t* in = words;
       int32_t* to = out.data;
@@ -116,10 +113,11 @@ struct Blocks {
         I sums[kVectors];
         OCTET_EACH (v, kVectors) sums[v] = O::template load<I>(to + v * V::kLanes);
         OCTET_EACH (i, kSteps) {
-          const int step = i / 2, odd = i % 2;
-          const I inputs = four_bytes(in + odd * kBlockDepth + 4 * (half * kSteps / 2 + step));
+          const int step = i / 2, odd = i % 2, lane = half * kSteps / 2 + step;
+          const I inputs = O::lane_of(in + odd * kBlockDepth, lane);
           OCTET_EACH (v, kVectors)
-            sums[v] = V::dot_words(sums[v], inputs, weights[odd][step * kVectors + v]);
+            sums[v] =
+                O::template dot_lane<2>(sums[v], inputs, lane, weights[odd][step * kVectors + v]);
         }
         OCTET_EACH (v, kVectors) O::store(to + v * V::kLanes, sums[v]);
         to += out.stride;
@@ -158,7 +156,14 @@ void classify_blocks(const BytePanels& matrix, BlockKind* kinds, int32_t* center
   for (int64_t panel = 0; panel * Block::kPanel < matrix.columns; ++panel) {
     typename V::I sums[Block::kVectors] = {};
     for (int64_t index = 0; index * Block::kSteps < matrix.steps; ++index) {
-      *kinds++ = Block::classify(Block::find(matrix, panel, index, spare), sums);
+      const typename V::I* block = Block::find(matrix, panel, index, spare);
+      if constexpr (kHasPairSums<V>) {
+        *kinds++ = Block::classify(block, sums);
+      } else {
+        *kinds++ = BlockKind::Unsaturated;
+        OCTET_EACH (v, Block::kVectors)
+          sums[v] = Ops<V>::with_lack(sums[v], block + v, Block::kSteps, Block::kVectors);
+      }
     }
     __builtin_memcpy(centers + panel * Block::kPanel, sums, sizeof sums);
   }
@@ -166,7 +171,7 @@ void classify_blocks(const BytePanels& matrix, BlockKind* kinds, int32_t* center
 
 template <typename V>
 constexpr auto classify_blocks_or_null() -> decltype(Kernels::classify_blocks) {
-  if constexpr (kHasPairSums<V>) return classify_blocks<V>;
+  if constexpr (kHasPairSums<V> || kFlipsInputs<V>) return classify_blocks<V>;
   return nullptr;
 }
 
@@ -185,7 +190,7 @@ void stage_rows(Rows<const uint8_t> in, const StagedRows& out, int64_t depth) {
         __builtin_memcpy(last, in.data + k, depth - k);
         __builtin_memcpy(&piece, last, kBlockDepth);
       }
-      Ops<V>::store(to.bytes + at, piece);
+      Ops<V>::store(to.bytes + at, kFlipsInputs<V> ? piece ^ 0x8080 : piece);
       if (to.words == nullptr) continue;
       Ops<V>::store(to.words + 2 * at, piece & 255);
       Ops<V>::store(to.words + 2 * at + kBlockDepth, piece >> 8);
@@ -212,7 +217,8 @@ __attribute__((noinline)) void multiply_blocks(const RowProductArgs& shared) {
   const int64_t panels = (args.matrix.columns + Block::kPanel - 1) / Block::kPanel;
   for (int64_t column = 0; column < panels * Block::kPanel; column += V::kLanes) {
     U start = O::template load<U>(args.bias + column);
-    if (kHasPairSums<V> && kManyRows) start += O::template load<U>(args.centers + column);
+    if (kFlipsInputs<V> || (kHasPairSums<V> && kManyRows))
+      start += O::template load<U>(args.centers + column);
     for (int64_t row = 0; row < rows; ++row)
       O::store(args.sums.data + row * args.sums.stride + column, start);
   }

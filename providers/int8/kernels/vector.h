@@ -8,13 +8,18 @@
 //                   (g++ 12 spills accumulators that are declared as __m512i)
 //   H               a vector of uint16
 //   kLanes          32-bit lanes in a vector
+//   kRegisters      16 or 32
 //   kDepth          4 if `dot_bytes` exists, else 2
 //   kTileVectors, kTileRows, kNarrowTileRows   the GEMM tiles that fit the registers
-//   dot_bytes, dot_words   sums + products of four u8 by s8, or two int16, in each lane
+//   dot_bytes, dot_words   sums + products of four u8 by s8, or two int16, in each lane. Where
+//                   `dot_words` is missing, so is Winograd's method
+//   kSignedInputs   optional: `dot_bytes` is s8 by s8, so inputs are `flipped`
+//   arranged        optional: reorders a vector as both operands of the dot product need it
+//   dot_lane        optional: the dot product of one lane of the inputs with each of the weights
 //   pair_sums       optional: the products of two u8 by s8 in each int16, saturated. With it come
 //                   `word_sums`, of the two int16 in each lane, and `any`, of a comparison
 //   min, max        of floats; the second argument if either is NaN
-//   round           float to int32, to nearest even
+//   round           float to int32, to nearest even. NaN is the lowest, unless `kRoundsNanToZero`
 //   narrow, narrow_words   two vectors of int32 saturated to int16, and two of those to uint8.
 //                   Together they pack four vectors in `packed_channel` order; `unpack<n>` undoes
 //                   it
@@ -48,6 +53,15 @@ namespace octet::int8 {
 
 template <typename V>
 constexpr int kBytes = 4 * V::kLanes;
+
+template <typename V>
+constexpr bool kFlipsInputs = requires {
+  V::kSignedInputs;
+};
+template <typename V>
+constexpr bool kMultipliesByLane = requires(typename V::I x) {
+  V::dot_lane(x, x, 0, x);
+};
 
 /// Functions on any vector type, here only to take `V`'s linkage.
 template <typename V>
@@ -115,6 +129,41 @@ struct Ops {
       return V::dot_bytes(sums, inputs, weights);
     } else {
       return V::dot_words(sums, inputs, weights);
+    }
+  }
+
+  /// Unsigned bytes as `dot` takes them. If they are made signed, each sum lacks 128 times its
+  /// weights, which `with_lack` adds.
+  static OCTET_INLINE I flipped(I inputs) {
+    return kFlipsInputs<V> ? (I)((B)inputs ^ 128) : inputs;
+  }
+  /// For `count` vectors of weights, `stride` apart.
+  static OCTET_INLINE I with_lack(I sums, const I* weights, int64_t count, int64_t stride) {
+    if constexpr (kFlipsInputs<V>) {
+      I negated{};
+      for (int64_t i = 0; i < count; ++i)
+        negated = V::dot_bytes(negated, flipped(I{}), weights[i * stride]);
+      sums = (I)((typename V::U)sums - (typename V::U)negated);
+    }
+    return sums;
+  }
+  static OCTET_INLINE I arranged(I operand) {
+    if constexpr (requires { V::arranged(operand); }) return V::arranged(operand);
+    return operand;
+  }
+
+  /// The input of `dot_lane` for 4 of these 16 bytes.
+  static OCTET_INLINE I lane_of(const uint8_t* bytes, int lane) {
+    if constexpr (kMultipliesByLane<V>) return load<I>(bytes);
+    return I{} + load<int32_t>(bytes + 4 * lane);
+  }
+  /// The weights are `arranged`.
+  template <int kDepth>
+  static OCTET_INLINE I dot_lane(I sums, I inputs, [[maybe_unused]] int lane, I weights) {
+    if constexpr (kMultipliesByLane<V>) {
+      return V::dot_lane(sums, inputs, lane, weights);
+    } else {
+      return dot<kDepth>(sums, inputs, weights);
     }
   }
 

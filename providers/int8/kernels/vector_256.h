@@ -21,6 +21,7 @@ struct Vector256 {
   using Pieces = SlicedPieces<V>;
 
   static constexpr int kLanes = 8;
+  static constexpr int kRegisters = 16;
   static constexpr int kTileVectors = 2;
   static constexpr int kTileRows = 6;
   static constexpr int kNarrowTileRows = 8;

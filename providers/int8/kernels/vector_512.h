@@ -20,6 +20,7 @@ struct Vector512 {
   using Table = SlicedTable<V>;
 
   static constexpr int kLanes = 16;
+  static constexpr int kRegisters = 32;
   static constexpr int kDepth = 4;
   static constexpr int kTileVectors = 4;
   static constexpr int kTileRows = 6;

@@ -113,7 +113,7 @@ void Trial::check(const std::vector<ValueId>& outputs, const std::string& kernel
   const auto expected = Engine(graph, {.threads = 1, .optimize = false}).run(feeds_);
   for (const Isa isa : supported_isas()) {
     // These share others' kernels.
-    if (isa == Isa::AvxVnni || isa == Isa::Avx512Vnni || isa == Isa::Amx) continue;
+    if (isa != Isa::Portable && isa != Isa::Avx2 && isa != Isa::Avx512) continue;
     INFO(to_string(isa));
     const Engine engine(graph, {.threads = 1, .isa = isa});
     CHECK(fp32_kernels(engine, feeds_) == kernels);

@@ -40,8 +40,9 @@ void check_steps(const std::vector<StepInfo>& steps, const Expect& expect, Isa i
     ++computing;
   }
   INFO(kernels);
-  const bool tiled = isa == Isa::Amx && expect.on_matrix_unit;
-  CHECK(kernels.find(tiled ? "gemm_tiles" : expect.kernel) != std::string::npos);
+  const bool tiled = (isa == Isa::Amx || isa == Isa::NeonI8mm) && expect.on_matrix_unit;
+  const bool direct = isa == Isa::NeonDot && expect.kernel == "winograd";
+  CHECK(kernels.find(tiled ? "gemm_tiles" : direct ? "gemm" : expect.kernel) != std::string::npos);
   if (expect.steps >= 0) CHECK(computing == expect.steps);
 }
 

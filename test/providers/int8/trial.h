@@ -24,7 +24,7 @@ struct Expect {
   int steps = -1;
   /// The share of an output's bytes that may differ at all, and a few more.
   double differing = 1;
-  /// Whether AMX must use its tiles, in place of `kernel`.
+  /// Whether AMX and i8mm must use their tiles, in place of `kernel`.
   bool on_matrix_unit = false;
 };
 
