@@ -13,11 +13,13 @@
 #   make test-clients  fastembed, Optimum and others on octet; bench-clients times them
 #   make test-source   FetchContent and pip, from a git URL
 #   make test-portability ON=clang|conda|aarch64|old-x86
+#   make test-arm      a few of the int8 tests, cross-built and under qemu
 #   make test-threads  the tests of concurrency under ThreadSanitizer
 #   make fuzz          libFuzzer on the readers and on whole runs, for 40 minutes; see ARGS=--help
 #   make lint          clang-format, clang-tidy, ruff and mypy
 #   make format        rewrites the sources as `make lint` wants them
 #   make bench         races ONNX Runtime and OpenVINO; see ARGS=--help
+#   make bench-arm     estimates for Arm, from llvm-mca and qemu; see docs/arm.md
 #   make bench-linked  programs on ONNX Runtime's C API, with its library and with octet's
 #   make bench-accuracy  what octet, ONNX Runtime and NNCF lose in quantizing; see docs/accuracy.md
 
@@ -74,7 +76,7 @@ demo: build venv
 	@"$(VENV)/bin/python" -m tools.demo $(if $(MODEL),--model "$(MODEL)") $(if $(LABELS),--labels "$(LABELS)")
 
 lint: build-all package-tools
-	@tools/install-packages.sh lint
+	@tools/install-packages.sh lint aarch64
 	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
 	"$(VENV)/bin/ruff" check
 	"$(VENV)/bin/ruff" format --check
@@ -100,6 +102,7 @@ bench-linked: build venv
 	cmake --build $(BUILD) --parallel $(JOBS) --target ortapi_linked_program
 	"$(VENV)/bin/python" -m bench.linked $(ARGS)
 
+include tools/arm.mk
 include tools/packaging.mk
 include tools/reliability.mk
 

@@ -11,9 +11,10 @@ add_executable(bench_sessions sessions.cpp)
 target_link_libraries(bench_sessions PRIVATE octet::octet Threads::Threads)
 
 add_library(bench_cpuid_mask MODULE cpuid_mask.cpp)
-target_include_directories(bench_cpuid_mask PRIVATE ${PROJECT_SOURCE_DIR}/include)
+add_library(bench_count_instructions MODULE count_instructions.cpp)
 
-foreach(target bench_worker bench_peak bench_sessions bench_cpuid_mask)
+foreach(target bench_worker bench_peak bench_sessions bench_cpuid_mask bench_count_instructions)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include)
   octet_configure_target(${target})
 endforeach()
 add_custom_target(bench_programs DEPENDS bench_worker bench_peak bench_sessions bench_cpuid_mask)

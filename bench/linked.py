@@ -63,13 +63,19 @@ def run_program(command: Sequence[str | Path], variables: Variables) -> tuple[Pa
     return Path(library).resolve(), done.stdout + done.stderr
 
 
+def save_raw(feeds: Feeds, folder: Path) -> list[Path]:
+    """As bench/linked_program.cpp reads its inputs."""
+    files = [folder / str(index) for index in range(len(feeds))]
+    for file, array in zip(files, feeds.values(), strict=True):
+        header = np.array([array.ndim, *array.shape], np.int64)
+        file.write_bytes(header.tobytes() + array.tobytes())
+    return files
+
+
 def run_model(model: Path, feeds: Feeds, threads: int, runs: int, variables: Variables) -> Outcome:
     """In bench/linked_program.cpp. `feeds` are in the model's order."""
     with tempfile.TemporaryDirectory() as folder:
-        output, *inputs = (Path(folder, str(index)) for index in range(len(feeds) + 1))
-        for file, array in zip(inputs, feeds.values(), strict=True):
-            header = np.array([array.ndim, *array.shape], np.int64)
-            file.write_bytes(header.tobytes() + array.tobytes())
+        output, inputs = Path(folder, "output"), save_raw(feeds, Path(folder))
         program = BUILD / "ortapi" / "linked_program"
         command: list[str | Path] = [program, model, str(threads), str(runs), output, *inputs]
         library, text = run_program(command, variables)

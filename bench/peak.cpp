@@ -63,6 +63,25 @@ std::vector<Loop> loops() {
       {Isa::Avx512Vnni, "int8", 64, OCTET_LOOP("vpdpbusd %%zmm14, %%zmm15, %%zmm\\n")},
       {Isa::Amx, "int8", 16 * 16 * 64, multiply_tiles, 10'000},
   };
+#elif defined(__aarch64__)
+// clang-format off
+#define OCTET_LOOP(body)                                                                         \
+  [](long iterations) {                                                                          \
+    asm volatile(".arch armv8.2-a+dotprod+i8mm\n 1:\n"                                           \
+                 ".irp n,16,17,18,19,20,21,22,23,24,25,26,27\n" body "\n .endr\n"                \
+                 "subs %0, %0, 1\n b.ne 1b"                                                      \
+                 : "+r"(iterations) :                                                            \
+                 : "cc", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25",   \
+                   "v26", "v27");                                                                \
+  }
+  // clang-format on
+  using octet::Isa;
+  return {
+      {Isa::Neon, "fp32", 4, OCTET_LOOP("fmla v\\n\\().4s, v0.4s, v1.4s")},
+      {Isa::Neon, "int8", 4, OCTET_LOOP("smlal v\\n\\().4s, v0.4h, v1.4h")},
+      {Isa::NeonDot, "int8", 16, OCTET_LOOP("sdot v\\n\\().4s, v0.16b, v1.16b")},
+      {Isa::NeonI8mm, "int8", 32, OCTET_LOOP("usmmla v\\n\\().4s, v0.16b, v1.16b")},
+  };
 #else
   return {};
 #endif

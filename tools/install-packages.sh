@@ -19,6 +19,7 @@ for group in "$@"; do
     package) packages="$packages dpkg-dev file python3-dev" ;;
     clang) packages="$packages clang" ;;
     qemu) packages="$packages qemu-user" ;;
+    llvm-mca) packages="$packages llvm-19" ;;
     aarch64) packages="$packages g++-aarch64-linux-gnu" ;;
     *) echo "$0: no group of packages is named $group" >&2; exit 2 ;;
   esac

@@ -92,11 +92,19 @@ def client_files(root: Path) -> Iterator[Unit]:
         )
 
 
+def arm_files(root: Path) -> Iterator[Unit]:
+    """The NEON kernels, which a build for x86 leaves out."""
+    headers = sorted([*root.glob("providers/**/*.h"), *root.glob("ops/**/*.h")])
+    target = ["--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod+i8mm", "-std=c++20"]
+    for path in sorted(root.glob("providers/**/*_neon*.cpp")):
+        yield path, [f"-I{root}", f"-I{root / 'include'}", *target], [path, *headers]
+
+
 def find_sources(root: Path, build: Path, cache: Path) -> list[Source]:
     version = subprocess.check_output(["clang-tidy", "--version"], text=True)
     settings = [version, digest(root / ".clang-tidy"), digest(Path(__file__))]
     sources = {}
-    for path, flags, inputs in (*built_files(build), *client_files(root)):
+    for path, flags, inputs in (*arm_files(root), *built_files(build), *client_files(root)):
         stamp = None
         if inputs is not None:
             state = json.dumps([settings, flags, [digest(file) for file in inputs]])
