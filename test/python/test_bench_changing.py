@@ -100,12 +100,12 @@ def test_ratios_are_against_the_faster_peer_and_leave_out_the_warm_up(course):
         OPENVINO: [0, 5, 1, 5],
         changing.SKIPPING: [0, 1, 1, 1],
     }
-    records = {label: Record(sum(calls), None, calls, 10) for label, calls in times.items()}
+    records = {label: Record(sum(calls), calls=calls) for label, calls in times.items()}
     run = Run([], [1], Pace())
     columns = list(changing.ENGINES.values())
     changing.report(run, course, 1, records, columns)
     assert run.table.rows[0][f"{LLAMA}, ms"] == ""  # The first row gives the table its columns.
-    assert [row["Faster peer / octet"] for row in run.table.rows] == ["2.50", "5.00"]
+    assert [row["Lead"] for row in run.table.rows] == ["2.50", "5.00"]
     assert run.table.notes[0].endswith("octet 1.50, ONNX Runtime 1.00, OpenVINO 5.00.")
     assert not run.table.octet_failed
 
