@@ -29,7 +29,8 @@ __attribute__((noinline)) inline __m128 fused_near_ties(__m128 a, __m128 b, __m1
   return c;
 }
 
-inline __attribute__((always_inline)) __m128 fused_multiply_add(__m128 a, __m128 b, __m128 c) {
+/// Inlined at every use, it would add a quarter of a megabyte to the library.
+__attribute__((noinline)) inline __m128 fused_multiply_add(__m128 a, __m128 b, __m128 c) {
   const auto upper = [](__m128 x) { return _mm_cvtps_pd(_mm_movehl_ps(x, x)); };
   const __m128d low = _mm_cvtps_pd(a) * _mm_cvtps_pd(b) + _mm_cvtps_pd(c);
   const __m128d high = upper(a) * upper(b) + upper(c);
