@@ -7,6 +7,7 @@
 
 #include "session/engine.h"
 #include "test/support/guarded_buffer.h"
+#include "test/support/isas.h"
 
 namespace octet::test {
 namespace {
@@ -111,9 +112,8 @@ void Trial::check(const std::vector<ValueId>& outputs, const std::string& kernel
                   double tolerance) const {
   const Graph graph = finish(outputs);
   const auto expected = Engine(graph, {.threads = 1, .optimize = false}).run(feeds_);
-  for (const Isa isa : supported_isas()) {
-    // These share others' kernels.
-    if (isa != Isa::Portable && isa != Isa::Avx2 && isa != Isa::Avx512) continue;
+  for (const Isa isa : isas_to_try(
+           {Isa::AvxVnni, Isa::Avx512Vnni, Isa::Amx, Isa::Neon, Isa::NeonDot, Isa::NeonI8mm})) {
     INFO(to_string(isa));
     const Engine engine(graph, {.threads = 1, .isa = isa});
     CHECK(fp32_kernels(engine, feeds_) == kernels);
@@ -125,7 +125,7 @@ void Trial::check(const std::vector<ValueId>& outputs, const std::string& kernel
       CHECK(same_bits(alone[i], shared[i]));
     }
   }
-  check_same_on_every_isa(outputs);
+  if (!rotates_isas()) check_same_on_every_isa(outputs);
 }
 
 void Trial::check_same_on_every_isa(const std::vector<ValueId>& outputs) const {

@@ -10,6 +10,7 @@
 #include "session/engine.h"
 #include "session/matching.h"
 #include "test/support/guarded_buffer.h"
+#include "test/support/isas.h"
 
 namespace octet::test {
 namespace {
@@ -164,8 +165,7 @@ void Trial::check(const std::vector<ValueId>& outputs, const Expect& expect) {
   const Graph graph = finish(outputs);
   const std::vector<Tensor> expected = Engine(graph, {.threads = 1, .optimize = false}).run(feeds_);
   std::vector<Tensor> first;
-  for (const Isa isa : supported_isas()) {
-    if (isa == Isa::Avx512) continue;  // Its int8 kernels are AVX2's.
+  for (const Isa isa : isas_to_try({Isa::Avx512})) {
     for (const int threads : {1, 3}) {
       INFO(to_string(isa), " with ", threads, " threads");
       const SessionOptions options{.isa = isa, .thread_pool = pool_of(threads)};
