@@ -1,4 +1,4 @@
-"""Races octet against ONNX Runtime and OpenVINO; see docs/performance.md."""
+"""Races octet against ONNX Runtime and OpenVINO; see docs/benchmarks.md."""
 
 import os
 

@@ -16,8 +16,9 @@ from bench.sections import MODEL_NAMES, SECTIONS
 
 HEADLINES = ("int8", "newer", "fp32", "changing")  # In performance.md; the rest in benchmarks.md.
 CHART = ROOT / "docs" / "performance.svg"
+ON_REQUEST = ("pipelines", "models")  # Slow to prepare, and only printed.
 # The rest run at one thread unless asked otherwise, which keeps the whole run to minutes.
-AT_TWO_THREADS_TOO = (*HEADLINES, "peak", "footprint")
+AT_TWO_THREADS_TOO = ("peak", "int8", "newer", "fp32", "footprint")
 
 
 def positive(text: str) -> int:
@@ -36,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
         '--sections int8"',
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    default = [name for name in SECTIONS if name != "models"]
+    default = [name for name in SECTIONS if name not in ON_REQUEST]
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=default, metavar="NAME")
     parser.add_argument("--models", nargs="+", choices=MODEL_NAMES, default=[], metavar="NAME")
     parser.add_argument("--threads", nargs="+", type=positive, metavar="N")
@@ -73,7 +74,7 @@ def main() -> int:
         SECTIONS[name](run)
         if run.table.octet_failed:
             failed.append(name)
-        if whole and name != "models":
+        if whole and name not in ON_REQUEST:
             publish(name, run)
 
     print(f"\nTook {time.monotonic() - start:.0f} s." + " Updated docs/." * whole)

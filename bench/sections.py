@@ -116,7 +116,7 @@ def vnni(run: Run) -> None:
 
 
 def pipelines(run: Run) -> None:
-    """the same classifiers; every engine runs the file from its own quantizer"""
+    """the same classifiers; every engine runs the file from its own quantizer; only on request"""
     for model in run.chosen(CLASSIFIERS):
         entrants = {
             OCTET: Entrant(OCTET, model.octet_int8),
@@ -268,7 +268,7 @@ def third_party(run: Run) -> None:
 
 
 def models(run: Run) -> None:
-    """the model tests' fp32 networks against ONNX Runtime; only on request, and only printed"""
+    """the model tests' fp32 networks against ONNX Runtime; only on request"""
     _race_onnxruntime(run, EXPORTED)
 
 
