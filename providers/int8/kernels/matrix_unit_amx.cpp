@@ -211,6 +211,8 @@ class TiledProduct {
     const uint8_t* upper = pair[0].window.input;
     const uint8_t* lower = pair[1].window.input;
     const int64_t stride = windows_.stride();
+    // A longer step goes down a column of a matrix, whose other lines are not wanted.
+    const int64_t line_step = O::max<int64_t>(args_.prefetch.step, 64);
     const I* weights = static_cast<const I*>(args_.weights) + vector;
     for (const DepthRun* run = args_.runs; run != args_.runs + args_.run_count; ++run) {
       int64_t at = run->begin;
@@ -223,7 +225,8 @@ class TiledProduct {
         if (kWindows == 2) load_tile<Pixels1>(lower + at, stride);
         if (kWindows == 2) multiply_tiles<Sums10, Pixels1, Weights0>();
         if (kWindows == 2 && kColumns == 2) multiply_tiles<Sums11, Pixels1, Weights1>();
-        for (prefetch_goal_ += prefetch_bytes; prefetched_ < prefetch_goal_; prefetched_ += 64) {
+        for (prefetch_goal_ += prefetch_bytes; prefetched_ < prefetch_goal_;
+             prefetched_ += line_step) {
           __builtin_prefetch(prefetched_, 0, 2);
         }
       }
