@@ -43,7 +43,7 @@ class Table:
 
 def _aligned(header: Sequence[str], cells: Sequence[str]) -> str:
     rest = zip(header[1:], cells[1:], strict=True)
-    return cells[0].ljust(34) + "".join(cell.rjust(max(len(name), 14) + 2) for name, cell in rest)
+    return "  ".join([cells[0].ljust(34), *(cell.rjust(max(len(name), 14)) for name, cell in rest)])
 
 
 def rewrite_block(page: Path, name: str, text: str) -> None:
