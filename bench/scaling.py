@@ -32,6 +32,10 @@ class Graph:
         return name
 
 
+def quantized(graph: Graph, x: str, scale: str) -> str:
+    return graph.add("DequantizeLinear", graph.add("QuantizeLinear", x, scale), scale)
+
+
 def convolution(graph: Graph, x: str) -> str:
     y = graph.add("Conv", x, graph.constant(0.1, (CHANNELS, CHANNELS, 1, 1)))
     return graph.add("Relu", graph.add("Add", y, x))
@@ -40,7 +44,7 @@ def convolution(graph: Graph, x: str) -> str:
 def quantized_convolution(graph: Graph, x: str) -> str:
     scale = graph.constant(0.01)
     weights = graph.constant(1, (CHANNELS, CHANNELS, 1, 1), "int8")
-    x = graph.add("DequantizeLinear", graph.add("QuantizeLinear", x, scale), scale)
+    x = quantized(graph, x, scale)
     return graph.add("Relu", graph.add("Conv", x, graph.add("DequantizeLinear", weights, scale)))
 
 
@@ -49,9 +53,7 @@ def arithmetic(graph: Graph, x: str) -> str:
 
 
 def quantized_arithmetic(graph: Graph, x: str) -> str:
-    scale = graph.constant(0.01)
-    x = graph.add("DequantizeLinear", graph.add("QuantizeLinear", x, scale), scale)
-    return graph.add("Tanh", x)
+    return graph.add("Tanh", quantized(graph, x, graph.constant(0.01)))
 
 
 def computed_shape(graph: Graph, x: str) -> str:
@@ -65,9 +67,13 @@ def chain(link: Callable[[Graph, str], str], graph: Graph, nodes: int) -> str:
     return x
 
 
-def fan(graph: Graph, nodes: int) -> str:
-    branches = [graph.add("Mul", "x", graph.constant(index)) for index in range(nodes - 1)]
+def fan(graph: Graph, nodes: int, x: str = "x") -> str:
+    branches = [graph.add("Mul", x, graph.constant(index)) for index in range(nodes - 1)]
     return graph.add("Concat", *branches, axis=1)
+
+
+def quantized_fan(graph: Graph, nodes: int) -> str:
+    return fan(graph, nodes - 2, quantized(graph, "x", graph.constant(0.01)))
 
 
 FORMS: dict[str, Callable[[Graph, int], str]] = {
@@ -77,6 +83,7 @@ FORMS: dict[str, Callable[[Graph, int], str]] = {
     "quantized-elementwise-chain": partial(chain, quantized_arithmetic),
     "computed-shapes": partial(chain, computed_shape),
     "branches-into-one-concat": fan,
+    "branches-from-one-quantized-value": quantized_fan,
 }
 
 

@@ -28,7 +28,9 @@ std::optional<LayerNorm> match_operator(ClaimContext& context, NodeId id) {
 /// node that it took, or `None`, which the next one passes on.
 class Speller {
  public:
-  Speller(ClaimContext& context, ValueId x) : context_(context) { norm_.x = x; }
+  Speller(ClaimContext& context, NodeId first) : context_(context), first_(first) {
+    norm_.x = context.graph()[first].input(0);
+  }
 
   std::optional<LayerNorm> match(bool centered) {
     const ValueId x = norm_.x;
@@ -62,7 +64,10 @@ class Speller {
   template <typename Test>
   ValueId take_if(ValueId value, const Test& test) {
     if (value == ValueId::None) return value;
-    for (const NodeId id : context_.uses().consumers(value)) {
+    // The input may have thousands of readers, and each of them is tried as `first_`.
+    const std::span<const NodeId> candidates =
+        norm_.nodes.empty() ? std::span(&first_, 1) : context_.uses().consumers(value);
+    for (const NodeId id : candidates) {
       const bool taken = std::ranges::find(norm_.nodes, id) != norm_.nodes.end();
       if (taken || !context_.available(id) || !test(context_.graph()[id])) continue;
       norm_.nodes.push_back(id);
@@ -73,7 +78,9 @@ class Speller {
 
   /// The operands of an Add or a Mul may be in either order.
   ValueId take(std::string_view type, ValueId a, ValueId b = ValueId::None) {
-    return take_if(a, [&](const Node& node) {
+    const auto readers = [&](ValueId value) { return context_.uses().consumers(value).size(); };
+    if (a == ValueId::None) return a;
+    return take_if(b != ValueId::None && readers(b) < readers(a) ? b : a, [&](const Node& node) {
       const bool commutes = type == "Add" || type == "Mul";
       return node.is(type) && ((node.input(0) == a && node.input(1) == b) ||
                                (commutes && node.input(0) == b && node.input(1) == a));
@@ -144,6 +151,7 @@ class Speller {
   }
 
   ClaimContext& context_;
+  const NodeId first_;
   LayerNorm norm_;
 };
 
@@ -156,8 +164,7 @@ std::optional<LayerNorm> match_layer_norm(ClaimContext& context, NodeId first) {
   if (is_any(node, {"LayerNormalization", "RMSNormalization"}))
     return match_operator(context, first);
   if (!is_any(node, {"ReduceMean", "Pow", "Mul"})) return std::nullopt;
-  std::optional<LayerNorm> norm = Speller(context, node.input(0)).match(node.is("ReduceMean"));
-  return norm && norm->nodes.front() == first ? norm : std::nullopt;
+  return Speller(context, first).match(node.is("ReduceMean"));
 }
 
 bool is_read_elsewhere(const PatternContext& context, ValueId value,

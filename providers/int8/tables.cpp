@@ -39,9 +39,11 @@ class Region {
   }
 
   void visit(NodeId id) { pending_.insert(id); }
-  /// False if the value is seen from outside, and so must be written.
+  /// False if the value must be written: it is seen from outside, or has too many readers.
   bool enclose(ValueId value) {
-    for (const NodeId id : context_.uses().consumers(value)) visit(id);
+    const std::span<const NodeId> readers = context_.uses().consumers(value);
+    if (readers.size() > kMostNodes) return false;
+    for (const NodeId id : readers) visit(id);
     return !context_.uses().exposed(value);
   }
 
