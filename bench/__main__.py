@@ -18,7 +18,7 @@ HEADLINES = ("int8", "newer", "fp32", "changing")  # In performance.md; the rest
 CHART = ROOT / "docs" / "performance.svg"
 ON_REQUEST = ("pipelines", "models")  # Slow to prepare, and only printed.
 # The rest run at one thread unless asked otherwise, which keeps the whole run to minutes.
-AT_TWO_THREADS_TOO = ("peak", "int8", "newer", "fp32", "changing", "footprint")
+AT_TWO_THREADS_TOO = (*HEADLINES, "peak", "footprint")
 
 
 def positive(text: str) -> int:

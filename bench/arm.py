@@ -16,7 +16,8 @@ from bench.linked import save_raw
 from bench.paths import BUILD, CACHE, ROOT, cached
 from bench.report import Table, rewrite_block
 from bench.run import figure
-from tools.same_bytes import Case, cases, save_inputs
+from bench.zoo.samples import save_feeds
+from tools.same_bytes import Case, cases
 
 PAGE = ROOT / "docs" / "arm.md"
 QEMU = (ROOT / "build/qemu-arm", "-plugin", BUILD / "bench/libbench_count_instructions.so")
@@ -42,7 +43,8 @@ def second_run(count_runs: Callable[[int], int]) -> str:
 
 
 def in_octet(case: Case, isa: str, folder: Path) -> str:
-    job = {"model": str(case.model), "threads": 1, "isa": isa, "inputs": save_inputs(case, folder)}
+    inputs = save_feeds(case.feeds, folder)
+    job = {"model": str(case.model), "threads": 1, "isa": isa, "inputs": inputs}
     worker = [ROOT / "build/aarch64/bench/bench_worker"]
     return second_run(
         lambda runs: count(CPUS[isa], worker, [job, {"load": True}, {"time": 0}][: 1 + runs])
@@ -51,15 +53,13 @@ def in_octet(case: Case, isa: str, folder: Path) -> str:
 
 def _link_onnxruntime(program: Path) -> None:
     """Builds bench/linked_program.cpp against the library in ONNX Runtime's wheel for Arm."""
-    folder = program.parent
+    folder, release = program.parent, version("onnxruntime")
     download = ["pip", "download", "--quiet", "--no-deps", "--platform=manylinux_2_28_aarch64"]
-    wanted = f"onnxruntime=={version('onnxruntime')}"
+    wanted = f"onnxruntime=={release}"
     subprocess.run([sys.executable, "-m", *download, "--dest", folder, wanted], check=True)
     library = folder / "libonnxruntime.so.1"
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-        library.write_bytes(
-            wheel.read(f"onnxruntime/capi/libonnxruntime.so.{wanted.split('=')[-1]}")
-        )
+        library.write_bytes(wheel.read(f"onnxruntime/capi/libonnxruntime.so.{release}"))
     headers = next((CACHE / "onnxruntime").rglob("onnxruntime_cxx_api.h")).parent
     source = ROOT / "bench/linked_program.cpp"
     link: list[str | Path] = [library, "-Wl,-rpath,$ORIGIN", "-o", program]

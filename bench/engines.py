@@ -26,7 +26,7 @@ import numpy as np
 import onnx
 
 from bench.paths import BUILD, ROOT
-from bench.zoo.samples import Array, Feeds
+from bench.zoo.samples import Array, Feeds, save_feeds
 
 OCTET, ONNXRUNTIME, OPENVINO = "octet", "ONNX Runtime", "OpenVINO"
 LLAMA = "llama.cpp"  # Only in the race on changing shapes.
@@ -122,10 +122,7 @@ class Worker(Process):
         dimensions = named_dimensions(model, feeds) if engine == ONNXRUNTIME else {}
         job = {"model": str(model), "dimensions": dimensions, "threads": threads, "isa": isa}
         super().__init__(COMMANDS[engine], job)
-        inputs = {name: str(self._folder / f"input_{i}.npy") for i, name in enumerate(feeds)}
-        for name, path in inputs.items():
-            np.save(path, feeds[name])
-        self._job["inputs"] = inputs
+        self._job["inputs"] = save_feeds(feeds, self._folder)
 
     def best_and_median(self, budget_ms: float) -> tuple[float, float]:
         best, median = self.ask({"time": budget_ms})

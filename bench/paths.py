@@ -1,6 +1,7 @@
 """Where the benchmark finds the project and keeps what it generates."""
 
 import os
+import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -25,3 +26,8 @@ def cached(path: Path, make: Callable[[Path], object]) -> Path:
             for made in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
                 made.replace(path.parent / made.name)
     return path
+
+
+def call_octet(*arguments: object) -> None:
+    """Runs the program in BUILD for the files that it writes."""
+    subprocess.run([BUILD / "octet", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)

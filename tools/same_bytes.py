@@ -11,13 +11,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from bench.paths import BUILD, CACHE, ROOT, cached
+from bench.paths import BUILD, CACHE, ROOT, cached, call_octet
 from bench.zoo import published, samples
-from bench.zoo.samples import Feeds
+from bench.zoo.samples import Feeds, save_feeds
 from tools.timm_mobilenet import cached_mobilenet
 from tools.timm_resnet import cached_resnet
 
-NATIVE = BUILD / "octet"
 FOLDER = CACHE / "portability"
 
 
@@ -28,17 +27,15 @@ class Case:
     feeds: Feeds
 
 
-def _octet(*arguments: object) -> None:
-    subprocess.run([NATIVE, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
-
-
 def classifier(name: str, source: Path, folder: Path) -> Case:
     def quantize(path: Path) -> None:
-        _octet("quantize", source, "--calibration", ROOT / "assets", "--method=minmax", "-o", path)
+        call_octet(
+            "quantize", source, "--calibration", ROOT / "assets", "--method=minmax", "-o", path
+        )
 
     model = cached(folder / f"{name}.onnx", quantize)
     image = folder / f"{name}.npy"
-    _octet("preprocess", model, ROOT / "assets/grace_hopper.jpg", "-o", image)
+    call_octet("preprocess", model, ROOT / "assets/grace_hopper.jpg", "-o", image)
     return Case(name, model, {onnx.load(model).graph.input[0].name: np.load(image)})
 
 
@@ -49,7 +46,7 @@ def _four_bit_product(path: Path) -> None:
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     with tempfile.NamedTemporaryFile(suffix=".onnx") as source:
         onnx.save(model, source.name)
-        _octet("quantize", source.name, "--weights=4", "-o", path)
+        call_octet("quantize", source.name, "--weights=4", "-o", path)
 
 
 def cases() -> Iterator[Case]:
@@ -62,17 +59,10 @@ def cases() -> Iterator[Case]:
         yield Case(f"int4, {rows}x1024x1024", product, {"x": samples.noise((rows, 1024), seed=1)})
 
 
-def save_inputs(case: Case, folder: Path) -> dict[str, str]:
-    files = {name: str(folder / f"input_{index}.npy") for index, name in enumerate(case.feeds)}
-    for name, file in files.items():
-        np.save(file, case.feeds[name])
-    return files
-
-
 def output_of(command: Sequence[str | Path], case: Case) -> bytes:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        inputs = [f"--input={key}={file}" for key, file in save_inputs(case, folder).items()]
+        inputs = [f"--input={key}={file}" for key, file in save_feeds(case.feeds, folder).items()]
         run = [*command, "run", case.model, *inputs, "--output-dir", folder]
         subprocess.run(run, check=True, stdout=subprocess.DEVNULL)
         return (folder / "output_0.npy").read_bytes()
@@ -87,7 +77,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         own = arguments.model
         for case in [classifier(own.stem, own, Path(folder))] if own else cases():
-            same = output_of(arguments.command, case) == output_of([NATIVE], case)
+            same = output_of(arguments.command, case) == output_of([BUILD / "octet"], case)
             print(f"{case.name}: {'the same bytes' if same else 'DIFFERENT BYTES'}", flush=True)
             status |= not same
     return status

@@ -1,12 +1,11 @@
 """Sequence models, as each tool quantizes them with no calibration data."""
 
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
 
-from bench.paths import BUILD, CACHE, cached
+from bench.paths import CACHE, cached, call_octet
 from bench.zoo import exported, published
 
 
@@ -31,8 +30,7 @@ class Dynamic:
     def octet_int8(self) -> Path:
         path = CACHE / "bench" / f"{self.name}.octet-dynamic.onnx"
         path.parent.mkdir(parents=True, exist_ok=True)
-        command = [BUILD / "octet", "quantize", self.source.file(), "--dynamic", "-o", path]
-        subprocess.run([str(word) for word in command], check=True, stdout=subprocess.DEVNULL)
+        call_octet("quantize", self.source.file(), "--dynamic", "-o", path)
         return path
 
 

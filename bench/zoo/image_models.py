@@ -3,13 +3,12 @@
 PyTorch and NNCF take seconds to import, so they are imported only when a file is missing.
 """
 
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from bench.paths import BUILD, CACHE, cached
+from bench.paths import BUILD, CACHE, cached, call_octet
 from bench.zoo import samples
 from bench.zoo.samples import Feeds
 
@@ -128,6 +127,5 @@ class ImageModel:
                 np.save(folder / f"{index}.npy", feeds["input"])
 
         folder = cached(CACHE / "bench" / f"calibration-{self.size}", save_calibration)
-        command = [BUILD / "octet", "quantize", self.fp32(), "--calibration", folder, "-o", path]
-        command.append("--all-int8")  # Random weights would spend speed on the quality floor.
-        subprocess.run([str(word) for word in command], check=True, stdout=subprocess.DEVNULL)
+        # Random weights would spend speed on the quality floor.
+        call_octet("quantize", self.fp32(), "--calibration", folder, "--all-int8", "-o", path)

@@ -1,5 +1,6 @@
 """Seeded inputs."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,3 +27,11 @@ def images(count: int, size: int, seed: int) -> Array:
         detail *= random.uniform(0.1, 0.7, size=(count, 1, 1, 1))
         result += detail.repeat(cell, axis=2).repeat(cell, axis=3)[:, :, :size, :size]
     return result.clip(-2.1, 2.6).astype(np.float32)
+
+
+def save_feeds(feeds: Feeds, folder: Path) -> dict[str, str]:
+    """Writes a .npy file for each input, and gives their paths by its name."""
+    files = {name: str(folder / f"input_{index}.npy") for index, name in enumerate(feeds)}
+    for name, file in files.items():
+        np.save(file, feeds[name])
+    return files
