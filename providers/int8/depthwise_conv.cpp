@@ -64,8 +64,11 @@ class DepthwiseConv final : public Product {
     common_.row_groups = divide_up(y.kernel, depth);
     // The rows that a filter leaves unused in its last group serve a second output row.
     const bool spare_rows = y.dilation == 1 && y.kernel + y.stride <= common_.row_groups * depth;
-    common_.pass_rows = spare_rows ? 2 : 1;
     common_.terms = depth == 2 ? 1 : terms_needed(spec.filter);
+    common_.slides = kernels_.depthwise_slides && !(direct_ && spec.epilogue.gate) &&
+                     common_.terms == 1 && y.kernel == 3 && shape_.x.kernel == 3 &&
+                     shape_.x.dilation == 1 && shape_.x.stride <= 2;
+    common_.pass_rows = spare_rows && !common_.slides ? 2 : 1;
     block_bytes_ = common_.pass_rows * common_.terms * common_.row_groups * shape_.x.kernel * 16 *
                    kernels_.lanes;
 

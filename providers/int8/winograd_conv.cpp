@@ -1,25 +1,25 @@
 // 3x3 convolution by Winograd F(4, 3) in 16-bit integers: a quarter of the multiplies, and exact.
 //
-// The weight transform G has denominators up to 24, so it is scaled by 24 on each side and every
-// result comes out times 576 = 64 * 9. Sums wrap modulo 2^32, where 9 has an inverse, so the true
-// sum is recovered whenever it fits 26 bits; the weights prove that when they are packed. G's last
-// row is scaled by 6 only, to keep transformed weights within 16 bits, and the output transform
-// makes up the 4.
+// The weight transform G has denominators up to 24, so its rows are scaled to the integers
+// (6 0 0), (1 1 1), (1 -1 1), (1 2 4), (1 -2 4) and (0 0 6), and the output transform makes up the
+// differences. A result then comes out times 9 and a power of 2, of at most 64. Sums wrap modulo
+// 2^32, where 9 has an inverse, so the true sum is recovered whenever it fits 26 bits. The weights
+// prove that, if need be for each of several parts of the depth.
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 #include <numeric>
 
+#include "providers/common/kernel_support.h"
 #include "providers/int8/staging.h"
-#include "runtime/aligned.h"
-#include "runtime/platform/huge_pages.h"
+#include "providers/int8/winograd_weights.h"
 
 namespace octet::int8 {
 namespace {
 
-constexpr int64_t kElements = 36;
+constexpr int64_t kElements = kWinogradElements;
 
 // Tuned on a 1.25 MB L2 cache, which holds a band's transformed input, its products for one panel,
 // and the weights if they are small.
@@ -27,36 +27,47 @@ constexpr int64_t kResidentWeightBytes = 512 << 10;
 constexpr int64_t kTilesWithResidentWeights = 18;
 constexpr int64_t kTilesWithStreamedWeights = 49;
 
-std::array<int, 6> transform_weights(int a, int b, int c) {
-  return {6 * a, -4 * (a + b + c), -4 * (a - b + c), a + 2 * b + 4 * c, a - 2 * b + 4 * c, 6 * c};
+/// One vector of columns is bound by loading the inputs.
+bool is_paired(const ProductShape& shape, const Kernels& kernels) {
+  return kernels.paired && shape.output_channels > kernels.lanes;
 }
 
-bool sums_fit_26_bits(const FilterSums& sums) {
-  for (size_t i = 0; i < sums.total.size(); ++i) {
-    const int64_t larger_sign = (sums.magnitude[i] + std::abs(sums.total[i])) / 2;
-    if (255 * larger_sign >= 1 << 25) return false;
+/// What the methods cost, in the time of a vector instruction. Fitted on a Zen 4 and a Xeon, and
+/// good to about a tenth.
+class Costs {
+ public:
+  Costs(const ProductShape& shape, const Kernels& kernels) {
+    const auto count = [](int64_t whole, int64_t part) {
+      return static_cast<double>(divide_up(whole, part));
+    };
+    const double tiles =
+        count(shape.batch, 1) * count(shape.y.output, 4) * count(shape.x.output, 4);
+    const auto inputs = static_cast<double>(shape.input_channels);
+    const double vectors = count(shape.output_channels, kernels.lanes);
+    const double dot = kernels.gemm.depth == 4 ? 1 : 1.5;
+    direct_ = static_cast<double>(shape.output_pixels()) * vectors *
+              (9 * inputs / kernels.gemm.depth * dot + 6);
+    const double weight_vectors = vectors * kElements * inputs / 2;
+    const double products = tiles * weight_vectors * (is_paired(shape, kernels) ? 0.82 : dot);
+    // Weights arrive from beyond L2 at about 3.5 bytes in that time.
+    const double streaming = weight_vectors * kernels.lanes * 4 / 3.5;
+    // The transforms' costs include their traffic through L2.
+    const double transforms =
+        tiles * (vectors * 330 + count(shape.input_channels, 2 * kernels.lanes) * 300);
+    kept_ = std::max(products, streaming) + 0.1 * std::min(products, streaming) + transforms;
+    const double bands = std::ceil(tiles / kTilesWithStreamedWeights);
+    remade_ = products + bands * weight_vectors * (kernels.paired ? 3 : 5) + transforms;
   }
-  return true;
-}
 
-/// Compares the two methods in vector instructions. The transforms' costs include their traffic
-/// through L2, and weights arrive from beyond it at about 3.5 bytes in an instruction's time.
-bool beats_direct(const ProductShape& shape, const Kernels& kernels) {
-  if (!kernels.word_gemm.run) return false;
-  const auto tiles = static_cast<double>(shape.batch * divide_up(shape.y.output, 4) *
-                                         divide_up(shape.x.output, 4));
-  const auto inputs = static_cast<double>(shape.input_channels);
-  const auto vectors = static_cast<double>(divide_up(shape.output_channels, kernels.lanes));
-  const auto input_vectors =
-      static_cast<double>(divide_up(shape.input_channels, 2 * kernels.lanes));
-  const double dot = kernels.gemm.depth == 4 ? 1 : 1.5;
-  const double direct = static_cast<double>(shape.output_pixels()) * vectors *
-                        (9 * inputs / kernels.gemm.depth * dot + 6);
-  const double products = tiles * vectors * kElements * inputs / 2 * dot;
-  const double streaming = vectors * kernels.lanes * kElements * inputs * 2 / 3.5;
-  const double overlapped = std::max(products, streaming) + 0.3 * std::min(products, streaming);
-  return overlapped + tiles * (vectors * 350 + input_vectors * 400) < 0.92 * direct;
-}
+  bool winograd_pays() const { return std::min(kept_, remade_) < 0.95 * direct_; }
+  /// A small gain is not worth the memory.
+  bool keeps_weights() const { return kept_ < 0.96 * remade_; }
+
+ private:
+  double direct_;
+  double kept_;
+  double remade_;
+};
 
 /// The window of 4x4 tiles, as a convolution with a 6x6 filter and a stride of 4.
 WindowAxis tile_axis(const WindowAxis& axis) {
@@ -70,16 +81,18 @@ class WinogradConv final : public Product {
         shape_(spec.shape),
         staging_{tile_axis(shape_.y), tile_axis(shape_.x), shape_.input_channels},
         tiles_(shape_.batch * staging_.y.output * staging_.x.output),
-        depth_(round_up(shape_.input_channels, 2)),
         input_stride_(round_up(shape_.input_channels, 2 * kernels_.lanes)),
-        panels_(divide_up(shape_.output_channels, kernels_.word_gemm.panel)),
-        depth_run_{0, static_cast<int32_t>(2 * depth_)} {
-    weights_ = spec.context.packed<std::shared_ptr<std::byte>>(spec.filter.tensor, "int8 winograd",
-                                                               [&] { return pack(spec.filter); });
+        panels_(divide_up(shape_.output_channels, kernels_.word_gemm.panel)) {
+    const int64_t weight_bytes = kElements * WinogradWeights::depth_of(shape_) *
+                                 round_up(shape_.output_channels, kernels_.lanes) * 2;
+    const bool kept = Costs(shape_, kernels_).keeps_weights();
+    streams_weights_ = !kept || weight_bytes > kResidentWeightBytes;
+    weights_ = spec.context.packed<WinogradWeights>(
+        spec.filter.tensor, fmt::format("int8 winograd {}", kept),
+        [&] { return WinogradWeights(spec, winograd_part_depth(spec), kept); });
     const int threads = useful_threads(
         spec.context, shape_.output_pixels() * shape_.depth() * shape_.output_channels);
     parallel_ = threads > 1;
-    streams_weights_ = weight_bytes(shape_.output_channels) > kResidentWeightBytes;
     bands_ =
         divide_up(tiles_, streams_weights_ ? kTilesWithStreamedWeights : kTilesWithResidentWeights);
     const bool by_channels = streams_weights_ && bands_ < threads && panels_ >= threads;
@@ -93,7 +106,7 @@ class WinogradConv final : public Product {
 
   size_t thread_scratch() const override {
     int64_t staged = 0;
-    for (int64_t band = 0; band < bands_; ++band) {
+    for (int64_t band = 0; is_staged() && band < bands_; ++band) {
       staged = std::max(staged, staging_.bytes_for(first_row(band), end_row(band)));
     }
     return staged_offset() + staged;
@@ -103,14 +116,15 @@ class WinogradConv final : public Product {
     StagedBands staged(run.args.pool.threads());
     const auto task = [&](int64_t index, int thread) {
       const int64_t band = index / slices_;
-      const int64_t slice = index % slices_;
       const bool cold = streams_weights_ || staged.is_first(thread);
       std::byte* scratch = run.args.thread_scratch(thread);
-      if (staged.advance(thread, band)) transform_input(run, band, scratch);
-      for (int64_t panel = panels_ * slice / slices_; panel < panels_ * (slice + 1) / slices_;
-           ++panel) {
+      bool fresh = staged.advance(thread, band);
+      if (fresh) transform_input(run, band, scratch);
+      const Range slice = piece(panels_, slices_, index % slices_);
+      for (int64_t panel = slice.begin; panel < slice.end; ++panel, fresh = false) {
         const int64_t channel = panel * kernels_.word_gemm.panel;
-        multiply(band, channel, cold, scratch);
+        for (int64_t part = 0; part < weights_->parts(); ++part)
+          multiply(band, weights_->piece(channel, part), cold, fresh, scratch);
         transform_output(run.destination, band, channel, scratch);
       }
     };
@@ -121,63 +135,29 @@ class WinogradConv final : public Product {
   int64_t first_tile(int64_t band) const { return tiles_ * band / bands_; }
   int64_t first_row(int64_t band) const { return first_tile(band) / staging_.x.output; }
   int64_t end_row(int64_t band) const { return divide_up(first_tile(band + 1), staging_.x.output); }
-  int columns_from(int64_t channel) const {
-    return static_cast<int>(
-        std::min<int64_t>(kernels_.word_gemm.panel, shape_.output_channels - channel));
-  }
-  int64_t weight_bytes(int64_t columns) const {
-    return kElements * depth_ * round_up(columns, kernels_.lanes) * 2;
-  }
+  /// Whole vectors of channels are read, so a tail has to be read from a copy.
+  bool is_staged() const { return input_stride_ != shape_.input_channels; }
 
-  // Scratch holds the transformed input, the products, sums for the general epilogue, and the
-  // padded input. The extra line in a tile's stride spreads the tiles over the cache's sets.
+  // Scratch holds the transformed input, its terms for paired products, the products, transformed
+  // weights, sums for the general epilogue, and the padded input. The extra line in a tile's stride
+  // spreads the tiles over the cache's sets.
   int64_t input_tile_stride() const { return kElements * input_stride_ + 32; }
-  int64_t product_tile_stride(int64_t width) const { return kElements * width + 16; }
-  int64_t products_offset() const {
+  int64_t terms_stride() const { return round_up(std::ssize(origins_), kRowTermGroup); }
+  int64_t product_tile_stride(int64_t width) const {
+    return weights_->parts() * kElements * width + 16;
+  }
+  int64_t terms_offset() const {
     return round_up(std::ssize(origins_) * input_tile_stride() * 2, kAlignment);
   }
-  int64_t sums_offset() const {
+  int64_t products_offset() const {
+    return terms_offset() + weights_->parts() * kElements * terms_stride() * 4;
+  }
+  int64_t weights_offset() const {
     return products_offset() + std::ssize(origins_) * product_tile_stride(kChannelPadding) * 4;
   }
+  int64_t sums_offset() const { return weights_offset() + weights_->row_scratch(); }
   int64_t staged_offset() const {
     return sums_offset() + std::ssize(origins_) * 16 * kChannelPadding * 4;
-  }
-
-  std::shared_ptr<std::byte> pack(const Filter& filter) const {
-    std::shared_ptr<std::byte> memory = allocate_weights(weight_bytes(shape_.output_channels));
-    for (int64_t first = 0; first < shape_.output_channels; first += kernels_.word_gemm.panel) {
-      const int64_t width = round_up(columns_from(first), kernels_.lanes);
-      auto* panel = reinterpret_cast<int16_t*>(memory.get() + weight_bytes(first));
-      for (int64_t pair = 0; pair < depth_; pair += 2) {
-        // Gathered here first: the 36 places in the panel would share one set of the cache.
-        int16_t gathered[kElements][2 * kChannelPadding] = {};
-        for (int column = 0; column < columns_from(first); ++column) {
-          for (int64_t input = pair; input < std::min(pair + 2, shape_.input_channels); ++input) {
-            transform_filter(filter, first + column, input, &gathered[0][2 * column + input % 2]);
-          }
-        }
-        for (int64_t element = 0; element < kElements; ++element) {
-          std::copy_n(gathered[element], 2 * width, panel + (element * depth_ + pair) * width);
-        }
-      }
-    }
-    return memory;
-  }
-
-  static void transform_filter(const Filter& filter, int64_t output, int64_t input, int16_t* out) {
-    std::array<int, 6> columns[3];
-    for (int x = 0; x < 3; ++x) {
-      const int64_t top = input * 9 + x;
-      columns[x] = transform_weights(filter.at(output, top), filter.at(output, top + 3),
-                                     filter.at(output, top + 6));
-    }
-#pragma GCC unroll 6
-    for (int y = 0; y < 6; ++y) {
-      const auto row = transform_weights(columns[0][y], columns[1][y], columns[2][y]);
-#pragma GCC unroll 6
-      for (int x = 0; x < 6; ++x)
-        out[(y * 6 + x) * 2 * kChannelPadding] = static_cast<int16_t>(row[x]);
-    }
   }
 
   /// Calls `visit(tile row, first column, tiles, index within the band)` for each stretch of the
@@ -194,50 +174,87 @@ class WinogradConv final : public Product {
   }
 
   void transform_input(const ProductRun& run, int64_t band, std::byte* scratch) const {
-    auto* padded = reinterpret_cast<uint8_t*>(scratch + staged_offset());
-    staging_.copy(run, first_row(band), end_row(band), padded);
-    const int64_t channels = shape_.input_channels;
+    auto* padded = scratch_as<uint8_t>(scratch + staged_offset());
+    if (is_staged()) staging_.copy(run, first_row(band), end_row(band), padded);
+    WinogradInputArgs args{};
+    args.pixel_stride = is_staged() ? shape_.input_channels : run.input.stride;
+    args.width = is_staged() ? staging_.x.padded() : shape_.x.input;
+    args.zero_point = run.input_zero_point;
+    args.channels = shape_.input_channels;
+    args.element_stride = input_stride_;
+    args.tile_stride = input_tile_stride();
+    const auto source_row = [&](int64_t row, int64_t tap) -> const uint8_t* {
+      if (is_staged()) {
+        const int64_t down = staging_.first_row_of(row) - staging_.first_row_of(first_row(band));
+        return padded + (down + tap) * staging_.row_bytes();
+      }
+      const int64_t y = staging_.y.position(row % staging_.y.output, tap);
+      if (y < 0 || y >= shape_.y.input) return nullptr;
+      return from(run.input, (row / staging_.y.output * shape_.y.input + y) * shape_.x.input).data;
+    };
     for_each_stretch(band, [&](int64_t row, int64_t column, int64_t count, int64_t index) {
-      const int64_t down = staging_.first_row_of(row) - staging_.first_row_of(first_row(band));
-      kernels_.winograd_input(
-          {{padded + down * staging_.row_bytes() + 4 * column * channels, channels},
-           staging_.row_bytes(),
-           channels,
-           count,
-           reinterpret_cast<int16_t*>(scratch) + index * input_tile_stride(),
-           input_stride_,
-           input_tile_stride()});
+      for (int tap = 0; tap < kWinogradSide; ++tap) args.rows[tap] = source_row(row, tap);
+      args.first_column = 4 * column - (is_staged() ? 0 : shape_.x.pad);
+      args.tiles = count;
+      args.transformed = scratch_as<int16_t>(scratch) + index * input_tile_stride();
+      kernels_.winograd_input(args);
     });
   }
 
-  void multiply(int64_t band, int64_t channel, bool cold, std::byte* scratch) const {
+  /// The input is `fresh` if no other panel has met it yet.
+  void multiply(int64_t band, const WinogradWeights::Piece& piece, bool cold, bool fresh,
+                std::byte* scratch) const {
     static constexpr int32_t kZeros[kChannelPadding] = {};
-    GemmArgs gemm{};
-    gemm.pixel_bytes = input_tile_stride() * 2;
-    gemm.origins = origins_.data();
-    gemm.rows = first_tile(band + 1) - first_tile(band);
-    gemm.runs = &depth_run_;
-    gemm.run_count = 1;
-    gemm.bias = kZeros;
-    gemm.columns = columns_from(channel);
-    const int64_t width = round_up(gemm.columns, kernels_.lanes);
-    const int64_t element_bytes = depth_ * width * 2;
-    const int64_t tiles = divide_up(gemm.rows, kernels_.word_gemm.tile_rows);
-    const int64_t step = std::min<int64_t>(divide_up(width * 4, tiles), kAlignment);
-    const std::byte* weights = weights_->get() + weight_bytes(channel);
-    auto* products = reinterpret_cast<int32_t*>(scratch + products_offset());
-    for (int64_t element = 0; element < kElements; ++element, weights += element_bytes) {
-      gemm.input = reinterpret_cast<const uint8_t*>(scratch) + element * input_stride_ * 2;
-      gemm.weights = weights;
-      gemm.output = {nullptr, {}, products + element * width, product_tile_stride(width)};
-      if (cold) gemm.prefetch = {weights + element_bytes, step};
-      kernels_.word_gemm.run(gemm);
+    const Extent extent{first_tile(band + 1) - first_tile(band), piece.depth.size()};
+    const DepthRun depth{0, static_cast<int32_t>(2 * extent.columns)};
+    const int64_t steps = divide_up(extent.rows, kernels_.word_gemm.tile_rows) * extent.columns / 2;
+    Rows<const int16_t> input{scratch_as<int16_t>(scratch) + piece.depth.begin,
+                              input_tile_stride()};
+    auto* terms =
+        scratch_as<int32_t>(scratch + terms_offset()) + piece.part * kElements * terms_stride();
+    Rows<int32_t> products{
+        scratch_as<int32_t>(scratch + products_offset()) + piece.part * kElements * piece.width,
+        product_tile_stride(piece.width)};
+    const int16_t* weights = nullptr;
+    for (int element = 0; element < kElements; ++element) {
+      if (element % kWinogradSide == 0) {
+        weights = weights_->row(piece, element / kWinogradSide,
+                                scratch_as<int16_t>(scratch + weights_offset()));
+      }
+      Prefetch prefetch;
+      if (cold) {
+        const std::span<const std::byte> next = weights_->needed_after(piece, element);
+        prefetch = {next.data(), std::min<int64_t>(divide_up(std::ssize(next), steps), kAlignment)};
+      }
+      if (is_paired(shape_, kernels_)) {
+        if (fresh) kernels_.paired->row_terms(input, extent, terms);
+        kernels_.paired->multiply({input, extent, terms, weights, piece.columns,
+                                   weights_->column_terms(piece, element), products, prefetch.start,
+                                   prefetch.step});
+      } else {
+        kernels_.word_gemm.run({.input = reinterpret_cast<const uint8_t*>(input.data),
+                                .pixel_bytes = input.stride * 2,
+                                .origins = origins_.data(),
+                                .origin_base = 0,
+                                .rows = extent.rows,
+                                .runs = &depth,
+                                .run_count = 1,
+                                .weights = weights,
+                                .bias = kZeros,
+                                .columns = piece.columns,
+                                .output = {nullptr, {}, products.data, products.stride},
+                                .prefetch = prefetch});
+      }
+      input.data += input_stride_;
+      terms += terms_stride();
+      weights += piece.element_words();
+      products.data += piece.width;
     }
   }
 
   void transform_output(const Destination& destination, int64_t band, int64_t channel,
                         std::byte* scratch) const {
-    const int columns = columns_from(channel);
+    const int columns = weights_->piece(channel, 0).columns;
     const int64_t width = round_up(columns, kernels_.lanes);
     const auto* products = reinterpret_cast<const int32_t*>(scratch + products_offset());
     auto* sums = reinterpret_cast<int32_t*>(scratch + sums_offset());
@@ -249,8 +266,8 @@ class WinogradConv final : public Product {
       const int64_t height = std::min<int64_t>(4, shape_.y.output - y);
       const int64_t pixels = std::min(4 * count, shape_.x.output - 4 * column);
       kernels_.winograd_output({products + index * product_tile_stride(width), width,
-                                product_tile_stride(width), count, height, pixels,
-                                direct ? shape_.x.output : pixels,
+                                product_tile_stride(width), weights_->parts(), count, height,
+                                pixels, direct ? shape_.x.output : pixels,
                                 destination.epilogue.bias.data() + channel, columns,
                                 direct ? destination.bytes_at(pixel, channel)
                                        : SumOutput{nullptr, {}, sums, kChannelPadding}});
@@ -267,11 +284,9 @@ class WinogradConv final : public Product {
   ProductShape shape_;
   Staging staging_;
   int64_t tiles_;
-  int64_t depth_;
   int64_t input_stride_;
   int64_t panels_;
-  DepthRun depth_run_;
-  std::shared_ptr<const std::shared_ptr<std::byte>> weights_;
+  std::shared_ptr<const WinogradWeights> weights_;
   std::vector<int32_t> origins_;
   int64_t bands_ = 1;
   int64_t slices_ = 1;
@@ -287,7 +302,7 @@ std::unique_ptr<Product> make_winograd_conv(const ProductSpec& spec) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   if (shape.groups != 1 || !suits(shape.y) || !suits(shape.x) || !spec.filter.zero_points.empty() ||
-      !beats_direct(shape, spec.kernels) || !sums_fit_26_bits(spec.sums)) {
+      !spec.kernels.word_gemm.run || !Costs(shape, spec.kernels).winograd_pays()) {
     return nullptr;
   }
   return std::make_unique<WinogradConv>(spec);

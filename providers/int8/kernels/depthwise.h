@@ -8,6 +8,9 @@ namespace octet::int8 {
 
 enum class DepthwiseResult { Sums, Scaled, Gated };
 
+template <typename V>
+constexpr bool kDepthwiseSlides = V::kRegisters == 32 && V::kDepth == 4;
+
 template <typename V, int kFold, DepthwiseResult kResult>
 class Depthwise {
  public:
@@ -23,18 +26,14 @@ class Depthwise {
   }
 
   OCTET_INLINE void run() const {
+    if constexpr (kDepthwiseSlides<V> && kResult != DepthwiseResult::Gated) {
+      if (args_.slides) return args_.stride_x == 1 ? slide<1>() : slide<2>();
+    }
     for (int64_t row = args_.first_row; row < args_.end_row; row += kFold * args_.pass_rows) {
       for (int64_t group = 0; group < args_.row_groups; ++group) interleave(row, group);
       for (int r = 0; r < args_.pass_rows && row + r < args_.end_row; ++r) {
         const I* weights = static_cast<const I*>(args_.weights) + r * taps() * 4;
-        const Target target = target_for(row + r);
-        // A gate has a long chain of steps, which takes several pixels to hide.
-        if (V::kRegisters == 32 && kResult != DepthwiseResult::Gated && taps() == 3 &&
-            args_.kernel_width == 3) {
-          three_taps(weights, target);
-        } else {
-          any_taps(weights, target);
-        }
+        any_taps(weights, target_for(row + r));
       }
     }
   }
@@ -76,23 +75,33 @@ class Depthwise {
     return target;
   }
 
-  OCTET_INLINE void interleave(int64_t row, int64_t group) const {
-    const uint8_t* sources[kDepth][kFold];
-    int64_t steps[kDepth][kFold];
+  /// The input rows of each folded part. One in the padding has a step of 0.
+  template <int kRows>
+  struct Sources {
+    const uint8_t* pixels[kRows][kFold];
+    int64_t steps[kRows][kFold];
     bool inside = true;
-    OCTET_UNROLL
-    for (int d = 0; d < kDepth; ++d) {
-      OCTET_UNROLL
-      for (int i = 0; i < kFold; ++i) {
+  };
+
+  template <int kRows>
+  OCTET_INLINE Sources<kRows> sources_for(int64_t row, int64_t group) const {
+    Sources<kRows> sources;
+    OCTET_EACH (d, kRows) {
+      OCTET_EACH (i, kFold) {
         const int64_t y = row_of_part(row, i) * args_.stride_y - args_.pad_top +
                           (group * kDepth + d) * args_.dilation_y;
         const bool exists = y >= 0 && y < args_.input_height;
-        steps[d][i] = exists ? args_.input.stride : 0;
-        sources[d][i] =
+        sources.steps[d][i] = exists ? args_.input.stride : 0;
+        sources.pixels[d][i] =
             exists ? args_.input.data + y * args_.input_width * args_.input.stride : padding_pixel_;
-        inside &= exists;
+        sources.inside &= exists;
       }
     }
+    return sources;
+  }
+
+  OCTET_INLINE void interleave(int64_t row, int64_t group) const {
+    const Sources<kDepth> sources = sources_for<kDepth>(row, group);
     I* out = static_cast<I*>(args_.scratch) + group * padded_width_ * 4;
     const int64_t left = O::min(args_.pad_left, padded_width_);
     const int64_t width = O::min(args_.input_width, padded_width_ - left);
@@ -101,12 +110,13 @@ class Depthwise {
     for (int64_t i = (left + width) * 4; i < padded_width_ * 4; ++i) out[i] = padding;
     out += left * 4;
     const int64_t stride = args_.input.stride;
-    if (inside) {
+    if (sources.inside) {
       interleave_pixels(width, out,
-                        [&](int d, int i, int64_t x) { return sources[d][i] + x * stride; });
+                        [&](int d, int i, int64_t x) { return sources.pixels[d][i] + x * stride; });
     } else {
-      interleave_pixels(width, out,
-                        [&](int d, int i, int64_t x) { return sources[d][i] + x * steps[d][i]; });
+      interleave_pixels(width, out, [&](int d, int i, int64_t x) {
+        return sources.pixels[d][i] + x * sources.steps[d][i];
+      });
     }
   }
 
@@ -116,17 +126,24 @@ class Depthwise {
     OCTET_UNROLL
     for (int i = 0; i < kFold; ++i) parts[i] = parts_[i];
     for (int64_t x = 0; x < width; ++x, out += 4) {
-      B rows[kDepth] = {};
-      OCTET_UNROLL
-      for (int d = 0; d < kDepth; ++d) {
-        OCTET_UNROLL
-        for (int i = 0; i < kFold; ++i) rows[d] = V::load_part(rows[d], source(d, i, x), parts[i]);
-        if (kRawSums) rows[d] = V::scatter_packed(rows[d]);
-      }
       I mixed[4];
-      O::interleave_rows(rows, mixed);
-      OCTET_EACH (v, 4) out[v] = O::arranged(O::flipped(mixed[v]));
+      interleave_pixel<kDepth>(parts, mixed,
+                               [&](int d, int i) OCTET_INLINE_LAMBDA { return source(d, i, x); });
+      OCTET_EACH (v, 4) out[v] = mixed[v];
     }
+  }
+
+  /// Rows past `kRows` are zeros.
+  template <int kRows, typename Source>
+  static OCTET_INLINE void interleave_pixel(const typename V::Part* parts, I* mixed,
+                                            const Source& source) {
+    B rows[kDepth] = {};
+    OCTET_EACH (d, kRows) {
+      OCTET_EACH (i, kFold) rows[d] = V::load_part(rows[d], source(d, i), parts[i]);
+      if (kRawSums) rows[d] = V::scatter_packed(rows[d]);
+    }
+    O::interleave_rows(rows, mixed);
+    OCTET_EACH (v, 4) mixed[v] = O::arranged(O::flipped(mixed[v]));
   }
 
   /// What the loops over a row keep in registers.
@@ -181,33 +198,66 @@ class Depthwise {
     typename V::Part parts[kFold];
   };
 
-  /// A 3x3 filter, whose weights all fit the registers.
-  OCTET_INLINE void three_taps(const I* packed, const Target& target) const {
-    const Writer writer(*this, packed, target);
+  /// A 3x3 filter without scratch. Its weights fit the registers, and so do the sums that each
+  /// column of input adds to.
+  template <int kStride>
+  __attribute__((noinline)) void slide() const {
+    const auto* packed = static_cast<const I*>(args_.weights);
+    Writer writer(*this, packed, {});
     I weights[12];
-    OCTET_UNROLL
-    for (int i = 0; i < 12; ++i) weights[i] = O::arranged(packed[i]);
-    const I* inputs = static_cast<const I*>(args_.scratch);
-    const int64_t tap_step = args_.dilation_x * 4;
-    const int64_t pixel_step = args_.stride_x * 4;
-    const int64_t width = args_.output_width;
-    for (int64_t x = 0; x < width; ++x, inputs += pixel_step) {
-      I sums[4];
-      OCTET_UNROLL
-      for (int v = 0; v < 4; ++v) {
-        sums[v] = writer.bias[v];
-        OCTET_UNROLL
-        for (int tap = 0; tap < 3; ++tap) {
-          sums[v] =
-              O::template dot<kDepth>(sums[v], inputs[tap * tap_step + v], weights[tap * 4 + v]);
+    OCTET_EACH (i, 12) weights[i] = packed[i];
+    const I padding = O::flipped((I)padding_);
+    const int64_t width = args_.input_width, output_width = args_.output_width;
+    for (int64_t row = args_.first_row; row < args_.end_row; row += kFold) {
+      writer.target = target_for(row);
+      Sources<3> sources = sources_for<3>(row, 0);
+      int64_t column = -args_.pad_left;
+      I inputs[4];
+      const auto next_column = [&]() OCTET_INLINE_LAMBDA {
+        if (__builtin_expect(column >= 0 && column < width, 1)) {
+          interleave_pixel<3>(writer.parts, inputs, [&](int d, int i) OCTET_INLINE_LAMBDA {
+            const uint8_t* pixel = sources.pixels[d][i];
+            sources.pixels[d][i] += sources.steps[d][i];
+            return pixel;
+          });
+        } else {
+          OCTET_EACH (v, 4) inputs[v] = padding;
         }
+        ++column;
+      };
+      const auto add = [&](I* sums, const I* before, int tap) OCTET_INLINE_LAMBDA {
+        OCTET_EACH (v, 4) sums[v] = V::dot_bytes(before[v], inputs[v], weights[4 * tap + v]);
+      };
+      I one[4], two[4], three[4];  // Sums of so many taps.
+      next_column();
+      add(one, writer.bias, 0);
+      if constexpr (kStride == 1) {
+        next_column();
+        add(two, one, 1);
+        add(one, writer.bias, 0);
       }
-      writer.template write<1>(x, sums);
+      for (int64_t x = 0; x < output_width; ++x) {
+        if constexpr (kStride == 2) {
+          next_column();
+          add(two, one, 1);
+        }
+        next_column();
+        add(three, two, 2);
+        if constexpr (kStride == 1) add(two, one, 1);
+        add(one, writer.bias, 0);
+        writer.template write<1>(x, three);
+      }
     }
   }
 
   OCTET_INLINE void any_taps(const I* weights, const Target& target) const {
     const Writer writer(*this, weights, target);
+    if constexpr (V::kRegisters == 32 && kFold == 1 && !kRawSums) {
+      if (args_.stride_x == 1 && args_.dilation_x == 1 && args_.output_width >= 6) {
+        if (args_.kernel_width == 5) return wide_taps<5>(weights, writer);
+        if (args_.kernel_width == 7) return wide_taps<7>(weights, writer);
+      }
+    }
     int64_t x = 0;
     for (; x + kPixels <= args_.output_width; x += kPixels) pixels<kPixels>(x, weights, writer);
     const int64_t rest = args_.output_width - x;
@@ -218,7 +268,31 @@ class Depthwise {
     if (rest == 1) pixels<1>(x, weights, writer);
   }
 
-  template <int kCount>
+  /// Not inlined, so that the writer stays in memory and leaves the registers to the inputs.
+  template <int kTaps>
+  __attribute__((noinline)) void wide_taps(const I* weights, const Writer& writer) const {
+    int64_t x = 0;
+    for (; (args_.output_width - x) % 4 != 0; x += 3) pixels<3, kTaps>(x, weights, writer);
+    for (; x < args_.output_width; x += 4) pixels<4, kTaps>(x, weights, writer);
+  }
+
+  /// Loads each input once, where the plain loop is bound by a load for every product.
+  template <int kCount, int kTaps>
+  static OCTET_INLINE void add_neighbouring_taps(const I* inputs, const I* weights, I* sums) {
+    OCTET_EACH (v, 4) {
+      I window[kCount + kTaps - 1];
+      OCTET_EACH (i, kCount - 1) window[i] = inputs[4 * i + v];
+      OCTET_EACH (tap, kTaps) {
+        window[tap + kCount - 1] = inputs[4 * (tap + kCount - 1) + v];
+        const I column = O::arranged(weights[4 * tap + v]);
+        OCTET_EACH (p, kCount)
+          sums[4 * p + v] = O::template dot<kDepth>(sums[4 * p + v], window[p + tap], column);
+      }
+    }
+  }
+
+  /// `kTaps` is the width of a filter with a stride and a dilation of 1, or 0 for any filter.
+  template <int kCount, int kTaps = 0>
   OCTET_INLINE void pixels(int64_t x, const I* weights, const Writer& writer) const {
     I sums[kCount * 4];
     OCTET_EACH (i, kCount * 4) sums[i] = writer.bias[i % 4];
@@ -229,20 +303,23 @@ class Depthwise {
     int64_t groups = args_.terms * args_.row_groups;
     do {
       const I* inputs = group;
-      int64_t taps = args_.kernel_width;
-      do {
-        OCTET_UNROLL
-        for (int v = 0; v < 4; ++v) {
-          const I column = O::arranged(weights[v]);
-          OCTET_UNROLL
-          for (int p = 0; p < kCount; ++p) {
-            sums[4 * p + v] =
-                O::template dot<kDepth>(sums[4 * p + v], inputs[p * pixel_step + v], column);
+      if constexpr (kTaps > 0) {
+        add_neighbouring_taps<kCount, kTaps>(inputs, weights, sums);
+        weights += 4 * kTaps;
+      } else {
+        int64_t taps = args_.kernel_width;
+        do {
+          OCTET_EACH (v, 4) {
+            const I column = O::arranged(weights[v]);
+            OCTET_EACH (p, kCount) {
+              sums[4 * p + v] =
+                  O::template dot<kDepth>(sums[4 * p + v], inputs[p * pixel_step + v], column);
+            }
           }
-        }
-        weights += 4;
-        inputs += args_.dilation_x * 4;
-      } while (--taps > 0);
+          weights += 4;
+          inputs += args_.dilation_x * 4;
+        } while (--taps > 0);
+      }
       group += padded_width_ * 4;
       if (group == end_group) group = first_group;
     } while (--groups > 0);

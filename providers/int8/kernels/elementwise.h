@@ -73,16 +73,41 @@ void add_rows(Extent extent, Rows<const uint8_t> a, Rows<const uint8_t> b, Rows<
   using B = typename V::B;
   const AddParameters p = shared;
   const Rounder<V> rounder(p.rounding);
-  transform_rows<V>(
-      extent, a, b, out, [&](B first, B second) __attribute__((always_inline)) {
-        typename V::F x[4], y[4];
-        Ops<V>::unpack_floats(first, x);
-        Ops<V>::unpack_floats(second, y);
-        OCTET_UNROLL
-        for (int v = 0; v < 4; ++v)
-          x[v] = (x[v] * p.a_multiplier + p.offset) + y[v] * p.b_multiplier;
-        return rounder(x);
-      });
+  typename V::F a_multipliers[4], b_multipliers[4];
+  OCTET_EACH (v, 4) a_multipliers[v] = Ops<V>::splat(p.a_multiplier);
+  OCTET_EACH (v, 4) b_multipliers[v] = Ops<V>::splat(p.b_multiplier);
+  transform_rows<V>(extent, a, b, out, [&](B first, B second) OCTET_INLINE_LAMBDA {
+    typename V::F x[4], y[4];
+    Ops<V>::unpack_times(first, a_multipliers, 0, x);
+    Ops<V>::unpack_times(second, b_multipliers, 0, y);
+    OCTET_EACH (v, 4) x[v] = (x[v] + p.offset) + y[v];
+    return rounder(x);
+  });
+}
+
+/// Multiplies each row by the same one, as in a squeeze-and-excitation block. The columns are whole
+/// vectors.
+template <typename V>
+void multiply_by_row(Extent extent, Rows<const uint8_t> in, float zero_point, const uint8_t* row,
+                     float row_zero_point, Rows<uint8_t> out, const MultiplyParameters& p) {
+  using O = Ops<V>;
+  using B = typename V::B;
+  constexpr int64_t kBandRows = 32;
+  const float multiplier = p.multiplier;
+  const Rounder<V> rounder(p.rounding);
+  for (int64_t first = 0; first < extent.rows; first += kBandRows) {
+    for (int64_t column = 0; column < extent.columns; column += kBytes<V>) {
+      typename V::F factors[4], x[4];
+      O::unpack_floats(O::template load<B>(row + column), factors);
+      OCTET_EACH (v, 4) factors[v] -= row_zero_point;
+      for (int64_t r = first; r < O::min(first + kBandRows, extent.rows); ++r) {
+        O::unpack_times(O::template load<B>(in.data + r * in.stride + column), factors, zero_point,
+                        x);
+        OCTET_EACH (v, 4) x[v] *= multiplier;
+        O::store(out.data + r * out.stride + column, rounder(x));
+      }
+    }
+  }
 }
 
 template <typename V>
@@ -91,6 +116,10 @@ void multiply_rows(Extent extent, Rows<const uint8_t> a, Rows<const uint8_t> b, 
   using B = typename V::B;
   const auto a_zero = static_cast<float>(p.a_zero_point);
   const auto b_zero = static_cast<float>(p.b_zero_point);
+  if (extent.rows > 1 && extent.columns % kBytes<V> == 0) {
+    if (b.stride == 0) return multiply_by_row<V>(extent, a, a_zero, b.data, b_zero, out, p);
+    if (a.stride == 0) return multiply_by_row<V>(extent, b, b_zero, a.data, a_zero, out, p);
+  }
   const float multiplier = p.multiplier;
   const Rounder<V> rounder(p.rounding);
   transform_rows<V>(
@@ -128,14 +157,20 @@ OCTET_INLINE void affine_columns(int64_t rows, int64_t column, int64_t count,
   }
   const typename V::Part parts[2] = {V::part(0, count), V::part((kFold - 1) * kWidth, count)};
   const Rounder<V> rounder(p.rounding);
+  const bool adjacent = count == kWidth && in.stride == kWidth;
   for (int64_t row = 0; row < rows; row += kFold) {
     const int64_t last = Ops<V>::min(row + kFold, rows) - 1;
-    B bytes = V::load_part(B{}, in.data + row * in.stride + column, parts[0]);
-    if (kFold == 2) bytes = V::load_part(bytes, in.data + last * in.stride + column, parts[1]);
+    const uint8_t* from = in.data + row * in.stride + column;
+    B bytes{};
+    if (kFold == 2 && adjacent && last > row) {
+      bytes = Ops<V>::template load<B>(from);
+    } else {
+      bytes = V::load_part(bytes, from, parts[0]);
+      if (kFold == 2) bytes = V::load_part(bytes, in.data + last * in.stride + column, parts[1]);
+    }
     F x[4];
-    Ops<V>::unpack_floats(look_up(bytes), x);
-    OCTET_UNROLL
-    for (int v = 0; v < 4; ++v) x[v] = x[v] * multipliers[v] + offsets[v];
+    Ops<V>::unpack_times(look_up(bytes), multipliers, 0, x);
+    OCTET_EACH (v, 4) x[v] += offsets[v];
     bytes = rounder(x);
     V::store_part(out.data + row * out.stride + column, bytes, parts[0]);
     if (kFold == 2) V::store_part(out.data + last * out.stride + column, bytes, parts[1]);

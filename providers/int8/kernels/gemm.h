@@ -21,23 +21,25 @@ class TileWriter {
   using F = typename V::F;
 
   OCTET_INLINE TileWriter(const SumOutput& output, int columns, const TileGate<V, kVectors>* gate)
-      : output_(output), gate_(gate) {
+      : output_(output),
+        gate_(gate),
+        adjacent_(columns == kSlots * V::kLanes && output.stride == columns) {
     OCTET_UNROLL
     for (int i = 0; i < kRowsPerPack; ++i) parts_[i] = V::part(i * kSlots * V::kLanes, columns);
   }
 
-  OCTET_INLINE void write(int64_t first_row, const I (*sums)[kVectors]) const {
+  OCTET_INLINE void write_sums(int64_t first_row, const I (*sums)[kVectors]) const {
     const int64_t stride = output_.stride;
-    if (output_.multipliers == nullptr) {
-      int32_t* out = static_cast<int32_t*>(output_.data) + first_row * stride;
-      OCTET_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        OCTET_UNROLL
-        for (int v = 0; v < kVectors; ++v) O::store(out + v * V::kLanes, sums[row][v]);
-        out += stride;
-      }
-      return;
+    int32_t* out = static_cast<int32_t*>(output_.data) + first_row * stride;
+    OCTET_EACH (row, kRows) {
+      OCTET_EACH (v, kVectors) O::store(out + v * V::kLanes, sums[row][v]);
+      out += stride;
     }
+  }
+
+  OCTET_INLINE void write(int64_t first_row, const I (*sums)[kVectors]) const {
+    if (output_.multipliers == nullptr) return write_sums(first_row, sums);
+    const int64_t stride = output_.stride;
     uint8_t* out = static_cast<uint8_t*>(output_.data) + first_row * stride;
     if (gate_ != nullptr) return write_gated<0>(sums, out, stride);
     const Rounder<V> rounder(output_.rounding);
@@ -77,6 +79,11 @@ class TileWriter {
   /// Moves `out` on.
   OCTET_INLINE void store(int pack, typename V::B packed, uint8_t*& out, int64_t stride) const {
     const auto bytes = V::gather_packed(packed);
+    if (kRowsPerPack > 1 && (pack + 1) * kRowsPerPack <= kRows && adjacent_) {
+      O::store(out, bytes);
+      out += kBytes<V>;
+      return;
+    }
     OCTET_EACH (i, kRowsPerPack) {
       if (pack * kRowsPerPack + i < kRows) V::store_part(out, bytes, parts_[i]);
       out += stride;
@@ -85,6 +92,7 @@ class TileWriter {
 
   const SumOutput& output_;
   const TileGate<V, kVectors>* gate_;
+  bool adjacent_;  ///< Whether the rows of a pack lie in memory as they do in the vector.
   typename V::Part parts_[kRowsPerPack];
 };
 
@@ -95,9 +103,7 @@ __attribute__((noinline)) const char* gemm_tiles(const GemmArgs& args,
                                                  int64_t tiles, const char* prefetch) {
   using O = Ops<V>;
   using I = typename V::I;
-  // Where bytes can be multiplied, products of words are only Winograd's, which stay sums.
-  const TileWriter<V, kRows, kVectors> writer(args.output, args.columns,
-                                              kDepth == V::kDepth ? gate : nullptr);
+  const TileWriter<V, kRows, kVectors> writer(args.output, args.columns, gate);
   const int64_t prefetch_step = args.prefetch.step;
 
   for (; tiles > 0; --tiles, row += kRows) {
@@ -142,6 +148,11 @@ __attribute__((noinline)) const char* gemm_tiles(const GemmArgs& args,
         at += 4;
       } while (at < end);
     } while (++run != args.runs + args.run_count);
+    if constexpr (kDepth != V::kDepth) {
+      // Where bytes can be multiplied, products of words are only Winograd's, which stay sums.
+      writer.write_sums(row, sums);
+      continue;
+    }
     if (__builtin_expect(args.row_bias != nullptr, 0)) {
       OCTET_EACH (r, kRows) {
         const auto term = static_cast<uint32_t>(args.row_bias[(row + r) * V::kLanes]);

@@ -20,7 +20,8 @@ const Kernels& baseline_kernels_for([[maybe_unused]] Isa isa) {
 const Kernels& kernels_for(Isa isa) {
 #if defined(__x86_64__)
   if (isa == Isa::Amx) return kAmxKernels;
-  if (isa == Isa::Avx512Vnni && __builtin_cpu_supports("avx512vbmi")) return kAvx512VnniVbmiKernels;
+  if (isa == Isa::Avx512Vnni && __builtin_cpu_supports("avx512vbmi"))
+    return __builtin_cpu_is("amd") ? kAvx512VnniPairedKernels : kAvx512VnniVbmiKernels;
 #endif
   return baseline_kernels_for(isa);
 }

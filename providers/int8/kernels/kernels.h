@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "ops/patterns/activation.h"
+#include "providers/int8/kernels/paired.h"
 #include "providers/simd/rows.h"
 
 namespace octet::int8 {
@@ -158,6 +159,9 @@ struct DepthwiseArgs {
   int64_t row_groups;  ///< Interleaved groups for each pass.
   int terms;           ///< Weights too large for a byte are the sum of this many.
   int pass_rows;       ///< 1 or 2.
+  /// Asks for no scratch to be used. It needs a 3x3 filter of one term, whose columns are adjacent
+  /// and move by 1 or 2, one row in a pass, and no gate.
+  bool slides;
   int channels;
   int fold;  ///< 1, 2 or 4.
   uint8_t input_zero_point;
@@ -306,8 +310,12 @@ struct PackArgs {
 /// A row of Winograd F(4, 3) tiles. Transformed element `e` (0 to 35) of tile `t` lies at
 /// `e * element_stride + t * tile_stride`.
 struct WinogradInputArgs {
-  Rows<const uint8_t> input;  ///< Padded pixels; whole vectors of channels are read.
-  int64_t row_stride;
+  /// The first pixel of each row, or null for padding. Whole vectors of channels are read.
+  const uint8_t* rows[6];
+  int64_t pixel_stride;
+  int64_t width;
+  int64_t first_column;  ///< Columns outside the width are padding.
+  uint8_t zero_point;
   int64_t channels;
   int64_t tiles;
   int16_t* transformed;  ///< Whole vectors are written.
@@ -318,6 +326,7 @@ struct WinogradInputArgs {
 struct WinogradOutputArgs {
   const int32_t* products;
   int64_t element_stride, tile_stride;
+  int64_t parts;  ///< Of the depth. Each has 36 elements, and their results are added.
   int64_t tiles;
   int64_t height, width;  ///< The output pixels that exist, from the first tile's corner.
   int64_t row_pixels;     ///< Output pixels from one row to the next.
@@ -348,6 +357,7 @@ struct Kernels {
   /// bias and multipliers. Weights go by partner lane (XOR), tap and sum vector. May be null.
   void (*grouped_gemm)(const GemmArgs&, int group_lanes);
   void (*depthwise)(const DepthwiseArgs&);
+  bool depthwise_slides;  ///< Whether it heeds `DepthwiseArgs::slides`.
   void (*finish)(const FinishArgs&);
   void (*pack)(const PackArgs&);
   void (*pack_bytes)(const PackArgs&);  ///< As `BytePanels`; ignores `column_sums`.
@@ -359,6 +369,9 @@ struct Kernels {
   /// `values * factor`, in whole vectors. Integers wrap.
   void (*scale_integers)(int64_t count, const int32_t* values, int32_t factor, int32_t* out);
   void (*scale_floats)(int64_t count, const float* values, float factor, float* out);
+  /// Makes the six elements in one row of transformed filters, each of `count` words. The filters
+  /// are bytes plus 128: for each vector of words, half a vector for each of the 9 taps.
+  void (*winograd_filters)(const uint8_t* filters, int64_t count, int row, int16_t* transformed);
   void (*winograd_input)(const WinogradInputArgs&);
   void (*winograd_output)(const WinogradOutputArgs&);
   void (*max_pool)(const PoolArgs&);
@@ -399,6 +412,8 @@ struct Kernels {
   void (*gru_reset)(int64_t size, const float* gates, const float* input, float* output);
   /// `state_term` completes the last gate's sum.
   void (*gru_update)(int64_t size, const float* gates, const float* state_term, float* hidden);
+
+  const PairedKernels* paired = nullptr;  ///< In place of `word_gemm.run`, where that is faster.
 };
 
 extern const Kernels kPortableKernels;
@@ -407,7 +422,9 @@ extern const Kernels kAvxVnniKernels;
 extern const Kernels kAvx512VnniKernels;
 /// For CPUs that also have VBMI, whose byte permutes make table lookups several times faster.
 extern const Kernels kAvx512VnniVbmiKernels;
-/// Those, with the dense product on the matrix unit.
+/// Those, for AMD's cores, which have two adders beside their two multipliers.
+extern const Kernels kAvx512VnniPairedKernels;
+/// The VBMI ones, with the dense product on the matrix unit.
 extern const Kernels kAmxKernels;
 extern const Kernels kNeonKernels;
 extern const Kernels kNeonDotKernels;
@@ -415,7 +432,7 @@ extern const Kernels kNeonDotKernels;
 extern const Kernels kNeonI8mmKernels;
 
 const Kernels& kernels_for(Isa isa);
-/// For AVX-512 VNNI, the table that `kernels_for` would give on a CPU without VBMI.
+/// For AVX-512 VNNI, the table that `kernels_for` would give on an Intel CPU without VBMI.
 const Kernels& baseline_kernels_for(Isa isa);
 
 }  // namespace octet::int8

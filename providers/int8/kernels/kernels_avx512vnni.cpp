@@ -28,6 +28,11 @@ struct Avx512Vbmi : Avx512 {
 
 constinit const Kernels kAvx512VnniKernels = make_kernels<Avx512>("avx512vnni");
 constinit const Kernels kAvx512VnniVbmiKernels = make_kernels<Avx512, Avx512Vbmi>("avx512vnni");
+constinit const Kernels kAvx512VnniPairedKernels = [] {
+  Kernels kernels = make_kernels<Avx512, Avx512Vbmi>("avx512vnni");
+  kernels.paired = &kAvx512VnniPaired;
+  return kernels;
+}();
 constinit const Kernels kAmxKernels = with_matrix_unit(make_kernels<Avx512, Avx512Vbmi>("amx"));
 constinit const IntegerBlockKernels kAvx512VnniBlocks = kBlockKernels<Avx512>;
 

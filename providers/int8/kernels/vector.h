@@ -23,6 +23,7 @@
 //   narrow, narrow_words   two vectors of int32 saturated to int16, and two of those to uint8.
 //                   Together they pack four vectors in `packed_channel` order; `unpack<n>` undoes
 //                   it
+//   unpack_times    optional: one vector of `Ops::unpack_times`
 //   saturated_sum, magnitude   of int16
 //   scale           the product of int16 over 2^15, rounded half up
 //   high_product    the upper half of the product of uint16
@@ -190,6 +191,18 @@ struct Ops {
     out[2] = to_float(V::template unpack<2>(bytes));
     out[3] = to_float(V::template unpack<3>(bytes));
   }
+
+  /// `(float(byte) - zero_point) * factor`. Unless the zero point is 0, the factors must be whole
+  /// numbers of at most 255 either way.
+  template <int kVector = 0>
+  static OCTET_INLINE void unpack_times(B bytes, const F* factors, float zero_point, F* out) {
+    if constexpr (requires { V::template unpack_times<0>(bytes, *factors, zero_point); }) {
+      out[kVector] = V::template unpack_times<kVector>(bytes, factors[kVector], zero_point);
+    } else {
+      out[kVector] = (to_float(V::template unpack<kVector>(bytes)) - zero_point) * factors[kVector];
+    }
+    if constexpr (kVector < 3) unpack_times<kVector + 1>(bytes, factors, zero_point, out);
+  }
 };
 
 /// A `Rounding` in registers.
@@ -203,13 +216,15 @@ class Rounder {
       : zero_point_(typename V::W{} + static_cast<int16_t>(rounding.zero_point)),
         low_(B{} + rounding.low),
         high_(B{} + rounding.high),
-        clamps_(rounding.low != 0 || rounding.high != 255) {}
+        clamps_(rounding.low != 0 || rounding.high != 255),
+        only_saturates_(!clamps_ && rounding.zero_point == 0) {}
 
   /// In packed order. The values must fit int32.
   OCTET_INLINE B operator()(F a, F b, F c, F d) const {
     return (*this)(V::narrow(V::round(a), V::round(b)), V::narrow(V::round(c), V::round(d)));
   }
   OCTET_INLINE B operator()(typename V::W low, typename V::W high) const {
+    if (only_saturates_) return V::narrow_words(low, high);
     const B bytes =
         V::narrow_words(V::saturated_sum(low, zero_point_), V::saturated_sum(high, zero_point_));
     if (__builtin_expect(clamps_, 0)) return Ops<V>::min(Ops<V>::max(bytes, low_), high_);
@@ -224,6 +239,7 @@ class Rounder {
   B low_;
   B high_;
   bool clamps_;
+  bool only_saturates_;  ///< As after a Relu.
 };
 
 /// A table lookup from 16-entry shuffles, which give 0 for an index of 128 or more. Subtracting 16

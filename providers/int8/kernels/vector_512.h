@@ -50,6 +50,16 @@ struct Vector512 {
     constexpr I kFirst = {0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3};
     return (I)shuffle_128(bytes, (B)((kFirst + 4 * kVector) | ~0xff));
   }
+  /// 2^15 plus a byte is a float that a shuffle can make. Its product with the factor is not
+  /// rounded before the known part is taken away, so one operation both converts and multiplies.
+  template <int kVector>
+  static OCTET_INLINE F unpack_times(B bytes, F factors, float zero_point) {
+    constexpr I kFirst = {0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3};
+    constexpr float kBase = 0x1p15F;
+    const auto raised = (F)_mm512_mask_shuffle_epi8((Raw)(F{} + kBase), 0x2222222222222222,
+                                                    (Raw)bytes, (Raw)((kFirst + 4 * kVector) << 8));
+    return _mm512_fmsub_ps(raised, factors, factors * (kBase + zero_point));
+  }
   static OCTET_INLINE B permute(B bytes, I lanes) {
     return (B)_mm512_permutexvar_epi32((Raw)lanes, (Raw)bytes);
   }

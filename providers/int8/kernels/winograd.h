@@ -1,11 +1,40 @@
 #pragma once
 
-// The input and output transforms of integer Winograd F(4, 3). providers/int8/winograd_conv.cpp
+// The three transforms of integer Winograd F(4, 3). providers/int8/winograd_conv.cpp
 // explains why the result is exact.
 
 #include "providers/int8/kernels/gemm.h"
 
 namespace octet::int8 {
+
+/// Row `kRow` of the scaled G, times three weights.
+template <typename V, int kRow>
+OCTET_INLINE typename V::W winograd_mix(typename V::W a, typename V::W b, typename V::W c) {
+  if constexpr (kRow == 0) return a * 6;
+  if constexpr (kRow == 5) return c * 6;
+  if constexpr (kRow <= 2) return kRow == 1 ? (a + c) + b : (a + c) - b;
+  return kRow == 3 ? (a + c * 4) + b * 2 : (a + c * 4) - b * 2;
+}
+
+template <typename V, int kRow = 5>
+void winograd_filters(const uint8_t* filters, int64_t count, int row, int16_t* transformed) {
+  if constexpr (kRow > 0) {
+    if (row < kRow) return winograd_filters<V, kRow - 1>(filters, count, row, transformed);
+  }
+  using W = typename V::W;
+  constexpr int kWords = 2 * V::kLanes;
+  const W offset = winograd_mix<V, kRow>(W{} + 128, W{} + 128, W{} + 128);
+  for (int64_t at = 0; at < count; at += kWords, filters += 9 * kWords) {
+    const auto tap = [&](int i)
+                         OCTET_INLINE_LAMBDA { return V::load_widened(filters + i * kWords); };
+    W g[3];
+    OCTET_EACH (x, 3) g[x] = winograd_mix<V, kRow>(tap(x), tap(3 + x), tap(6 + x)) - offset;
+    const W words[6] = {winograd_mix<V, 0>(g[0], g[1], g[2]), winograd_mix<V, 1>(g[0], g[1], g[2]),
+                        winograd_mix<V, 2>(g[0], g[1], g[2]), winograd_mix<V, 3>(g[0], g[1], g[2]),
+                        winograd_mix<V, 4>(g[0], g[1], g[2]), winograd_mix<V, 5>(g[0], g[1], g[2])};
+    OCTET_EACH (x, 6) Ops<V>::store(transformed + x * count + at, words[x]);
+  }
+}
 
 /// B^T along one axis. Two rounds take bytes to at most 100 * 255, which fits int16.
 template <typename V>
@@ -26,16 +55,23 @@ template <typename V>
 void winograd_input(const WinogradInputArgs& shared) {
   using W = typename V::W;
   const WinogradInputArgs args = shared;
+  const W padding = W{} + static_cast<int16_t>(args.zero_point);
   for (int64_t channel = 0; channel < args.channels; channel += 2 * V::kLanes) {
     // Transformed columns; a tile shares two with the one before it.
     W columns[6][6];
-    const uint8_t* next = args.input.data + channel;
-    const auto transform_column = [&](W(&column)[6]) __attribute__((always_inline)) {
+    int64_t next = args.first_column;
+    const auto transform_column = [&](W(&column)[6]) OCTET_INLINE_LAMBDA {
       W pixels[6];
-      OCTET_UNROLL
-      for (int y = 0; y < 6; ++y) pixels[y] = V::load_widened(next + y * args.row_stride);
+      OCTET_EACH (y, 6) pixels[y] = padding;
+      if (next >= 0 && next < args.width) {
+        const int64_t at = next * args.pixel_stride + channel;
+        OCTET_EACH (y, 6) {
+          if (__builtin_expect(args.rows[y] != nullptr, 1))
+            pixels[y] = V::load_widened(args.rows[y] + at);
+        }
+      }
       winograd_spread<V>(pixels, column);
-      next += args.input.stride;
+      ++next;
     };
     transform_column(columns[4]);
     transform_column(columns[5]);
@@ -58,45 +94,45 @@ void winograd_input(const WinogradInputArgs& shared) {
   }
 }
 
-/// A^T along one axis, modulo 2^32. The last product is short of a factor of 4.
+/// A^T along one axis, modulo 2^32, with the factors that the weights lack. The results are 24, 12,
+/// 6 and 6 times too large.
 template <typename V>
 OCTET_INLINE void winograd_collect(const typename V::U (&m)[6], typename V::U (&y)[4]) {
   const auto sum12 = m[1] + m[2];
   const auto difference12 = m[1] - m[2];
   const auto sum34 = m[3] + m[4];
-  const auto twice_difference34 = (m[3] - m[4]) * 2;
-  y[0] = m[0] + sum12 + sum34;
-  y[1] = difference12 + twice_difference34;
-  y[2] = sum12 + sum34 * 4;
-  y[3] = difference12 + (twice_difference34 + m[5]) * 4;
+  const auto difference34 = m[3] - m[4];
+  y[0] = m[0] + sum34 - sum12 * 4;
+  y[1] = difference34 - difference12 * 2;
+  y[2] = sum34 - sum12;
+  y[3] = m[5] + difference34 * 2 - difference12;
 }
 
-/// The 4x4 sums of one tile for one vector of columns.
-template <typename V>
-OCTET_INLINE void winograd_tile(const int32_t* products, int64_t element_stride, typename V::I bias,
-                                typename V::I* sums, int64_t sum_stride) {
+/// The 4x4 sums of one tile for one vector of columns, added to as many starting values.
+template <typename V, int kVectors>
+__attribute__((noinline)) void winograd_tile(const int32_t* products, int64_t element_stride,
+                                             const void* start, int64_t start_bytes,
+                                             typename V::I* sums) {
   using U = typename V::U;
   using I = typename V::I;
   constexpr uint32_t kInverseOfNine = 0x38e38e39;
+  constexpr int kTwos[4] = {3, 2, 1, 1};
   U rows[6][4];
-  OCTET_UNROLL
-  for (int y = 0; y < 6; ++y) {
+  OCTET_EACH (y, 6) {
     U row[6];
-    OCTET_UNROLL
-    for (int x = 0; x < 6; ++x, products += element_stride) {
-      row[x] = Ops<V>::template load<U>(products);
-    }
+    OCTET_EACH (x, 6) row[x] = Ops<V>::template load<U>(products + (y * 6 + x) * element_stride);
     winograd_collect<V>(row, rows[y]);
   }
-  OCTET_UNROLL
-  for (int x = 0; x < 4; ++x) {
+  OCTET_EACH (x, 4) {
     U column[6], result[4];
-    OCTET_UNROLL
-    for (int y = 0; y < 6; ++y) column[y] = rows[y][x];
+    OCTET_EACH (y, 6) column[y] = rows[y][x];
     winograd_collect<V>(column, result);
-    OCTET_UNROLL
-    for (int y = 0; y < 4; ++y) {
-      sums[(y * 4 + x) * sum_stride] = (I)((U)((I)(result[y] * kInverseOfNine) >> 6) + (U)bias);
+    OCTET_EACH (y, 4) {
+      const int pixel = y * 4 + x;
+      const I sum = (I)(result[y] * kInverseOfNine) >> (kTwos[y] + kTwos[x]);
+      const U before =
+          Ops<V>::template load<U>(static_cast<const char*>(start) + pixel * start_bytes);
+      sums[pixel * kVectors] = (I)((U)sum + before);
     }
   }
 }
@@ -110,9 +146,13 @@ OCTET_INLINE void write_winograd_tiles(const WinogradOutputArgs& args,
   for (int64_t tile = 0; tile < args.tiles; ++tile) {
     I sums[4][4][kVectors];
     _Pragma("GCC unroll 1") for (int v = 0; v < kVectors; ++v) {
-      winograd_tile<V>(args.products + tile * args.tile_stride + v * V::kLanes, args.element_stride,
-                       Ops<V>::template load<I>(args.bias + v * V::kLanes), &sums[0][0][v],
-                       kVectors);
+      const int32_t* products = args.products + tile * args.tile_stride + v * V::kLanes;
+      I* own = &sums[0][0][v];
+      winograd_tile<V, kVectors>(products, args.element_stride, args.bias + v * V::kLanes, 0, own);
+      for (int64_t part = 1; part < args.parts; ++part) {
+        winograd_tile<V, kVectors>(products + part * 36 * args.element_stride, args.element_stride,
+                                   own, sizeof sums[0][0], own);
+      }
     }
     const int64_t width = args.width - tile * 4;
     _Pragma("GCC unroll 1") for (int64_t y = 0; y < args.height; ++y) {

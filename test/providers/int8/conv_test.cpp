@@ -123,16 +123,49 @@ TEST_CASE("depthwise convolutions are exact") {
   }
 }
 
-TEST_CASE("Winograd convolutions are exact") {
-  for (unsigned seed = 0; seed < 4; ++seed) {
+TEST_CASE("square depthwise filters are exact") {
+  for (unsigned seed = 0; seed < 48; ++seed) {
     CAPTURE(seed);
     Trial trial(seed);
-    const int64_t inputs = trial.one_of({96, 93, 127});
-    const Conv conv{{2, inputs, trial.between(15, 16), trial.between(14, 16)},
+    const int64_t channels = trial.one_of({trial.between(2, 33), trial.between(34, 130), 64});
+    const int64_t side = 3 + seed % 4 / 2 * 2 + seed % 4 / 3 * 2, stride = 1 + (seed % 4 == 1);
+    const auto pad = [&] { return trial.one_of<int64_t>({0, side / 2, side / 2, side}); };
+    const Conv conv{
+        {1, channels, side + trial.between(0, 9), side + trial.between(0, 12)},
+        {channels, 1, side, side},
+        channels,
+        {{"strides", Integers{stride, stride}}, {"pads", Integers{pad(), pad(), pad(), pad()}}}};
+    check_requantized(trial, conv, "depthwise");
+  }
+}
+
+TEST_CASE("Winograd convolutions are exact") {
+  for (unsigned seed = 0; seed < 9; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    // Whole vectors of channels are read in place. Few tiles have their weights made on each run.
+    const int64_t inputs = seed % 3 == 0 ? trial.one_of({93, 127, 122}) : trial.one_of({96, 128});
+    const int64_t batch = seed % 2 == 0 ? 2 : 1, height = seed % 4 == 1 ? 32 : 16;
+    const Integers pads{trial.between(0, 2), trial.between(0, 2), trial.between(0, 1), 1};
+    const Conv conv{{batch, inputs, height + 2 - pads[0] - pads[2] - trial.between(0, 1),
+                     17 - pads[1] - (batch == 2 ? trial.between(0, 1) : 0)},
                     {trial.between(60, 80), inputs, 3, 3},
                     1,
-                    kSamePadding};
+                    {{"pads", pads}}};
     check_requantized(trial, conv, "winograd", true);
+  }
+}
+
+TEST_CASE("3x3 convolutions are exact on maps of every size") {
+  for (unsigned seed = 0; seed < 14; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t inputs = trial.one_of({64, 96, 100}), stride = 1 + (seed % 4 == 3);
+    const Conv conv{{1 + seed % 3 / 2, inputs, 3 + seed, trial.between(5, 15)},
+                    {trial.one_of({32, 48, 64, 70}), inputs, 3, 3},
+                    1,
+                    {{"strides", Integers{stride, stride}}, {"pads", Integers{1, 1, 1, 1}}}};
+    check_requantized(trial, conv, "");
   }
 }
 
@@ -168,8 +201,8 @@ TEST_CASE("layers that are cut into bands and slices are exact") {
 }
 
 TEST_CASE("extreme products neither saturate nor wrap") {
-  // 112 channels are the most whose sums Winograd can hold; 120 must go the direct way.
-  for (const int64_t channels : {112, 120}) {
+  // Winograd can hold the sums of 112 channels at once; 120 take two parts, and 260 three.
+  for (const int64_t channels : {112, 120, 260}) {
     for (const int weight : {-128, 127}) {
       for (const int64_t groups : {int64_t{1}, channels}) {
         Trial trial(0);
