@@ -62,32 +62,79 @@ struct Entry {
   }
 };
 
-/// Sorts a line's `k` best entries into the start of `room`, which holds twice as many. Whenever it
-/// fills, the worse half is dropped, and the worst that is left bars the later elements.
-template <typename Wide>
-void select_best(const Tensor& x, const AxisSplit& split, int64_t line, bool largest,
-                 std::span<Entry> room) {
-  const int64_t k = std::ssize(room) / 2, start = split.line_start(line);
-  const uint64_t flip = largest ? UINT64_MAX : 0;
-  const auto begin = room.begin();
-  auto end = begin;
+/// The `k` best entries so far, in room for twice as many. A few are kept in order. Of more, the
+/// worse half is dropped whenever the room fills.
+class Best {
+ public:
+  explicit Best(std::span<Entry> room) : room_(room), k_(room.size() / 2) {}
+
+  /// Whether there are now just `k`, of which `worst` is the last.
+  bool add(Entry entry) {
+    if (k_ <= kKeptInOrder) {
+      size_t place = count_;
+      for (; place > 0 && entry < room_[place - 1]; --place) room_[place] = room_[place - 1];
+      room_[place] = entry;
+      count_ = std::min(count_ + 1, k_);
+      return count_ == k_;
+    }
+    room_[count_++] = entry;
+    if (count_ == room_.size()) drop_worse();
+    return count_ == k_ && dropped_;
+  }
+
+  const Entry& worst() const { return room_[k_ - 1]; }
+
+  /// Leaves them at the start of the room.
+  void sort() {
+    if (k_ <= kKeptInOrder) return;
+    drop_worse();
+    std::ranges::sort(room_.first(k_), std::less());
+  }
+
+ private:
+  static constexpr size_t kKeptInOrder = 24;
+
+  void drop_worse() {
+    std::nth_element(room_.data(), room_.data() + k_ - 1, room_.data() + count_);
+    count_ = k_;
+    dropped_ = true;
+  }
+
+  std::span<Entry> room_;
+  size_t k_;
+  size_t count_ = 0;
+  bool dropped_ = false;
+};
+
+/// Sorts a line's best entries into `room`. The worst of those known bars the later elements.
+template <typename Wide, bool Largest>
+void select_best(const Tensor& x, const AxisSplit& split, int64_t line, std::span<Entry> room) {
+  const int64_t start = split.line_start(line);
+  const Reader<Wide> reader(x);
+  Best best(room);
   bool barred = false;
   Wide bar = 0, values[kChunk];
+  const auto is_barred = [&](Wide value) {
+    return barred & (Largest ? value <= bar : value >= bar);
+  };
   for (int64_t first = 0; first < split.length; first += kChunk) {
     const int64_t count = std::min(kChunk, split.length - first);
     read_run(x, start + first * split.inner, split.inner, count, values);
+    // Listing the candidates first takes no branch that could be mispredicted.
+    int16_t candidates[kChunk];
+    int64_t found = 0;
     for (int64_t i = 0; i < count; ++i) {
-      if (barred && (largest ? values[i] <= bar : values[i] >= bar)) continue;
-      *end++ = {key_of(values[i]) ^ flip, first + i};
-      if (end != room.end()) continue;
-      std::nth_element(begin, begin + k - 1, end);
-      end = begin + k;
-      bar = Reader<Wide>(x)[start + end[-1].index * split.inner];
+      candidates[found] = static_cast<int16_t>(i);
+      found += !is_barred(values[i]);
+    }
+    for (const int64_t i : std::span(candidates, found)) {
+      if (is_barred(values[i])) continue;
+      if (!best.add({Largest ? ~key_of(values[i]) : key_of(values[i]), first + i})) continue;
+      bar = reader[start + best.worst().index * split.inner];
       barred = true;
     }
   }
-  std::nth_element(begin, begin + k - 1, end);
-  std::sort(begin, begin + k);
+  best.sort();
 }
 
 void run_top_k(const OpCall& call) {
@@ -105,8 +152,9 @@ void run_top_k(const OpCall& call) {
   const std::span<Entry> best(many.defined() ? static_cast<Entry*>(many.data()) : few,
                               2 * out.length);
   for (int64_t line = 0; line < in.lines(); ++line) {
-    with_wide_type(x.type(),
-                   [&]<typename Wide>(Wide) { select_best<Wide>(x, in, line, largest, best); });
+    with_wide_type(x.type(), [&]<typename Wide>(Wide) {
+      (largest ? select_best<Wide, true> : select_best<Wide, false>)(x, in, line, best);
+    });
     const int64_t from = in.line_start(line), to = out.line_start(line);
     for (int64_t i = 0; i < out.length; ++i) {
       const int64_t index = best[i].index, at = to + i * out.inner;

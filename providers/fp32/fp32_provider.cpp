@@ -1,4 +1,5 @@
 #include "providers/common/families.h"
+#include "providers/float_mover.h"
 #include "providers/fp32/block_product.h"
 #include "providers/fp32/offers.h"
 
@@ -74,6 +75,8 @@ int64_t product(const Shape& shape, size_t first, size_t last) {
 }
 
 }  // namespace fp32
+
+const Mover& float_mover(const Target& target) { return fp32::routines_for(target).mover; }
 
 Offer offer_to_fp32(ClaimContext& context, NodeId id) {
   if (!fp32::computes_in_float(context, context.graph()[id])) {

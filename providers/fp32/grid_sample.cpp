@@ -7,7 +7,9 @@
 namespace octet::fp32 {
 namespace {
 
-constexpr int64_t kChunkPoints = 256;
+/// Planes are fetched once for each chunk, so chunks are large.
+constexpr int64_t kChunkPoints = 2048;
+constexpr int64_t kLeastChunkPoints = 256;
 constexpr int64_t kTaps = 4;
 /// From this many channels, pixels are blended as vectors.
 constexpr int64_t kManyChannels = 8;
@@ -65,11 +67,14 @@ struct GridSampler {
   }
 
   void operator()(const KernelArgs& args) const {
-    const int64_t chunks = divide_up(points, kChunkPoints), pixels = in[2] * in[3];
-    args.pool.parallel_for(in[0] * chunks, [&](int64_t task, int /*thread*/) {
-      const int64_t image = task / chunks, first = task % chunks * kChunkPoints;
-      const int64_t count = std::min(kChunkPoints, points - first);
-      Chunk chunk;
+    const int64_t pixels = in[2] * in[3];
+    const int64_t for_threads =
+        std::min(divide_up(2 * (args.pool.threads() - 1), in[0]), points / kLeastChunkPoints);
+    const int64_t chunks = std::max(divide_up(points, kChunkPoints), for_threads);
+    args.pool.parallel_for(in[0] * chunks, [&](int64_t task, int thread) {
+      const Range own = piece(points, chunks, task % chunks);
+      const int64_t image = task / chunks, first = own.begin, count = own.size();
+      Chunk& chunk = *new (args.thread_scratch(thread)) Chunk;
       locate(args.inputs[1].as<float>() + 2 * (image * points + first), count, chunk);
       if (layout == Layout::ChannelsLast) {
         return blend(chunk, from(pixels_of(args.inputs[0]), image * pixels), {count, in[1]},
@@ -104,7 +109,8 @@ Offer offer_grid_sample(ClaimContext& context, NodeId id) {
   claim.outputs = {operand(y, layout)};
   claim.bind = [x, y, sampling, layout](const ShapeTable& shapes, Target& target) {
     return make_kernel(
-        GridSampler{routines_for(target), sampling, layout, shapes[x], product(shapes[y], 2)});
+        GridSampler{routines_for(target), sampling, layout, shapes[x], product(shapes[y], 2)},
+        {.thread_scratch = sizeof(Chunk)});
   };
   return claim;
 }

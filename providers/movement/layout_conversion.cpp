@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "providers/float_mover.h"
 #include "providers/movement/strided_copy.h"
 
 namespace octet {
@@ -9,8 +10,8 @@ namespace {
 
 class LayoutConversion final : public Kernel {
  public:
-  LayoutConversion(DataType type, const Shape& shape, Layout target)
-      : mover_(portable_mover(element_size(type))),
+  LayoutConversion(const Mover& mover, const Shape& shape, Layout target)
+      : mover_(mover),
         batch_(shape[0]),
         channels_(shape[1]),
         pixels_(shape.elements() / (batch_ * channels_)),
@@ -51,8 +52,11 @@ class LayoutConversion final : public Kernel {
 Claim claim_layout_conversion(ValueId value, Layout layout) {
   Claim claim;
   claim.outputs = {{value, layout}};
-  claim.bind = [=](const ShapeTable& shapes, Target& /*target*/) {
-    return std::make_unique<LayoutConversion>(shapes.type(value), shapes[value], layout);
+  claim.bind = [=](const ShapeTable& shapes, Target& target) {
+    const size_t bytes = element_size(shapes.type(value));
+    return std::make_unique<LayoutConversion>(
+        bytes == sizeof(float) ? float_mover(target) : portable_mover(bytes), shapes[value],
+        layout);
   };
   claim.kernel_name = layout == Layout::Plain ? "to_channels_first" : "to_channels_last";
   return claim;

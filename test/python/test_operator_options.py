@@ -272,7 +272,7 @@ def test_extremes_of_long_lines_are_numpys(save, octet, shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])
-@pytest.mark.parametrize("k", [1, 7, 1100, 3000])
+@pytest.mark.parametrize("k", [1, 7, 24, 25, 300, 1100, 3000])
 def test_top_k_of_long_lines_keeps_the_first_of_equals(save, octet, k, dtype):
     x = with_ties((2, 3000, 2), dtype)
     ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)  # NaN is the largest.

@@ -81,6 +81,20 @@ OCTET_INLINE V sigmoid(const V& x) {
   return divide(V(1.f), fma(e.fraction + V(1.f), power_of_two(e.shifted), V(1.f)));
 }
 
+/// x sigmoid(slope x) for a positive slope, in two thirds of the operations. `exponent` is
+/// -slope / ln 2, and `reach` is 128 over its size. Far below 0, where the result all but vanishes,
+/// its relative error grows to 1e-5.
+template <typename V>
+OCTET_INLINE V swish(const V& x, const V& exponent, const V& reach) {
+  const V bounded = clamp(x, V(0.f) - reach, reach * V(0.25f));
+  const V shifted = fma(bounded, exponent, V(kRounder));
+  const V r = fma(bounded, exponent, V(kRounder) - shifted);
+  // A minimax fit of 2^r from -1/2 to 1/2.
+  const V rest =
+      polynomial(r, 1.f, 0.693146978f, 0.240222421f, 0.0555073374f, 0.00967151281f, 0.00132647272f);
+  return divide(x, fma(rest, power_of_two(shifted), V(1.f)));
+}
+
 template <typename V>
 OCTET_INLINE V hyperbolic_tangent(const V& x) {
   const V e = exponential_minus_one(at_most(x + x, V(20.f)));

@@ -78,14 +78,18 @@ struct DepthwiseTile {
         add_filter_row<kWidth, kStride, kAtBorder>(in, weights);
       }
     }
-    const Vector low(job.finish.bounds.low), high(job.finish.bounds.high);
-    const Rows<const float> residual = job.finish.residual;
-    OCTET_UNROLL
-    for (int p = 0; p < kDepthwisePixels; ++p) {
+    if (const Rows<const float> residual = job.finish.residual; residual.data) {
+      OCTET_EACH (p, kDepthwisePixels) {
+        if (kAtBorder && p >= pixels) break;
+        sums[p] += lanes.load(residual.data + (pixel + p) * residual.stride + channel);
+      }
+    }
+    for_each_bound(job.finish.bounds, [&](const auto& limit) OCTET_INLINE_LAMBDA {
+      OCTET_EACH (p, kDepthwisePixels) limit(sums[p]);
+    });
+    OCTET_EACH (p, kDepthwisePixels) {
       if (kAtBorder && p >= pixels) break;
-      Vector sum = sums[p];
-      if (residual.data) sum += lanes.load(residual.data + (pixel + p) * residual.stride + channel);
-      lanes.store(job.out.data + (pixel + p) * job.out.stride + channel, clamp(sum, low, high));
+      lanes.store(job.out.data + (pixel + p) * job.out.stride + channel, sums[p]);
     }
   }
 };

@@ -37,13 +37,9 @@ OCTET_INLINE Bundle long_curve(const Bundle& u, const Bundle& alpha) {
 }
 
 /// Takes the members of a bundle from neighbouring rows. The last row stands in for missing ones.
-template <Curve kCurve>
-void apply_to_bundles(const Activation& activation, Rows<const float> in, Extent extent,
-                      Rows<float> out) {
-  const Bundle alpha(activation.alpha);
-  const Bundle slope(activation.slope), shift(activation.shift);
-  const Bundle scale(activation.scale), offset(activation.offset);
-  const bool gated = activation.gated;
+template <typename Function>
+OCTET_INLINE void map_bundles(Rows<const float> in, Extent extent, Rows<float> out,
+                              const Function& function) {
   for (int64_t first = 0; first < extent.rows; first += kBundleSize) {
     const auto row = [&](int member) { return lesser(first + member, extent.rows - 1); };
     for (int64_t i = 0; i < extent.columns; i += kLanes) {
@@ -54,15 +50,40 @@ void apply_to_bundles(const Activation& activation, Rows<const float> in, Extent
       const auto put = [&](int member, Vector y) {
         lanes.store(out.data + row(member) * out.stride + i, y);
       };
-      const Bundle x(get(0), get(1), get(2), get(3));
-      Bundle y = fma(long_curve<kCurve>(fma(x, slope, shift), alpha), scale, offset);
-      if (gated) y = x * y;
+      const Bundle y = function(Bundle(get(0), get(1), get(2), get(3)));
       put(0, y.a);
       put(1, y.b);
       put(2, y.c);
       put(3, y.d);
     }
   }
+}
+
+template <Curve kCurve>
+void apply_to_bundles(const Activation& activation, Rows<const float> in, Extent extent,
+                      Rows<float> out) {
+  const Bundle alpha(activation.alpha);
+  const Bundle slope(activation.slope), shift(activation.shift);
+  const Bundle scale(activation.scale), offset(activation.offset);
+  const bool gated = activation.gated;
+  map_bundles(in, extent, out, [&](const Bundle& x) OCTET_INLINE_LAMBDA {
+    const Bundle y = fma(long_curve<kCurve>(fma(x, slope, shift), alpha), scale, offset);
+    return gated ? x * y : y;
+  });
+}
+
+/// Of an activation whose curve is the sigmoid.
+inline bool is_swish(const Activation& f) {
+  return f.gated && f.slope >= 0x1p-10f && f.slope <= 0x1p10f && f.shift == 0 && f.scale == 1 &&
+         f.offset == 0;
+}
+
+inline void apply_swish(const Activation& activation, Rows<const float> in, Extent extent,
+                        Rows<float> out) {
+  const float size = activation.slope * 1.44269504f;
+  const Bundle exponent(-size), reach(128 / size);
+  map_bundles(in, extent, out,
+              [&](const Bundle& x) OCTET_INLINE_LAMBDA { return swish(x, exponent, reach); });
 }
 
 using Apply = void (*)(const Activation&, Rows<const float>, Extent, Rows<float>);
@@ -104,7 +125,8 @@ inline void activate(const Activation& activation, Rows<const float> in, Extent 
         return xsimd::select(u < zero, alpha * exponential_minus_one(at_most(u, zero)), u);
       });
     case Curve::TanhOfCubic: return apply_long(apply_to_bundles<Curve::TanhOfCubic>);
-    case Curve::Sigmoid: return apply_long(apply_to_bundles<Curve::Sigmoid>);
+    case Curve::Sigmoid:
+      return apply_long(is_swish(activation) ? apply_swish : apply_to_bundles<Curve::Sigmoid>);
     case Curve::Tanh: return apply_long(apply_to_bundles<Curve::Tanh>);
     case Curve::Erf: return apply_long(apply_to_bundles<Curve::Erf>);
     case Curve::Exp: return apply_long(apply_to_bundles<Curve::Exp>);

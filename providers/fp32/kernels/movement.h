@@ -71,13 +71,8 @@ void weave(const float* __restrict in, int64_t stride, int64_t count, float* __r
 /// The reverse of `weave`.
 template <int kPlanes>
 void unweave(const float* __restrict in, int64_t count, float* __restrict out, int64_t stride) {
-  // The pixels of a piece stay in the nearest cache while each plane is taken from them.
-  constexpr int64_t kPiece = 512;
-  for (int64_t first = 0; first < count; first += kPiece) {
-    const int64_t end = lesser(first + kPiece, count);
-    for (int plane = 0; plane < kPlanes; ++plane) {
-      for (int64_t i = first; i < end; ++i) out[plane * stride + i] = in[i * kPlanes + plane];
-    }
+  for (int64_t i = 0; i < count; ++i) {
+    for (int plane = 0; plane < kPlanes; ++plane) out[plane * stride + i] = in[i * kPlanes + plane];
   }
 }
 
@@ -102,6 +97,20 @@ inline void transpose(Rows<const float> in, Extent extent, Rows<float> out) {
     return;
   }
   constexpr int64_t kBand = 64;
+  if (lesser(extent.rows, extent.columns) >= kLanes) {
+    // The last square in each direction overlaps the one before.
+    for (int64_t band = 0; band < extent.rows; band += kBand) {
+      for (int64_t column = 0; column < extent.columns; column += kLanes) {
+        for (int64_t row = band; row < lesser(band + kBand, extent.rows); row += kLanes) {
+          const int64_t r = lesser(row, extent.rows - kLanes),
+                        c = lesser(column, extent.columns - kLanes);
+          transpose_square({in.data + r * in.stride + c, in.stride}, {kLanes, kLanes},
+                           {out.data + c * out.stride + r, out.stride});
+        }
+      }
+    }
+    return;
+  }
   for (int64_t band = 0; band < extent.rows; band += kBand) {
     for (int64_t c = 0; c < extent.columns; c += kLanes) {
       for (int64_t r = band; r < lesser(band + kBand, extent.rows); r += kLanes) {

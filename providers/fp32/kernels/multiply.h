@@ -53,10 +53,11 @@ struct Tile {
             [](Vector& sum, const float* from, auto lanes)
                 OCTET_INLINE_LAMBDA { sum = sum + lanes.load(from); });
     }
-    const Vector low(job.finish.bounds.low), high(job.finish.bounds.high);
+    for_each_bound(job.finish.bounds, [&](const auto& limit) OCTET_INLINE_LAMBDA {
+      OCTET_EACH (i, kRows * kVectors) limit(sums[i / kVectors][i % kVectors]);
+    });
     visit(job.out.data + row * job.out.stride + column, job.out.stride, last,
-          [&](Vector& sum, float* to, auto lanes)
-              OCTET_INLINE_LAMBDA { lanes.store(to, clamp(sum, low, high)); });
+          [&](Vector& sum, float* to, auto lanes) OCTET_INLINE_LAMBDA { lanes.store(to, sum); });
   }
 
   OCTET_INLINE void add_term(const float* const* rows, int64_t k, const float* weights) {

@@ -206,6 +206,16 @@ OCTET_INLINE V clamp(const V& x, const V& low, const V& high) {
   return at_most(at_least(x, low), high);
 }
 
+/// Calls `body(limit)` for each bound that is finite, where `limit(x)` applies it in place. These
+/// operations share the multipliers' ports, so they are worth skipping.
+template <typename Body>
+OCTET_INLINE void for_each_bound(Bounds bounds, const Body& body) {
+  if (bounds.low != -kInfinity)
+    body([low = Vector(bounds.low)](Vector& x) OCTET_INLINE_LAMBDA { x = at_least(x, low); });
+  if (bounds.high != kInfinity)
+    body([high = Vector(bounds.high)](Vector& x) OCTET_INLINE_LAMBDA { x = at_most(x, high); });
+}
+
 /// Merges a vector's upper half into its lower until one lane is left, and gives that in all.
 template <typename Merge>
 OCTET_INLINE Vector fold_lanes(Vector x, const Merge& merge) {

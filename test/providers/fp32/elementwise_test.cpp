@@ -56,6 +56,32 @@ TEST_CASE("curves are accurate from tiny to infinite arguments") {
   }
 }
 
+TEST_CASE("Swish is accurate from tiny to infinite arguments, at any slope") {
+  const Tensor x = wide_range();
+  for (const float slope : {1.f, 1.702f, 0.01f, 300.f, -1.f}) {
+    GraphBuilder builder;
+    const ValueId input = builder.input(x.type(), x.shape());
+    const ValueId sloped = builder.node("Mul", {input, builder.constant(make_scalar(slope))});
+    const Graph graph =
+        builder.finish({builder.node("Mul", {input, builder.node("Sigmoid", {sloped})})});
+    for (const Isa isa : supported_isas()) {
+      const Tensor y = Engine(graph, {.threads = 1, .isa = isa}).run({&x, 1})[0];
+      std::string misses;
+      for (size_t i = 0; i < x.size(); ++i) {
+        const double argument = x.values<float>()[i], actual = y.values<float>()[i];
+        const double expected = argument * (1 / (1 + std::exp(-argument * slope)));
+        const double tolerance = argument * slope > -5 ? 1e-6 : 1e-5;
+        const bool close =
+            std::isfinite(expected)
+                ? std::abs(actual - expected) <= tolerance * std::abs(expected) + 1e-33
+                : actual == expected || (std::isnan(actual) && std::isnan(expected));
+        if (!close) misses += " " + std::to_string(argument);
+      }
+      CHECK_MESSAGE(misses.empty(), slope, " on ", to_string(isa), " at", misses);
+    }
+  }
+}
+
 TEST_CASE("activations match the reference") {
   std::mt19937 random(1);
   const std::pair<const char*, Attributes> activations[] = {

@@ -12,7 +12,9 @@ TEST_CASE("GridSample matches the reference, on and off the image") {
     CAPTURE(round);
     const Shape shape{pick(random, 1, 2), one_of(random, {1, 3, 16, 37}), pick(random, 1, 19),
                       pick(random, 1, 19)};
-    const Shape grid{shape[0], one_of(random, {1, 2, 17}), pick(random, 1, 20), 2};
+    // The tallest takes several chunks.
+    const Shape grid{shape[0], round % 16 == 0 ? 2100 : one_of(random, {1, 2, 17}),
+                     pick(random, 1, round % 16 == 0 ? 2 : 20), 2};
     const float reach = round % 8 == 7 ? 1e20f : 1.4f;
     Trial t(random);
     const ValueId y =
