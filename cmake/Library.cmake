@@ -21,7 +21,9 @@ octet_set_source_property(COMPILE_OPTIONS -O3
 # Code that edits graphs or reads text is a quarter of the library, so it is compiled for size.
 set(OCTET_COLD_OPTIMIZATION "$<$<CONFIG:Release>:-Os>" CACHE STRING "The level of such files")
 file(GLOB cold RELATIVE ${PROJECT_SOURCE_DIR} ops/passes/*.cpp quant/driver/*.cpp quant/emit/*.cpp
-  quant/place/*.cpp vision/*label*.cpp vision/*recipe*.cpp session/trace.cpp)
+  quant/place/*.cpp vision/*label*.cpp vision/*recipe*.cpp session/trace.cpp data/folders.cpp
+  quant/correct/channel_classes.cpp quant/measure/detection_heads.cpp ops/known_attributes.cpp
+  runtime/formats/onnx/write_model.cpp)
 list(FILTER cold EXCLUDE REGEX "passes/(.*weights|pack_blocks|widen_float16|shape_table)")
 octet_set_source_property(COMPILE_OPTIONS "${OCTET_COLD_OPTIMIZATION}" ${cold})
 octet_set_source_property(COMPILE_DEFINITIONS OCTET_VERSION="${PROJECT_VERSION}" session/system.cpp)

@@ -9,17 +9,6 @@ constexpr int64_t kLeastChannels = 32;
 /// Bounds the time that is spent on a shape before a run's memory is checked.
 constexpr int64_t kLongestAxis = 1 << 12;
 
-std::vector<Stretch> stretches_of(const WindowAxis& axis) {
-  std::vector<Stretch> stretches;
-  for (int64_t output = 0; output < axis.output; ++output) {
-    const Range taps = axis.taps_inside(output);
-    if (stretches.empty() || stretches.back().taps != taps)
-      stretches.push_back({{output, output}, taps});
-    ++stretches.back().outputs.end;
-  }
-  return stretches;
-}
-
 double share_inside(const WindowAxis& axis, const std::vector<Stretch>& stretches) {
   int64_t inside = 0;
   for (const Stretch& stretch : stretches) inside += stretch.outputs.size() * stretch.taps.size();
@@ -38,6 +27,17 @@ std::vector<Stretch> cut(const Stretch& whole, int64_t longest) {
 }
 
 }  // namespace
+
+std::vector<Stretch> stretches_of(const WindowAxis& axis) {
+  std::vector<Stretch> stretches;
+  for (int64_t output = 0; output < axis.output; ++output) {
+    const Range taps = axis.taps_inside(output);
+    if (stretches.empty() || stretches.back().taps != taps)
+      stretches.push_back({{output, output}, taps});
+    ++stretches.back().outputs.end;
+  }
+  return stretches;
+}
 
 bool zones_pay(const PlaneWindow& window, int64_t input_channels, int64_t output_channels) {
   const auto& [y, x] = window;

@@ -15,6 +15,8 @@ struct Stretch {
   Range taps;
 };
 
+std::vector<Stretch> stretches_of(const WindowAxis& axis);
+
 struct Zone {
   Stretch y;
   Stretch x;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "providers/int8/borders.h"
 #include "providers/int8/byte_matrix.h"
 #include "providers/int8/panels.h"
 #include "providers/int8/staging.h"
@@ -143,6 +144,7 @@ class DenseConv final : public Product {
         weights_(dense_.packed.get()),
         origins_(window_origins(shape_, staged_)) {
     plan_tasks(spec.context);
+    if (may_skip_borders(spec)) strips_ = strips_of(staging_);
   }
 
   std::string name() const override {
@@ -183,6 +185,13 @@ class DenseConv final : public Product {
   bool on_matrix_unit() const {
     const auto suits = kernels_.gemm.suits_matrix_unit;
     return suits && suits(shape_.output_pixels(), dense_.runs.data(), std::ssize(dense_.runs));
+  }
+
+  /// Strips are for bands of one whole image, and write bytes themselves.
+  bool may_skip_borders(const ProductSpec& spec) const {
+    return shape_.taps() > 1 && spec.epilogue.direct && bands_ == shape_.batch &&
+           shape_.groups == 1 && kernels_.gemm.takes_gaps && shape_.x.dilation == 1 &&
+           staging_.pixel_bytes() % 4 == 0;
   }
 
   /// Scratch holds the epilogue's sums, the band's sums of inputs if they count, and its copy.
@@ -250,10 +259,32 @@ class DenseConv final : public Product {
             static_cast<const std::byte*>(gemm.weights) + step_bytes * dense_.depth_steps,
             std::min<int64_t>(divide_up(step_bytes, tiles), kAlignment)};
       }
-      multiply_and_finish(gemm, run.destination, pixel, panel->channel, input_sums, scratch);
+      if (!strips_.empty() && run.input_zero_point == 0) {
+        multiply_strips(gemm, run.destination, pixel, panel->channel);
+      } else {
+        multiply_and_finish(gemm, run.destination, pixel, panel->channel, input_sums, scratch);
+      }
     }
     const int64_t columns = end[-1].channel + end[-1].columns - first->channel;
     run.destination.finish_bytes({pixel, first->channel, {gemm.rows, columns}});
+  }
+
+  void multiply_strips(GemmArgs gemm, const Destination& destination, int64_t pixel,
+                       int64_t channel) const {
+    const auto* weights = static_cast<const std::byte*>(gemm.weights);
+    const int64_t width = round_up(gemm.columns, kernels_.lanes);
+    gemm.origin_base = 0;
+    for (const Strip& strip : strips_) {
+      gemm.origins = strip.origins.data();
+      gemm.rows = std::ssize(strip.origins);
+      gemm.runs = strip.runs.data();
+      gemm.run_count = std::ssize(strip.runs);
+      gemm.weights = weights + strip.skipped * width;
+      gemm.weight_gap = strip.gap * width;
+      gemm.output = destination.bytes_at(pixel + strip.pixel, channel);
+      gemm.output.stride *= strip.pixel_step;
+      gemm.prefetch.start = kernels_.gemm.run(gemm);
+    }
   }
 
   const Kernels& kernels_;
@@ -264,6 +295,7 @@ class DenseConv final : public Product {
   bool staged_;
   const PackedPanels* weights_;
   std::vector<int32_t> origins_;
+  std::vector<Strip> strips_;
   int64_t bands_ = 1;
   int64_t slices_ = 1;
   bool parallel_ = false;

@@ -32,21 +32,19 @@ bool is_paired(const ProductShape& shape, const Kernels& kernels) {
   return kernels.paired && shape.output_channels > kernels.lanes;
 }
 
-/// What the methods cost, in the time of a vector instruction. Fitted on a Zen 4 and a Xeon, and
-/// good to about a tenth.
+/// What the methods cost, in the time of a vector instruction; good to about a tenth.
 class Costs {
  public:
-  Costs(const ProductShape& shape, const Kernels& kernels) {
-    const auto count = [](int64_t whole, int64_t part) {
+  Costs(const ProductShape& shape, const Kernels& kernels)
+      : core_(kernels.paired ? kWideCore : kNarrowCore) {
+    const auto count = [](int64_t whole, int64_t part = 1) {
       return static_cast<double>(divide_up(whole, part));
     };
-    const double tiles =
-        count(shape.batch, 1) * count(shape.y.output, 4) * count(shape.x.output, 4);
-    const auto inputs = static_cast<double>(shape.input_channels);
+    const double tiles = count(shape.batch) * count(shape.y.output, 4) * count(shape.x.output, 4);
+    const double inputs = count(shape.input_channels);
     const double vectors = count(shape.output_channels, kernels.lanes);
     const double dot = kernels.gemm.depth == 4 ? 1 : 1.5;
-    direct_ = static_cast<double>(shape.output_pixels()) * vectors *
-              (9 * inputs / kernels.gemm.depth * dot + 6);
+    direct_ = count(shape.output_pixels()) * vectors * (9 * inputs / kernels.gemm.depth * dot + 6);
     const double weight_vectors = vectors * kElements * inputs / 2;
     const double products = tiles * weight_vectors * (is_paired(shape, kernels) ? 0.82 : dot);
     // Weights arrive from beyond L2 at about 3.5 bytes in that time.
@@ -54,16 +52,28 @@ class Costs {
     // The transforms' costs include their traffic through L2.
     const double transforms =
         tiles * (vectors * 330 + count(shape.input_channels, 2 * kernels.lanes) * 300);
-    kept_ = std::max(products, streaming) + 0.1 * std::min(products, streaming) + transforms;
+    kept_ = std::max(products, streaming) + core_.not_hidden * std::min(products, streaming) +
+            transforms;
     const double bands = std::ceil(tiles / kTilesWithStreamedWeights);
-    remade_ = products + bands * weight_vectors * (kernels.paired ? 3 : 5) + transforms;
+    remade_ = products + bands * weight_vectors * core_.remaking + transforms;
   }
 
-  bool winograd_pays() const { return std::min(kept_, remade_) < 0.95 * direct_; }
+  bool winograd_pays() const { return std::min(kept_, remade_) < core_.margin * direct_; }
   /// A small gain is not worth the memory.
   bool keeps_weights() const { return kept_ < 0.96 * remade_; }
 
  private:
+  struct Core {
+    double not_hidden;  ///< Of streaming and multiplying, the share of the lesser that adds time.
+    double remaking;    ///< Of one vector of weights.
+    double margin;
+  };
+  /// Fitted on a Zen 4.
+  static constexpr Core kWideCore = {0.1, 3, 0.95};
+  /// Streaming was fitted on a Xeon, and remaking with AVX2 on a Zen 4.
+  static constexpr Core kNarrowCore = {0.3, 5, 0.92};
+
+  Core core_;
   double direct_;
   double kept_;
   double remade_;
@@ -135,6 +145,13 @@ class WinogradConv final : public Product {
   int64_t first_tile(int64_t band) const { return tiles_ * band / bands_; }
   int64_t first_row(int64_t band) const { return first_tile(band) / staging_.x.output; }
   int64_t end_row(int64_t band) const { return divide_up(first_tile(band + 1), staging_.x.output); }
+  /// The last row of elements adds only to a tile's fourth row, which the image's last tiles may
+  /// lack. This leaves those out where they end the band.
+  int64_t tiles_with_fourth_row(int64_t band) const {
+    const bool is_short = shape_.y.output % 4 != 0 && end_row(band) % staging_.y.output == 0;
+    const int64_t end = is_short ? (end_row(band) - 1) * staging_.x.output : first_tile(band + 1);
+    return std::max<int64_t>(end - first_tile(band), 0);
+  }
   /// Whole vectors of channels are read, so a tail has to be read from a copy.
   bool is_staged() const { return input_stride_ != shape_.input_channels; }
 
@@ -205,7 +222,7 @@ class WinogradConv final : public Product {
   void multiply(int64_t band, const WinogradWeights::Piece& piece, bool cold, bool fresh,
                 std::byte* scratch) const {
     static constexpr int32_t kZeros[kChannelPadding] = {};
-    const Extent extent{first_tile(band + 1) - first_tile(band), piece.depth.size()};
+    Extent extent{first_tile(band + 1) - first_tile(band), piece.depth.size()};
     const DepthRun depth{0, static_cast<int32_t>(2 * extent.columns)};
     const int64_t steps = divide_up(extent.rows, kernels_.word_gemm.tile_rows) * extent.columns / 2;
     Rows<const int16_t> input{scratch_as<int16_t>(scratch) + piece.depth.begin,
@@ -217,6 +234,10 @@ class WinogradConv final : public Product {
         product_tile_stride(piece.width)};
     const int16_t* weights = nullptr;
     for (int element = 0; element < kElements; ++element) {
+      if (element == kElements - kWinogradSide) {
+        extent.rows = tiles_with_fourth_row(band);
+        if (extent.rows == 0) return;
+      }
       if (element % kWinogradSide == 0) {
         weights = weights_->row(piece, element / kWinogradSide,
                                 scratch_as<int16_t>(scratch + weights_offset()));

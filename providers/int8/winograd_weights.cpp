@@ -56,13 +56,11 @@ WinogradWeights::WinogradWeights(const ProductSpec& spec, int64_t part_depth, bo
   for (int64_t channel = 0; channel < outputs_; channel += kernels_.word_gemm.panel) {
     for (int64_t part = 0; part < parts(); ++part) {
       const Piece own = piece(channel, part);
-      uint8_t* filters =
-          kept ? arranged.data()
-               : reinterpret_cast<uint8_t*>(stored_.get()) + first_filter(own) * kTaps;
+      uint8_t* filters = kept ? arranged.data() : stored_filters(own);
       arrange(spec.filter, spec.shape.input_channels, own, filters);
       for (int y = 0; y < kWinogradSide && (kept || kernels_.paired); ++y) {
-        int16_t* words = kept ? const_cast<int16_t*>(row(own, y, nullptr)) : scratch.data();
-        transform(filters, own, y, words);
+        int16_t* words = kept ? kept_row(own, y) : scratch.data();
+        kernels_.winograd_filters(filters, own.element_words(), y, words);
         for (int x = 0; x < kWinogradSide && kernels_.paired; ++x) {
           kernels_.paired->column_terms(words + x * own.element_words(),
                                         {own.depth.size(), own.columns},
@@ -87,12 +85,8 @@ int64_t WinogradWeights::row_scratch() const {
 }
 
 const int16_t* WinogradWeights::row(const Piece& piece, int row, int16_t* scratch) const {
-  if (kept_) {
-    return reinterpret_cast<const int16_t*>(stored_.get()) +
-           first_filter(piece) * kWinogradElements + row * kWinogradSide * piece.element_words();
-  }
-  transform(reinterpret_cast<const uint8_t*>(stored_.get()) + first_filter(piece) * kTaps, piece,
-            row, scratch);
+  if (kept_) return kept_row(piece, row);
+  kernels_.winograd_filters(stored_filters(piece), piece.element_words(), row, scratch);
   return scratch;
 }
 
@@ -127,9 +121,13 @@ void WinogradWeights::arrange(const Filter& filter, int64_t inputs, const Piece&
   }
 }
 
-void WinogradWeights::transform(const uint8_t* filters, const Piece& piece, int row,
-                                int16_t* out) const {
-  kernels_.winograd_filters(filters, piece.element_words(), row, out);
+uint8_t* WinogradWeights::stored_filters(const Piece& piece) const {
+  return scratch_as<uint8_t>(stored_.get()) + first_filter(piece) * kTaps;
+}
+
+int16_t* WinogradWeights::kept_row(const Piece& piece, int row) const {
+  return scratch_as<int16_t>(stored_.get()) + first_filter(piece) * kWinogradElements +
+         row * kWinogradSide * piece.element_words();
 }
 
 }  // namespace octet::int8

@@ -59,8 +59,10 @@ class WinogradWeights {
     return (piece.channel * parts() + piece.part * piece.width) * kWinogradElements +
            element * piece.width;
   }
+  /// As `Kernels::winograd_filters` takes them.
   void arrange(const Filter& filter, int64_t inputs, const Piece& piece, uint8_t* filters) const;
-  void transform(const uint8_t* filters, const Piece& piece, int row, int16_t* out) const;
+  uint8_t* stored_filters(const Piece& piece) const;
+  int16_t* kept_row(const Piece& piece, int row) const;
 
   const Kernels& kernels_;
   int64_t outputs_;

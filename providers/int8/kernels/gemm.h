@@ -105,6 +105,7 @@ __attribute__((noinline)) const char* gemm_tiles(const GemmArgs& args,
   using I = typename V::I;
   const TileWriter<V, kRows, kVectors> writer(args.output, args.columns, gate);
   const int64_t prefetch_step = args.prefetch.step;
+  const uint64_t gap = static_cast<uint64_t>(args.weight_gap) / kBytes<V>;
 
   for (; tiles > 0; --tiles, row += kRows) {
     const uint8_t* pixels[kRows];
@@ -147,7 +148,7 @@ __attribute__((noinline)) const char* gemm_tiles(const GemmArgs& args,
                         OCTET_INLINE_LAMBDA { return I{} + O::template load<int32_t>(from); });
         at += 4;
       } while (at < end);
-    } while (++run != args.runs + args.run_count);
+    } while (weights += gap, ++run != args.runs + args.run_count);
     if constexpr (kDepth != V::kDepth) {
       // Where bytes can be multiplied, products of words are only Winograd's, which stay sums.
       writer.write_sums(row, sums);

@@ -28,7 +28,7 @@ constexpr Kernels make_kernels(const char* isa_name) {
   return {
       .isa_name = isa_name,
       .lanes = V::kLanes,
-      .gemm = {V::kDepth, V::kTileRows, kPanel, gemm<V, V::kDepth>},
+      .gemm = {V::kDepth, V::kTileRows, kPanel, gemm<V, V::kDepth>, !kFlipsInputs<V>},
       .word_gemm = {2, V::kTileRows, kPanel, word_gemm_or_null<V>()},
       .grouped_gemm = grouped_gemm_or_null<V>(),
       .depthwise = depthwise<V>,
@@ -70,6 +70,7 @@ constexpr Kernels make_kernels(const char* isa_name) {
 
 constexpr Kernels with_matrix_unit(Kernels kernels) {
   kernels.gemm.run = multiply_on_matrix_unit;
+  kernels.gemm.takes_gaps = false;
   kernels.gemm.suits_matrix_unit = suits_matrix_unit;
   kernels.word_gemm.run = nullptr;  // The unit multiplies only bytes.
   return kernels;

@@ -93,6 +93,8 @@ struct GemmArgs {
   SumOutput output;
   Prefetch prefetch;
   const int32_t* row_bias = nullptr;  ///< Added too; each row's is at the start of a vector.
+  /// Bytes of weights to pass over after each run. Only for a kernel that `takes_gaps`.
+  int64_t weight_gap = 0;
 };
 
 struct GemmKernel {
@@ -102,6 +104,7 @@ struct GemmKernel {
   int panel;
   /// Returns where prefetching got to.
   const void* (*run)(const GemmArgs&);
+  bool takes_gaps = false;
   /// Whether `run` gives these rows and runs to the CPU's matrix instructions. Null if it has none.
   bool (*suits_matrix_unit)(int64_t rows, const DepthRun* runs, int64_t run_count) = nullptr;
 };

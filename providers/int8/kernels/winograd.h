@@ -7,13 +7,12 @@
 
 namespace octet::int8 {
 
-/// Row `kRow` of the scaled G, times three weights.
-template <typename V, int kRow>
-OCTET_INLINE typename V::W winograd_mix(typename V::W a, typename V::W b, typename V::W c) {
-  if constexpr (kRow == 0) return a * 6;
-  if constexpr (kRow == 5) return c * 6;
-  if constexpr (kRow <= 2) return kRow == 1 ? (a + c) + b : (a + c) - b;
-  return kRow == 3 ? (a + c * 4) + b * 2 : (a + c * 4) - b * 2;
+/// One row of the scaled G, times three weights.
+template <typename V, typename W = typename V::W>
+OCTET_INLINE W winograd_mix(int row, W a, W b, W c) {
+  if (row == 0 || row == 5) return (row == 0 ? a : c) * 6;
+  if (row <= 2) return row == 1 ? (a + c) + b : (a + c) - b;
+  return row == 3 ? (a + c * 4) + b * 2 : (a + c * 4) - b * 2;
 }
 
 template <typename V, int kRow = 5>
@@ -23,16 +22,14 @@ void winograd_filters(const uint8_t* filters, int64_t count, int row, int16_t* t
   }
   using W = typename V::W;
   constexpr int kWords = 2 * V::kLanes;
-  const W offset = winograd_mix<V, kRow>(W{} + 128, W{} + 128, W{} + 128);
+  const W offset = winograd_mix<V>(kRow, W{} + 128, W{} + 128, W{} + 128);
   for (int64_t at = 0; at < count; at += kWords, filters += 9 * kWords) {
     const auto tap = [&](int i)
                          OCTET_INLINE_LAMBDA { return V::load_widened(filters + i * kWords); };
     W g[3];
-    OCTET_EACH (x, 3) g[x] = winograd_mix<V, kRow>(tap(x), tap(3 + x), tap(6 + x)) - offset;
-    const W words[6] = {winograd_mix<V, 0>(g[0], g[1], g[2]), winograd_mix<V, 1>(g[0], g[1], g[2]),
-                        winograd_mix<V, 2>(g[0], g[1], g[2]), winograd_mix<V, 3>(g[0], g[1], g[2]),
-                        winograd_mix<V, 4>(g[0], g[1], g[2]), winograd_mix<V, 5>(g[0], g[1], g[2])};
-    OCTET_EACH (x, 6) Ops<V>::store(transformed + x * count + at, words[x]);
+    OCTET_EACH (x, 3) g[x] = winograd_mix<V>(kRow, tap(x), tap(3 + x), tap(6 + x)) - offset;
+    OCTET_EACH (x, 6)
+      Ops<V>::store(transformed + x * count + at, winograd_mix<V>(x, g[0], g[1], g[2]));
   }
 }
 

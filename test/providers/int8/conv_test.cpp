@@ -20,6 +20,7 @@ struct Conv {
   Attributes attributes = {};
   bool zero_points = false;
   DataType weight_type = DataType::Int8;
+  bool pads_with_zeros = false;  ///< The input's zero point is its lowest byte, as after a Relu.
 
   /// A power of two near the spread of the sums, over 64.
   float output_step() const {
@@ -28,7 +29,8 @@ struct Conv {
   }
 
   ValueId add_to(Trial& trial, DataType input_type = DataType::UInt8) const {
-    const Scale in = trial.scale(1.0F / 64, input_type);
+    Scale in = trial.scale(1.0F / 64, input_type);
+    if (pads_with_zeros) in.zero_point = input_type == DataType::Int8 ? -128 : 0;
     const bool per_channel = trial.between(0, 3) > 0;
     std::vector<float> scales(per_channel ? filter[0] : 1);
     for (float& scale : scales) scale = trial.one_of({1.0F / 128, 1.0F / 256});
@@ -165,6 +167,24 @@ TEST_CASE("3x3 convolutions are exact on maps of every size") {
                     {trial.one_of({32, 48, 64, 70}), inputs, 3, 3},
                     1,
                     {{"strides", Integers{stride, stride}}, {"pads", Integers{1, 1, 1, 1}}}};
+    check_requantized(trial, conv, "");
+  }
+}
+
+TEST_CASE("convolutions of small maps that leave out their borders are exact") {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    CAPTURE(seed);
+    Trial trial(seed);
+    const int64_t inputs = trial.one_of({96, 100, 98}), stride = 1 + (seed % 4 == 3);
+    const int64_t rows = trial.one_of({3, 3, 5, 1}), columns = trial.one_of({3, 3, 5});
+    const int64_t dilation = 1 + (seed % 6 == 5), top = rows / 2 * dilation;
+    const Conv conv{.input = {1 + seed % 3 / 2, inputs, trial.between(6, 7) * stride,
+                              trial.between(6, 7) * stride},
+                    .filter = {trial.one_of({16, 35, 70, 130}), inputs, rows, columns},
+                    .attributes = {{"strides", Integers{stride, stride}},
+                                   {"dilations", Integers{dilation, 1}},
+                                   {"pads", Integers{top, columns / 2, top, columns / 2}}},
+                    .pads_with_zeros = true};
     check_requantized(trial, conv, "");
   }
 }
