@@ -252,10 +252,11 @@ class Depthwise {
 
   OCTET_INLINE void any_taps(const I* weights, const Target& target) const {
     const Writer writer(*this, weights, target);
-    if constexpr (V::kRegisters == 32 && kFold == 1 && !kRawSums) {
+    if constexpr ((V::kRegisters == 32 || V::kLanes == 8) && kFold == 1 && !kRawSums) {
+      constexpr int kOtherWidth = V::kRegisters == 32 ? 7 : 3;
       if (args_.stride_x == 1 && args_.dilation_x == 1 && args_.output_width >= 6) {
-        if (args_.kernel_width == 5) return wide_taps<5>(weights, writer);
-        if (args_.kernel_width == 7) return wide_taps<7>(weights, writer);
+        if (args_.kernel_width == 5) return known_taps<5>(weights, writer);
+        if (args_.kernel_width == kOtherWidth) return known_taps<kOtherWidth>(weights, writer);
       }
     }
     int64_t x = 0;
@@ -270,10 +271,11 @@ class Depthwise {
 
   /// Not inlined, so that the writer stays in memory and leaves the registers to the inputs.
   template <int kTaps>
-  __attribute__((noinline)) void wide_taps(const I* weights, const Writer& writer) const {
+  __attribute__((noinline)) void known_taps(const I* weights, const Writer& writer) const {
     int64_t x = 0;
-    for (; (args_.output_width - x) % 4 != 0; x += 3) pixels<3, kTaps>(x, weights, writer);
-    for (; x < args_.output_width; x += 4) pixels<4, kTaps>(x, weights, writer);
+    for (; (args_.output_width - x) % kPixels != 0; x += kPixels - 1)
+      pixels<kPixels - 1, kTaps>(x, weights, writer);
+    for (; x < args_.output_width; x += kPixels) pixels<kPixels, kTaps>(x, weights, writer);
   }
 
   /// Loads each input once, where the plain loop is bound by a load for every product.

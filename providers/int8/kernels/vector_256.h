@@ -87,10 +87,18 @@ struct Vector256 {
       return (B)(part.first == 0 ? _mm256_inserti128_si256((Raw)into, load_128(from), 0)
                                  : _mm256_inserti128_si256((Raw)into, load_128(from), 1));
     }
-    uint8_t bytes[32];
-    Ops<V>::store(bytes, into);
-    Ops<V>::copy_short(bytes + part.first, from, part.count);
-    return Ops<V>::template load<B>(bytes);
+    // By lanes, and then the odd bytes. Through memory, the load would wait for the stores.
+    const I lanes = I{0, 1, 2, 3, 4, 5, 6, 7} - static_cast<int32_t>(part.first / 4);
+    const auto whole = static_cast<int32_t>(part.count >> 2);
+    const I inside = (lanes >= 0) & (lanes < whole);
+    I result = inside ? (I)_mm256_maskload_epi32(reinterpret_cast<const int*>(from - part.first),
+                                                 (Raw)inside)
+                      : (I)into;
+    if ((part.count & 3) == 0) return (B)result;
+    const uint8_t* odd = from + (part.count & ~3);
+    const int64_t last = (part.count & 3) - 1;
+    const int32_t bytes = odd[0] | odd[last / 2] << last / 2 * 8 | odd[last] << last * 8;
+    return (B)(lanes == whole ? I{} + bytes : result);
   }
   static OCTET_INLINE void store_part(uint8_t* to, B value, Part part) {
     if (part.first == 0 && part.count == 32) return Ops<V>::store(to, value);
