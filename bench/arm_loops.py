@@ -29,6 +29,7 @@ LOOPS = (
     Loop("Dense, 8 channels", DOT, r"gemm_tiles<.*, 4, 6, 2>", "sdot"),
     Loop("Rows", DOT, r"multiply_blocks<.*, false, true>", "sdot"),
     Loop("Depthwise", DOT, r"depthwise_folded<.*Result\)1>", "sdot"),
+    Loop("Depthwise, 5 wide", DOT, r"Result\)1>::known_taps<5>", "sdot"),
     Loop("4-bit blocks", DOT, r"UnpackedColumns<.*BlockDot\)0>::multiply<32, true>", "sdot"),
     Loop("Dense and Winograd", NEON, r"gemm_tiles<.*, 2, 4, 4>", "smlal"),
     Loop("Rows", NEON, r"multiply_blocks<.*, false, true>", "smlal"),
