@@ -96,30 +96,27 @@ inline void transpose(Rows<const float> in, Extent extent, Rows<float> out) {
     }
     return;
   }
-  constexpr int64_t kBand = 64;
+  const auto in_squares = [&](const auto& body) OCTET_INLINE_LAMBDA {
+    constexpr int64_t kBand = 64;
+    for (int64_t band = 0; band < extent.rows; band += kBand) {
+      for (int64_t c = 0; c < extent.columns; c += kLanes) {
+        for (int64_t r = band; r < lesser(band + kBand, extent.rows); r += kLanes) body(r, c);
+      }
+    }
+  };
+  const auto square = [&](int64_t r, int64_t c, Extent size) OCTET_INLINE_LAMBDA {
+    transpose_square({in.data + r * in.stride + c, in.stride}, size,
+                     {out.data + c * out.stride + r, out.stride});
+  };
   if (lesser(extent.rows, extent.columns) >= kLanes) {
     // The last square in each direction overlaps the one before.
-    for (int64_t band = 0; band < extent.rows; band += kBand) {
-      for (int64_t column = 0; column < extent.columns; column += kLanes) {
-        for (int64_t row = band; row < lesser(band + kBand, extent.rows); row += kLanes) {
-          const int64_t r = lesser(row, extent.rows - kLanes),
-                        c = lesser(column, extent.columns - kLanes);
-          transpose_square({in.data + r * in.stride + c, in.stride}, {kLanes, kLanes},
-                           {out.data + c * out.stride + r, out.stride});
-        }
-      }
-    }
-    return;
+    return in_squares([&](int64_t r, int64_t c) OCTET_INLINE_LAMBDA {
+      square(lesser(r, extent.rows - kLanes), lesser(c, extent.columns - kLanes), {kLanes, kLanes});
+    });
   }
-  for (int64_t band = 0; band < extent.rows; band += kBand) {
-    for (int64_t c = 0; c < extent.columns; c += kLanes) {
-      for (int64_t r = band; r < lesser(band + kBand, extent.rows); r += kLanes) {
-        transpose_square({in.data + r * in.stride + c, in.stride},
-                         {lesser(kLanes, extent.rows - r), lesser(kLanes, extent.columns - c)},
-                         {out.data + c * out.stride + r, out.stride});
-      }
-    }
-  }
+  in_squares([&](int64_t r, int64_t c) OCTET_INLINE_LAMBDA {
+    square(r, c, {lesser(kLanes, extent.rows - r), lesser(kLanes, extent.columns - c)});
+  });
 }
 
 /// `blend` for pixels of one channel.

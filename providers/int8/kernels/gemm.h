@@ -165,34 +165,37 @@ __attribute__((noinline)) const char* gemm_tiles(const GemmArgs& args,
   return prefetch;
 }
 
-template <typename V, int kDepth, int kRows, int kVectors>
-OCTET_INLINE const char* gemm_tiles_of(int64_t rows, const GemmArgs& args,
-                                       const TileGate<V, kVectors>* gate, int64_t row,
-                                       int64_t tiles, const char* prefetch) {
-  if constexpr (kRows > 1) {
-    if (rows < kRows) {
-      return gemm_tiles_of<V, kDepth, kRows - 1, kVectors>(rows, args, gate, row, tiles, prefetch);
-    }
+template <int kHeight, typename Body>
+OCTET_INLINE void with_tile_height(int64_t height, int64_t row, int64_t tiles, const Body& body) {
+  if constexpr (kHeight > 1) {
+    if (height < kHeight) return with_tile_height<kHeight - 1>(height, row, tiles, body);
   }
-  return gemm_tiles<V, kDepth, kRows, kVectors>(args, gate, row, tiles, prefetch);
+  body.template operator()<kHeight>(row, tiles);
 }
 
-/// Shares the rows out evenly, so that 49 become tiles of 6 and 5 rather than leaving one over.
+/// Calls `body<height>(first row, tiles)` once or twice. The rows are shared out evenly, so that 49
+/// become tiles of 6 and 5 rather than leaving one over.
+template <int kTallest, typename Body>
+OCTET_INLINE void in_even_tiles(int64_t rows, const Body& body) {
+  const int64_t tiles = (rows + kTallest - 1) / kTallest;
+  const int64_t height = rows / tiles;
+  const int64_t taller = rows % tiles;
+  if (taller > 0) with_tile_height<kTallest>(height + 1, 0, taller, body);
+  with_tile_height<kTallest>(height, taller * (height + 1), tiles - taller, body);
+}
+
 template <typename V, int kDepth, int kVectors>
 OCTET_INLINE const void* gemm_rows(const GemmArgs& args) {
-  constexpr int kRows = kVectors == V::kTileVectors ? V::kTileRows : V::kNarrowTileRows;
-  const int64_t tiles = (args.rows + kRows - 1) / kRows;
-  const int64_t rows = args.rows / tiles;
-  const int64_t taller = args.rows % tiles;
+  constexpr int kTallest = kVectors == V::kTileVectors ? V::kTileRows : V::kNarrowTileRows;
   const char* prefetch =
       static_cast<const char*>(args.prefetch.start ? args.prefetch.start : args.runs);
-  return with_gate<V, slots_of(kVectors)>(args.output, [&](const auto* gate) OCTET_INLINE_LAMBDA {
-    if (taller > 0)
-      prefetch =
-          gemm_tiles_of<V, kDepth, kRows, kVectors>(rows + 1, args, gate, 0, taller, prefetch);
-    return gemm_tiles_of<V, kDepth, kRows, kVectors>(rows, args, gate, taller * (rows + 1),
-                                                     tiles - taller, prefetch);
+  with_gate<V, slots_of(kVectors)>(args.output, [&](const auto* gate) OCTET_INLINE_LAMBDA {
+    in_even_tiles<kTallest>(
+        args.rows, [&]<int kRows>(int64_t row, int64_t tiles) OCTET_INLINE_LAMBDA {
+          prefetch = gemm_tiles<V, kDepth, kRows, kVectors>(args, gate, row, tiles, prefetch);
+        });
   });
+  return prefetch;
 }
 
 template <typename V, int kDepth, int kVectors = V::kTileVectors>

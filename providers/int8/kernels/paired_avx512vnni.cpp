@@ -1,3 +1,4 @@
+#include "providers/int8/kernels/gemm.h"
 #include "providers/int8/kernels/paired.h"
 #include "providers/int8/kernels/vector_512.h"
 
@@ -107,29 +108,17 @@ __attribute__((noinline)) const char* multiply_tiles(const PairedArgs& args, int
   return prefetch;
 }
 
-template <int kRows, int kVectors>
-OCTET_INLINE const char* multiply_tiles_of(int64_t rows, const PairedArgs& args, int64_t row,
-                                           int64_t tiles, const char* prefetch) {
-  if constexpr (kRows > 1) {
-    if (rows < kRows)
-      return multiply_tiles_of<kRows - 1, kVectors>(rows, args, row, tiles, prefetch);
-  }
-  return multiply_tiles<kRows, kVectors>(args, row, tiles, prefetch);
-}
-
 template <int kVectors = 4>
 void multiply(const PairedArgs& args) {
   if constexpr (kVectors > 1) {
     if (args.columns <= (kVectors - 1) * V::kLanes) return multiply<kVectors - 1>(args);
   }
-  constexpr int kRows = kVectors == 4 ? 5 : kVectors == 3 ? 7 : 8;
-  const int64_t tiles = (args.extent.rows + kRows - 1) / kRows;
-  const int64_t rows = args.extent.rows / tiles;
-  const int64_t taller = args.extent.rows % tiles;
+  constexpr int kTallest = kVectors == 4 ? 5 : kVectors == 3 ? 7 : 8;
   const auto* prefetch = static_cast<const char*>(args.prefetch ? args.prefetch : args.weights);
-  if (taller > 0)
-    prefetch = multiply_tiles_of<kRows, kVectors>(rows + 1, args, 0, taller, prefetch);
-  multiply_tiles_of<kRows, kVectors>(rows, args, taller * (rows + 1), tiles - taller, prefetch);
+  in_even_tiles<kTallest>(args.extent.rows,
+                          [&]<int kRows>(int64_t row, int64_t tiles) OCTET_INLINE_LAMBDA {
+                            prefetch = multiply_tiles<kRows, kVectors>(args, row, tiles, prefetch);
+                          });
 }
 
 }  // namespace
