@@ -85,4 +85,14 @@ void convert_elements(const Tensor& from, Tensor& to);
 /// Sets every element, converting as Cast does.
 void fill_elements(Tensor& tensor, double value);
 
+/// `read_run` into `room`, except that adjacent floats are given where they lie.
+template <typename Wide>
+const Wide* run_of(const Tensor& x, int64_t first, int64_t step, int64_t count, Wide* room) {
+  if (std::is_same_v<Wide, float> && x.type() == DataType::Float32 && step == 1) {
+    return static_cast<const Wide*>(x.data()) + first;
+  }
+  read_run(x, first, step, count, room);
+  return room;
+}
+
 }  // namespace octet

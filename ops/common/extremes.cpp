@@ -42,15 +42,6 @@ struct Contest {
   }
 };
 
-template <typename Wide>
-const Wide* run_of(const Tensor& x, int64_t first, int64_t count, Wide* room) {
-  if (std::is_same_v<Wide, float> && x.type() == DataType::Float32) {
-    return static_cast<const Wide*>(x.data()) + first;
-  }
-  read_run(x, first, 1, count, room);
-  return room;
-}
-
 /// A line of adjacent elements is folded into lanes, whose winners then meet one by one.
 template <typename Wide, typename Step>
 int64_t find_in_run(const Tensor& x, int64_t start, int64_t length, Extreme which) {
@@ -59,7 +50,7 @@ int64_t find_in_run(const Tensor& x, int64_t start, int64_t length, Extreme whic
   Wide room[kChunk];
   for (int64_t first = 0, step = 0; first < length; first += lanes, ++step) {
     const int64_t count = std::min(lanes, length - first);
-    contest.enter(run_of(x, start + first, count, room), count, step, which);
+    contest.enter(run_of(x, start + first, 1, count, room), count, step, which);
   }
   Wide best = contest.best[0];
   int64_t found = contest.steps[0] * lanes;
@@ -91,7 +82,7 @@ void find_as(const Tensor& x, const AxisSplit& split, int64_t line, std::span<in
     const int64_t count = std::min({kChunk, std::ssize(found), split.inner - line % split.inner});
     const int64_t start = split.line_start(line);
     for (int64_t step = 0; step < split.length; ++step) {
-      contest.enter(run_of(x, start + step * split.inner, count, room), count, step, which);
+      contest.enter(run_of(x, start + step * split.inner, 1, count, room), count, step, which);
     }
     std::copy_n(contest.steps, count, found.begin());
     found = found.subspan(count);

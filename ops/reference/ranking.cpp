@@ -110,28 +110,33 @@ class Best {
 template <typename Wide, bool Largest>
 void select_best(const Tensor& x, const AxisSplit& split, int64_t line, std::span<Entry> room) {
   const int64_t start = split.line_start(line);
-  const Reader<Wide> reader(x);
+  constexpr int64_t kGroup = 16;
   Best best(room);
   bool barred = false;
-  Wide bar = 0, values[kChunk];
-  const auto is_barred = [&](Wide value) {
-    return barred & (Largest ? value <= bar : value >= bar);
+  Wide bar = 0, widened[kChunk];
+  const auto passes = [&](Wide value) { return !(Largest ? value <= bar : value >= bar); };
+  const auto any_passes = [&](const Wide* group) {
+    int any = 0;
+    for (int64_t i = 0; i < kGroup; ++i) any |= passes(group[i]) ? -1 : 0;
+    return any != 0;
   };
   for (int64_t first = 0; first < split.length; first += kChunk) {
     const int64_t count = std::min(kChunk, split.length - first);
-    read_run(x, start + first * split.inner, split.inner, count, values);
-    // Listing the candidates first takes no branch that could be mispredicted.
-    int16_t candidates[kChunk];
-    int64_t found = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      candidates[found] = static_cast<int16_t>(i);
-      found += !is_barred(values[i]);
-    }
-    for (const int64_t i : std::span(candidates, found)) {
-      if (is_barred(values[i])) continue;
-      if (!best.add({Largest ? ~key_of(values[i]) : key_of(values[i]), first + i})) continue;
-      bar = reader[start + best.worst().index * split.inner];
-      barred = true;
+    const Wide* values = run_of(x, start + first * split.inner, split.inner, count, widened);
+    for (int64_t group = 0; group < count; group += kGroup) {
+      if (barred && group + kGroup <= count && !any_passes(values + group)) continue;
+      // Listing the candidates first takes no branch that could be mispredicted.
+      int64_t candidates[kGroup], found = 0;
+      for (int64_t i = group; i < std::min(group + kGroup, count); ++i) {
+        candidates[found] = i;
+        found += !barred | passes(values[i]);
+      }
+      for (const int64_t i : std::span(candidates, found)) {
+        if (!best.add({Largest ? ~key_of(values[i]) : key_of(values[i]), first + i})) continue;
+        Wide worst;
+        bar = *run_of(x, start + best.worst().index * split.inner, 1, 1, &worst);
+        barred = true;
+      }
     }
   }
   best.sort();
@@ -152,9 +157,10 @@ void run_top_k(const OpCall& call) {
   const std::span<Entry> best(many.defined() ? static_cast<Entry*>(many.data()) : few,
                               2 * out.length);
   for (int64_t line = 0; line < in.lines(); ++line) {
-    with_wide_type(x.type(), [&]<typename Wide>(Wide) {
+    const auto select = [&]<typename Wide>(Wide) {
       (largest ? select_best<Wide, true> : select_best<Wide, false>)(x, in, line, best);
-    });
+    };
+    x.type() == DataType::Float32 ? select(float{}) : with_wide_type(x.type(), select);
     const int64_t from = in.line_start(line), to = out.line_start(line);
     for (int64_t i = 0; i < out.length; ++i) {
       const int64_t index = best[i].index, at = to + i * out.inner;

@@ -1,6 +1,7 @@
 // ConvTranspose in two passes. A matrix product gives each input pixel's share for every tap and
 // output channel, with no work spent on the gaps between strides; then each output pixel sums the
 // shares that fall on it. The passes alternate over bands of rows, so that shares stay cached.
+// Where taps neither overlap nor leave gaps, the products write the output themselves.
 
 #include "ops/params/conv_transpose.h"
 
@@ -182,6 +183,81 @@ class TransposedConv final : public Kernel {
   Split split_;
 };
 
+/// Whether each output pixel has one share, and rows and channels are enough to fill the tiles. The
+/// bias is then added first, so the instruction set plays no part.
+bool tiles_output(const ConvGeometry& geometry, const PlaneWindow& window) {
+  const auto tiles = [](const WindowAxis& axis) {
+    return axis.reach() == axis.kernel && axis.kernel == axis.stride && axis.pad == 0 &&
+           axis.output == axis.input * axis.stride;
+  };
+  return geometry.groups == 1 && geometry.output_channels >= 16 && window.x.input >= 24 &&
+         tiles(window.y) && tiles(window.x);
+}
+
+class TilingConv final : public Kernel {
+ public:
+  TilingConv(Target& context, const ConvGeometry& geometry, const PlaneWindow& window,
+             const Tensor& weights, const Epilogue& epilogue)
+      : routines_(routines_for(context)),
+        window_(window),
+        input_rows_(geometry.batch * window.y.input),
+        panels_(routines_, geometry.input_channels, geometry.output_channels),
+        weights_(context.packed<PackedFloats>(
+            weights, "fp32 tiling conv", [&] { return pack(weights.values<float>().data()); })),
+        epilogue_(epilogue) {
+    needs.multiply_adds = transposed_multiply_adds(geometry);
+  }
+
+  void run(const KernelArgs& args) const override {
+    const int64_t pieces = divide_up(window_.x.input, kLeastBandPixels);
+    args.pool.parallel_for(input_rows_ * pieces, [&](int64_t task, int) {
+      multiply_stretch(args, task / pieces, piece(window_.x.input, pieces, task % pieces));
+    });
+  }
+
+ private:
+  /// A matrix for each tap.
+  PackedFloats pack(const float* weights) const {
+    const int64_t taps = window_.taps(), size = panels_.depth() * panels_.columns();
+    PackedFloats packed(taps * panels_.size());
+    std::vector<float> by_tap(taps * size);
+    routines_.transpose({weights, taps}, {size, taps}, {by_tap.data(), size});
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      pack_matrix(routines_, {&by_tap[tap * size], panels_.columns()}, panels_,
+                  packed.data() + tap * panels_.size());
+    }
+    return packed;
+  }
+
+  void multiply_stretch(const KernelArgs& args, int64_t row, Range columns) const {
+    const auto& [y, x] = window_;
+    const float* rows[kLeastBandPixels];
+    for (int64_t i = 0; i < columns.size(); ++i)
+      rows[i] = from(pixels_of(args.inputs[0]), row * x.input + columns.begin + i).data;
+    for (int64_t tap = 0; tap < window_.taps(); ++tap) {
+      const int64_t pixel =
+          (row * y.stride + tap / x.kernel) * x.output + x.position(columns.begin, tap % x.kernel);
+      Product product{.rows = rows,
+                      .row_count = columns.size(),
+                      .runs = whole_row(panels_.depth()),
+                      .weights = weights_->data() + tap * panels_.size(),
+                      .start = {epilogue_.bias()},
+                      .finish = from(epilogue_.finish(args), pixel),
+                      .out = from(writable_pixels_of(args.outputs[0]), pixel)};
+      product.finish.residual.stride *= x.stride;
+      product.out.stride *= x.stride;
+      multiply(routines_, product, panels_, {0, panels_.count()});
+    }
+  }
+
+  const Routines& routines_;
+  PlaneWindow window_;
+  int64_t input_rows_;
+  Panels panels_;
+  std::shared_ptr<const PackedFloats> weights_;
+  const Epilogue& epilogue_;
+};
+
 /// Bounds the tables that are built before a run's memory is checked.
 constexpr int64_t kMaxTableEntries = 1 << 24;
 
@@ -214,12 +290,14 @@ Offer offer_conv_transpose(ClaimContext& context, NodeId id) {
   Claim claim = start_claim({id}, "conv_transpose");
   claim.inputs = {operand(node.input(0))};
   Epilogue epilogue(context, claim, Layout::ChannelsLast, std::move(*bias));
-  claim.bind = [&node, weights = *weights, epilogue = std::move(epilogue)](const ShapeTable& shapes,
-                                                                           Target& target) {
+  claim.bind = [&node, weights = *weights, epilogue = std::move(epilogue)](
+                   const ShapeTable& shapes, Target& target) -> std::unique_ptr<Kernel> {
     const ConvGeometry geometry = geometry_of(node, shapes);
     PlaneWindow window = *plane_window(geometry.window);
     // A signal becomes a column, so that it is cut into bands.
     if (geometry.window.input.size() == 1) std::swap(window.y, window.x);
+    if (tiles_output(geometry, window))
+      return std::make_unique<TilingConv>(target, geometry, window, weights, epilogue);
     return std::make_unique<TransposedConv>(target, geometry, window, weights, epilogue);
   };
   return claim;

@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kChunkPoints = 2048;
 constexpr int64_t kLeastChunkPoints = 256;
 constexpr int64_t kTaps = 4;
+constexpr int64_t kLineFloats = 16;
 /// From this many channels, pixels are blended as vectors.
 constexpr int64_t kManyChannels = 8;
 
@@ -81,7 +82,11 @@ struct GridSampler {
                      from(writable_pixels_of(args.outputs[0]), image * points + first));
       }
       for (int64_t map = image * in[1]; map < (image + 1) * in[1]; ++map) {
-        blend(chunk, {args.inputs[0].as<float>() + map * pixels, 1}, {count, 1},
+        // Points that meet most of a plane's lines would wait for them in no order.
+        const float* plane = args.inputs[0].as<float>() + map * pixels;
+        for (int64_t i = 0; i < pixels && pixels < 2 * kLineFloats * count; i += kLineFloats)
+          __builtin_prefetch(plane + i);
+        blend(chunk, {plane, 1}, {count, 1},
               {args.outputs[0].as<float>() + map * points + first, 1});
       }
     });

@@ -38,7 +38,7 @@ class LayoutConversion final : public Kernel {
   }
 
  private:
-  static constexpr int64_t kBlockBytes = 16 << 10;
+  static constexpr int64_t kBlockBytes = 64 << 10;
 
   Mover mover_;
   int64_t batch_;

@@ -97,7 +97,7 @@ inline void transpose(Rows<const float> in, Extent extent, Rows<float> out) {
     return;
   }
   const auto in_squares = [&](const auto& body) OCTET_INLINE_LAMBDA {
-    constexpr int64_t kBand = 64;
+    constexpr int64_t kBand = 256;
     for (int64_t band = 0; band < extent.rows; band += kBand) {
       for (int64_t c = 0; c < extent.columns; c += kLanes) {
         for (int64_t r = band; r < lesser(band + kBand, extent.rows); r += kLanes) body(r, c);
@@ -126,12 +126,9 @@ OCTET_INLINE void blend_numbers(Blend how, Rows<const float> in, int64_t count, 
     float sum = in.data[indices[0] * in.stride];
     if (how.taps > 1) {
       const float* weights = how.weights + i * how.taps;
-      // In a vector, to round as `resample` does.
-      Vector sums(sum * weights[0]);
-      for (int64_t t = 1; t < how.taps; ++t) {
-        sums = fma(Vector(in.data[indices[t] * in.stride]), Vector(weights[t]), sums);
-      }
-      sum = sums.data[0];
+      sum *= weights[0];
+      for (int64_t t = 1; t < how.taps; ++t)
+        sum = fma_of_numbers(in.data[indices[t] * in.stride], weights[t], sum);
     }
     out.data[i * out.stride] = sum;
   }
@@ -139,8 +136,9 @@ OCTET_INLINE void blend_numbers(Blend how, Rows<const float> in, int64_t count, 
 
 inline void blend(const Blend& how, Rows<const float> in, Extent extent, Rows<float> out) {
   if (extent.columns == 1) {
-    // A bilinear blend gets a copy of the loop that is unrolled.
-    if (how.taps == 4) return blend_numbers({how.indices, how.weights, 4}, in, extent.rows, out);
+    // A bilinear blend of a plane gets a copy of the loop that is unrolled.
+    if (how.taps == 4 && in.stride == 1)
+      return blend_numbers({how.indices, how.weights, 4}, {in.data, 1}, extent.rows, out);
     return blend_numbers(how, in, extent.rows, out);
   }
   const int64_t taps = how.taps;

@@ -67,6 +67,15 @@ OCTET_INLINE Vector fma(float a, Vector b, Vector c) {
 #endif
 }
 
+/// Rounds as `fma` does.
+OCTET_INLINE float fma_of_numbers(float a, float b, float c) {
+#if defined(__FMA__) || defined(__aarch64__)
+  return __builtin_fmaf(a, b, c);
+#else
+  return fma(Vector(a), Vector(b), Vector(c)).data[0];
+#endif
+}
+
 // Correctly rounded. On Arm, xsimd's `/` and `sqrt` only refine an estimate.
 #if defined(__aarch64__)
 OCTET_INLINE Vector divide(Vector a, Vector b) { return vdivq_f32(a, b); }

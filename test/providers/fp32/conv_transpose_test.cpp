@@ -38,6 +38,24 @@ TEST_CASE("transposed convolutions match the reference") {
   }
 }
 
+TEST_CASE("transposed convolutions whose taps tile the output match the reference") {
+  std::mt19937 random(3);
+  for (int round = 0; round < 12; ++round) {
+    CAPTURE(round);
+    const int64_t in = pick(random, 1, 20), out = one_of(random, {16, 21, 70});
+    const int64_t rows = pick(random, 1, 3), columns = pick(random, 1, 3);
+    const Shape input{2, in, pick(random, 1, 3), pick(random, 24, round % 4 == 0 ? 200 : 30)};
+    Trial t(random);
+    ValueId y =
+        t.node("ConvTranspose",
+               {t.either_layout(input), t.weights({in, out, rows, columns}), t.weights({out})},
+               {{"strides", Ints{rows, columns}}});
+    if (round % 2 == 0)
+      y = t.node("Add", {y, t.channels_last({2, out, input[2] * rows, input[3] * columns})});
+    t.check({t.node(round % 3 == 0 ? "HardSwish" : "Relu", {y})}, "conv_transpose");
+  }
+}
+
 TEST_CASE("a transposed convolution reaches back across its bands") {
   std::mt19937 random(2);
   Trial t(random);
