@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <optional>
 
 #include "ops/common/elements.h"
 
@@ -42,12 +44,56 @@ struct Contest {
   }
 };
 
+constexpr int64_t kFewLanes = 8;
+
+/// The extreme of at least `kFewLanes` values, or NaN if any is.
+template <bool Largest>
+float extreme_of(std::span<const float> values) {
+  typedef float Four __attribute__((vector_size(16)));
+  const auto better = [](auto a, auto b) { return (Largest ? a > b : a < b) ? a : b; };
+  const auto four_at = [&](int64_t i) {
+    Four four;
+    std::memcpy(&four, &values[i], sizeof four);
+    return four;
+  };
+  // The last group may overlap the one before.
+  const int64_t last = std::ssize(values) - kFewLanes;
+  Four low = four_at(last), high = four_at(last + 4);
+  // NOLINTBEGIN(misc-redundant-expression)
+  auto ordered = (low == low) & (high == high);
+  for (int64_t i = 0; i < last; i += kFewLanes) {
+    const Four a = four_at(i), b = four_at(i + 4);
+    ordered &= (a == a) & (b == b);
+    low = better(low, a);
+    high = better(high, b);
+  }
+  // NOLINTEND(misc-redundant-expression)
+  if ((ordered[0] & ordered[1] & ordered[2] & ordered[3]) == 0) return std::nanf("");
+  low = better(low, high);
+  return better(better(low[0], low[1]), better(low[2], low[3]));
+}
+
+/// For a short line, looking for the extreme afterwards is faster than keeping its place. Gives
+/// nothing if there is a NaN.
+std::optional<int64_t> find_in_short_run(std::span<const float> values, Extreme which) {
+  const float best = which.largest ? extreme_of<true>(values) : extreme_of<false>(values);
+  if (std::isnan(best)) return std::nullopt;
+  if (!which.last_of_equals) return std::find(values.begin(), values.end(), best) - values.begin();
+  return values.rend() - std::find(values.rbegin(), values.rend(), best) - 1;
+}
+
 /// A line of adjacent elements is folded into lanes, whose winners then meet one by one.
 template <typename Wide, typename Step>
 int64_t find_in_run(const Tensor& x, int64_t start, int64_t length, Extreme which) {
-  const int64_t lanes = std::min<int64_t>(length, length < 512 ? 8 : 32);
-  Contest<Wide, Step> contest;
   Wide room[kChunk];
+  if constexpr (std::is_same_v<Wide, float>) {
+    if (length >= kFewLanes && length <= kChunk) {
+      const std::span values(run_of(x, start, 1, length, room), length);
+      if (const auto found = find_in_short_run(values, which)) return *found;
+    }
+  }
+  const int64_t lanes = std::min<int64_t>(length, length < 512 ? kFewLanes : 32);
+  Contest<Wide, Step> contest;
   for (int64_t first = 0, step = 0; first < length; first += lanes, ++step) {
     const int64_t count = std::min(lanes, length - first);
     contest.enter(run_of(x, start + first, 1, count, room), count, step, which);

@@ -262,7 +262,7 @@ def with_ties(shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8, np.int64])
-@pytest.mark.parametrize("shape", [(7, 1031), (9, 43), (2, 21, 300)])
+@pytest.mark.parametrize("shape", [(7, 1031), (9, 43), (40, 8), (30, 256), (2, 21, 300)])
 def test_extremes_of_long_lines_are_numpys(save, octet, shape, dtype):
     x = with_ties(shape, dtype)
     for op, find in (("ArgMax", np.argmax), ("ArgMin", np.argmin)):
