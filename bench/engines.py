@@ -12,6 +12,7 @@ and the engine's library are in memory. Then:
 
 import contextlib
 import json
+import os
 import re
 import select
 import subprocess
@@ -96,6 +97,12 @@ class Process:
             with contextlib.suppress(OSError):  # A thread ended meanwhile.
                 if not any(") R " in stat.read_text() for stat in tasks.glob("*/stat")):
                     return
+
+    def move_to(self, cpu: int) -> None:
+        """Holds all its threads to one CPU."""
+        for task in Path(f"/proc/{self._process.pid}/task").glob("*"):
+            with contextlib.suppress(ProcessLookupError):  # The thread ended meanwhile.
+                os.sched_setaffinity(int(task.name), {cpu})
 
     def _megabytes(self, field: str) -> float:
         status = Path(f"/proc/{self._process.pid}/status").read_text()

@@ -1,8 +1,10 @@
 """One race: every engine loads a model and has its outputs checked, then they take turns."""
 
 import contextlib
+import os
 import subprocess
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -87,12 +89,17 @@ def race(
         with ThreadPoolExecutor() as pool:
             list(pool.map(warm_up, workers))
 
-        for _ in range(pace.turns):
-            for label, worker in workers.items():
+        cpus = sorted(os.sched_getaffinity(0))
+        order = deque(workers.items())
+        for turn in range(pace.turns):
+            order.rotate()  # The first to use a CPU after a pause may find it slower.
+            for label, worker in order:
                 result = results[label]
                 if result.milliseconds is None:
                     continue
                 with failure_recorded(result):
+                    if threads == 1:  # Virtual CPUs can differ in speed for seconds on end.
+                        worker.move_to(cpus[turn % len(cpus)])
                     best, median = worker.best_and_median(pace.turn_ms)
                     result.milliseconds = min(result.milliseconds, best)
                     result.medians.append(median)
