@@ -78,8 +78,9 @@ class Best {
       return count_ == k_;
     }
     room_[count_++] = entry;
-    if (count_ == room_.size()) drop_worse();
-    return count_ == k_ && dropped_;
+    if (count_ < room_.size()) return false;
+    drop_worse();
+    return true;
   }
 
   const Entry& worst() const { return room_[k_ - 1]; }
@@ -97,13 +98,11 @@ class Best {
   void drop_worse() {
     std::nth_element(room_.data(), room_.data() + k_ - 1, room_.data() + count_);
     count_ = k_;
-    dropped_ = true;
   }
 
   std::span<Entry> room_;
   size_t k_;
   size_t count_ = 0;
-  bool dropped_ = false;
 };
 
 /// Sorts a line's best entries into `room`. The worst of those known bars the later elements.

@@ -97,9 +97,9 @@ class WinogradConv final : public Product {
                                  round_up(shape_.output_channels, kernels_.lanes) * 2;
     const bool kept = Costs(shape_, kernels_).keeps_weights();
     streams_weights_ = !kept || weight_bytes > kResidentWeightBytes;
-    weights_ = spec.context.packed<WinogradWeights>(
-        spec.filter.tensor, fmt::format("int8 winograd {}", kept),
-        [&] { return WinogradWeights(spec, winograd_part_depth(spec), kept); });
+    weights_ = spec.context.packed<WinogradWeights>(spec.filter.tensor,
+                                                    fmt::format("int8 winograd {}", kept),
+                                                    [&] { return WinogradWeights(spec, kept); });
     const int threads = useful_threads(
         spec.context, shape_.output_pixels() * shape_.depth() * shape_.output_channels);
     parallel_ = threads > 1;

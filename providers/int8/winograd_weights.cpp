@@ -30,9 +30,8 @@ bool parts_fit(const ProductShape& shape, const Filter& filter, int64_t part_dep
   return true;
 }
 
-}  // namespace
-
-int64_t winograd_part_depth(const ProductSpec& spec) {
+/// The most input channels that can be summed at once, within the 26 bits that the method gives.
+int64_t part_depth_of(const ProductSpec& spec) {
   const int64_t depth = WinogradWeights::depth_of(spec.shape);
   if (std::ranges::equal(spec.sums.magnitude, spec.sums.total, fits_26_bits)) return depth;
   for (int64_t parts = 2;; parts *= 2) {
@@ -42,16 +41,18 @@ int64_t winograd_part_depth(const ProductSpec& spec) {
   }
 }
 
-WinogradWeights::WinogradWeights(const ProductSpec& spec, int64_t part_depth, bool kept)
+}  // namespace
+
+WinogradWeights::WinogradWeights(const ProductSpec& spec, bool kept)
     : kernels_(spec.kernels),
       outputs_(spec.shape.output_channels),
       depth_(depth_of(spec.shape)),
-      part_depth_(part_depth),
+      part_depth_(part_depth_of(spec)),
       kept_(kept) {
   const int64_t width = round_up(outputs_, kernels_.lanes);
   stored_ = allocate_weights(width * depth_ * (kept ? 2 * kWinogradElements : kTaps));
   if (kernels_.paired) column_terms_.resize(width * parts() * kWinogradElements);
-  AlignedVector<uint8_t> arranged(kept ? part_depth * kChannelPadding * kTaps : 0);
+  AlignedVector<uint8_t> arranged(kept ? part_depth_ * kChannelPadding * kTaps : 0);
   AlignedVector<int16_t> scratch(row_scratch() / 2);
   for (int64_t channel = 0; channel < outputs_; channel += kernels_.word_gemm.panel) {
     for (int64_t part = 0; part < parts(); ++part) {

@@ -14,9 +14,6 @@ namespace octet::int8 {
 constexpr int64_t kWinogradElements = 36;
 constexpr int64_t kWinogradSide = 6;
 
-/// The most input channels that can be summed at once, within the 26 bits that the method gives.
-int64_t winograd_part_depth(const ProductSpec& spec);
-
 class WinogradWeights {
  public:
   /// Some input channels, for the panel of output channels that starts at `channel`.
@@ -31,7 +28,7 @@ class WinogradWeights {
   };
 
   /// Transformed weights take 8 times the memory. If they are not `kept`, `row` makes them anew.
-  WinogradWeights(const ProductSpec& spec, int64_t part_depth, bool kept);
+  WinogradWeights(const ProductSpec& spec, bool kept);
 
   /// Of the input channels, padded.
   static int64_t depth_of(const ProductShape& shape) { return round_up(shape.input_channels, 4); }
